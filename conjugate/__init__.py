@@ -1,0 +1,6 @@
+"""Exact Bayesian inference for PyMC."""
+
+import lazy_loader
+
+# The public names stand in __init__.pyi and load on first use: closed forms never pay for PyMC's import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

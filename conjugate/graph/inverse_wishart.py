@@ -1,0 +1,145 @@
+"""The inverse Wishart distribution, which PyMC lacks, and the coordinates in which it is sampled."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import check_parameters
+from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
+from pymc.distributions.transforms import Transform, _default_transform
+from pymc.pytensorf import normalize_rng_param
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.utils import normalize_size_param
+
+
+class InverseWishartRV(pm.SymbolicRandomVariable):  # type: ignore[misc]
+    """The op behind `InverseWishart`; its `dist_params` are (nu, psi)."""
+
+    name = "inverse_wishart"
+    extended_signature = "[rng],[size],(),(d,d)->[rng],(d,d)"
+    _print_name = ("InverseWishart", "\\operatorname{InverseWishart}")
+
+    @classmethod
+    def rv_op(cls, nu: Any, psi: Any, *, size: Any = None, rng: Any = None) -> TensorVariable:
+        nu, psi = pt.as_tensor(nu), pt.as_tensor(psi)
+        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        batch = implicit_size_from_params(nu, psi, ndims_params=[0, 2]) if rv_size_is_none(size) else size
+        d = _side(psi)
+
+        # Bartlett: A A' is Wishart(nu, I). Solving with A never forms the Wishart draw, which may be
+        # too close to singular to invert.
+        next_rng, squares = pt.random.chisquare(
+            nu[..., None] - pt.arange(d), size=(*batch, d), rng=rng, return_next_rng=True
+        )
+        next_rng, normals = pt.random.normal(size=(*batch, d, d), rng=next_rng, return_next_rng=True)
+        bartlett = pt.tril(normals, -1) + pt.sqrt(squares)[..., None] * pt.eye(d)
+        root = pt.linalg.solve_triangular(bartlett, pt.linalg.cholesky(psi).mT, lower=True)
+        return cls(inputs=[rng, size, nu, psi], outputs=[next_rng, root.mT @ root])(rng, size, nu, psi)
+
+
+class InverseWishart(pm.Continuous):  # type: ignore[misc]
+    r"""Inverse Wishart distribution over covariance matrices.
+
+    .. math::
+
+        f(X \mid \nu, \Psi) = \frac{|\Psi|^{\nu/2}}{2^{\nu d/2} \Gamma_d(\nu/2)}
+            |X|^{-(\nu+d+1)/2} \exp\left(-\tfrac12 \operatorname{tr}(\Psi X^{-1})\right)
+
+    The mode is ``psi / (nu + d + 1)`` and, for ``nu > d + 1``, the mean is ``psi / (nu - d - 1)``.
+    It is SciPy's ``invwishart(df=nu, scale=psi)``.
+
+    Parameters
+    ----------
+    nu : tensor_like of float
+        Degrees of freedom, above ``d - 1``. Fractions are kept.
+    psi : tensor_like of float
+        Symmetric positive-definite ``(d, d)`` scale matrix. Leading axes are a batch.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm
+    >>> with pm.Model():
+    ...     cov = InverseWishart("cov", nu=4.5, psi=np.eye(2))
+    ...     y = pm.MvNormal("y", mu=0, cov=cov, observed=[[0.3, 1.2], [-0.8, 0.1]])
+    """
+
+    rv_type = InverseWishartRV
+    rv_op = InverseWishartRV.rv_op
+
+    @classmethod
+    def dist(cls, nu: Any, psi: Any, **kwargs: Any) -> TensorVariable:
+        nu, psi = pm.floatX(pt.as_tensor(nu)), pm.floatX(pt.as_tensor(psi))
+        if psi.ndim < 2 or len(set(psi.type.shape[-2:]) - {None}) > 1:
+            raise ValueError(f"psi: expected a square matrix, got shape {psi.type.shape}")
+        return super().dist([nu, psi], **kwargs)
+
+    def support_point(rv, size: TensorVariable, nu: TensorVariable, psi: TensorVariable) -> TensorVariable:
+        mode = psi / (nu[..., None, None] + _side(psi) + 1)
+        return mode if rv_size_is_none(size) else pt.full((*size, _side(psi), _side(psi)), mode)
+
+    def logp(value: TensorVariable, nu: TensorVariable, psi: TensorVariable) -> TensorVariable:
+        d = _side(psi)
+        factor, psi_factor = pt.linalg.cholesky(value), pt.linalg.cholesky(psi)
+        ratio = pt.linalg.solve_triangular(factor, psi_factor, lower=True)
+        log_multigamma = d * (d - 1) / 4 * np.log(np.pi) + pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(
+            -1
+        )
+        log_density = (
+            nu * (pt.log(_diagonal(psi_factor)).sum(-1) - d * np.log(2) / 2)
+            - log_multigamma
+            - (nu + d + 1) * pt.log(_diagonal(factor)).sum(-1)
+            - pt.sqr(ratio).sum((-2, -1)) / 2
+        )
+        return check_parameters(
+            pt.switch(_is_covariance(value, factor), log_density, -np.inf),
+            nu > d - 1,
+            _is_covariance(psi, psi_factor),
+            msg="nu > d - 1, psi symmetric positive definite",
+        )
+
+
+class CovarianceTransform(Transform):  # type: ignore[misc]
+    """Free coordinates of a covariance matrix: d log scales, then the entries of a unit triangle."""
+
+    name = "covariance"
+    ndim_supp = 1
+
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        factor = pt.linalg.cholesky(value)
+        scales = _diagonal(factor)
+        triangle = (factor / scales[..., None])[..., *pt.tril_indices(_side(inputs[-1]), -1)]
+        return pt.concatenate([pt.log(scales), triangle], axis=-1)
+
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        d = _side(inputs[-1])
+        identity = pt.broadcast_to(pt.eye(d), (*value.shape[:-1], d, d))
+        factor = pt.exp(value[..., :d, None]) * identity[..., *pt.tril_indices(d, -1)].set(value[..., d:])
+        factor.tag.lower_triangular = True  # lets PyTensor rewrite cholesky(L L') to L
+        return factor @ factor.mT
+
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        d = _side(inputs[-1])
+        return d * np.log(2) + (d + 1) * value[..., :d].sum(-1)
+
+
+@_default_transform.register(InverseWishartRV)  # type: ignore[untyped-decorator]
+def _covariance_transform(op: InverseWishartRV, rv: TensorVariable) -> CovarianceTransform:
+    return CovarianceTransform()
+
+
+def _side(matrix: TensorVariable) -> TensorVariable:
+    """The number of columns, as a constant where it is known, so that shapes stay static."""
+    known = matrix.type.shape[-1]
+    return matrix.shape[-1] if known is None else pt.constant(known, dtype="int64")
+
+
+def _diagonal(matrix: TensorVariable) -> TensorVariable:
+    return pt.diagonal(matrix, axis1=-2, axis2=-1)
+
+
+def _is_covariance(matrix: TensorVariable, factor: TensorVariable) -> TensorVariable:
+    """Whether `matrix` is symmetric to rounding and has the Cholesky `factor` (NaN where it has none)."""
+    variances = _diagonal(matrix)
+    symmetric = pt.sqr(matrix - matrix.mT) <= 1e-16 * variances[..., None] * variances[..., None, :]
+    return pt.all(symmetric & (_diagonal(factor) > 0)[..., None], axis=(-2, -1))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.distributions.transforms import Transform, _default_transform
@@ -100,27 +101,71 @@ class InverseWishart(pm.Continuous):  # type: ignore[misc]
 
 
 class CovarianceTransform(Transform):  # type: ignore[misc]
-    """Free coordinates of a covariance matrix: d log scales, then the entries of a unit triangle."""
+    """Free coordinates of a covariance matrix: d log scales s, then the entries of a unit triangle U.
+
+    The matrix is L L' with L = F U diag(exp(s)). Under an inverse Wishart whose scale is a multiple of F F',
+    these coordinates are uncorrelated and of one size, whatever the units of the columns.
+
+    Parameters
+    ----------
+    factor : ndarray, optional
+        F, the Cholesky factor of a rough guess at the matrix. By default, that of the distribution's `psi`.
+        It changes how fast samplers and optimisers move, never the distribution.
+    """
 
     name = "covariance"
     ndim_supp = 1
 
+    def __init__(self, factor: NDArray[np.float64] | None = None) -> None:
+        self.factor = factor
+
+    def _guess(self, psi: TensorVariable) -> TensorVariable:
+        return pt.linalg.cholesky(psi) if self.factor is None else pm.floatX(pt.as_tensor(self.factor))
+
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        factor = pt.linalg.cholesky(value)
-        scales = _diagonal(factor)
-        triangle = (factor / scales[..., None])[..., *pt.tril_indices(_side(inputs[-1]), -1)]
-        return pt.concatenate([pt.log(scales), triangle], axis=-1)
+        guess = self._guess(inputs[-1])
+        relative = pt.linalg.solve_triangular(guess, pt.linalg.cholesky(value), lower=True)
+        scales = _diagonal(relative)
+        rows, columns = _below_diagonal(_side(guess))
+        return pt.concatenate([pt.log(scales), relative[..., rows, columns] / scales[..., columns]], axis=-1)
 
     def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        d = _side(inputs[-1])
-        identity = pt.broadcast_to(pt.eye(d), (*value.shape[:-1], d, d))
-        factor = pt.exp(value[..., :d, None]) * identity[..., *pt.tril_indices(d, -1)].set(value[..., d:])
+        guess = self._guess(inputs[-1])
+        d = _side(guess)
+        identity = pt.broadcast_to(pt.eye(d, dtype=value.dtype), (*value.shape[:-1], d, d))
+        triangle = identity[..., *_below_diagonal(d)].set(value[..., d:])
+        factor = guess @ (triangle * pt.exp(value[..., None, :d]))
         factor.tag.lower_triangular = True  # lets PyTensor rewrite cholesky(L L') to L
         return factor @ factor.mT
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        d = _side(inputs[-1])
-        return d * np.log(2) + (d + 1) * value[..., :d].sum(-1)
+        guess = self._guess(inputs[-1])
+        d = _side(guess)
+        terms = np.log(2) + (d + 1) * pt.log(_diagonal(guess)) + 2 * (d - pt.arange(d)) * value[..., :d]
+        return terms.sum(-1)
+
+
+class WhiteningTransform(Transform):  # type: ignore[misc]
+    """Coordinates z of an unbounded vector, ``centre + factor @ z``, with `factor` triangular.
+
+    It maps all vectors onto all vectors, so the distribution stays as it is. With a rough guess at the
+    posterior's centre and spread, it spares samplers and optimisers correlated columns in unlike units.
+    """
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def __init__(self, centre: NDArray[np.float64], factor: NDArray[np.float64]) -> None:
+        self.centre, self.factor = pm.floatX(centre), pm.floatX(factor)
+
+    def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        return pt.matvec(pm.floatX(np.linalg.inv(self.factor)), value - self.centre)
+
+    def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        return self.centre + pt.matvec(self.factor, value)
+
+    def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
+        return pt.zeros_like(value[..., 0]) + np.linalg.slogdet(self.factor).logabsdet
 
 
 @_default_transform.register(InverseWishartRV)  # type: ignore[untyped-decorator]
@@ -128,10 +173,13 @@ def _covariance_transform(op: InverseWishartRV, rv: TensorVariable) -> Covarianc
     return CovarianceTransform()
 
 
-def _side(matrix: TensorVariable) -> TensorVariable:
-    """The number of columns, as a constant where it is known, so that shapes stay static."""
-    known = matrix.type.shape[-1]
-    return matrix.shape[-1] if known is None else pt.constant(known, dtype="int64")
+def _side(matrix: TensorVariable) -> int | TensorVariable:
+    """The number of columns, as a plain number where it is known, so that shapes stay static."""
+    return matrix.type.shape[-1] or matrix.shape[-1]
+
+
+def _below_diagonal(d: int | TensorVariable) -> Any:
+    return np.tril_indices(d, -1) if isinstance(d, int) else pt.tril_indices(d, -1)
 
 
 def _diagonal(matrix: TensorVariable) -> TensorVariable:

@@ -1,0 +1,39 @@
+"""The few functions against which a formula is written once, for NumPy and for PyTensor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from .arrays import Array
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """One backend's array functions.
+
+    `branch(condition, if_true, if_false)` is `where` over two functions of no arguments, so that a backend
+    that knows the condition can skip the side that no element takes.
+    """
+
+    log: Callable[..., Array]
+    log1p: Callable[..., Array]
+    gammaln: Callable[..., Array]
+    where: Callable[..., Array]
+    sum: Callable[..., Array]
+    branch: Callable[[Array, Callable[[], Array], Callable[[], Array]], Array]
+
+
+def _branch(condition: Array, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+    taken = np.count_nonzero(condition)
+    if taken == 0:
+        return if_false()
+    if taken == np.size(condition):
+        return if_true()
+    return np.where(condition, if_true(), if_false())
+
+
+NUMPY = Namespace(
+    log=np.log, log1p=np.log1p, gammaln=special.gammaln, where=np.where, sum=np.sum, branch=_branch
+)

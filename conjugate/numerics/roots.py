@@ -1,0 +1,44 @@
+"""Many scalar equations solved at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .arrays import Array, IntArray
+
+_MOST_STEPS = 200
+
+
+def solve_increasing(
+    equation: Callable[[Array, IntArray], tuple[Array, Array]],
+    start: Array,
+    low: Array,
+    high: Array,
+    tolerance: Array,
+) -> Array:
+    """The zeros of increasing functions, by Newton's method, with bisection where a step leaves the bracket.
+
+    `equation(x, which)` gives the values and slopes of the equations numbered `which`: solved ones drop out.
+    `start` is a vector, and `tolerance` the step below which an equation counts as solved.
+    """
+    x, low, high, tolerance = (
+        np.array(a, dtype=float) for a in np.broadcast_arrays(start, low, high, tolerance)
+    )
+    last_step = np.full(x.shape, np.inf)
+    which = np.arange(x.size)
+    for _ in range(_MOST_STEPS):
+        if not which.size:
+            break
+        here = x[which]
+        with np.errstate(all="ignore"):
+            value, slope = equation(here, which)
+            newton = np.where(value == 0, here, here - value / slope)
+        below = low[which] = np.where(value < 0, here, low[which])
+        above = high[which] = np.where(value > 0, here, high[which])
+        trusted = (below <= newton) & (newton <= above) & (np.abs(newton - here) < 0.9 * last_step[which])
+        trusted &= np.isfinite(slope) | (value == 0)
+        x[which] = np.where(trusted, newton, below / 2 + above / 2)
+        last_step[which] = np.abs(x[which] - here)
+        # A bisection step bounds the error only by its own size; a Newton step, by about its square.
+        which = which[last_step[which] > np.where(trusted, 1.0, 1e-6) * tolerance[which]]
+    return x

@@ -1,0 +1,68 @@
+"""What all sufficient statistics share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from conjugate.numerics import Array, IntArray
+
+# Whole counts below this take their log factorial from a table; its rounding error is under 3e-11 a row.
+TABULATED = 1 << 14
+
+
+@cache
+def _log_factorials() -> Array:
+    return special.gammaln(np.arange(1.0, TABULATED + 1))
+
+
+def log_factorial(counts: Array) -> Array:
+    """log k! for whole counts below `TABULATED`."""
+    return _log_factorials()[counts.astype(np.intp, copy=False)]
+
+
+def share(part: Array, whole: Array) -> Array:
+    """part / whole, and 0 where there is no whole."""
+    return part / np.where(whole > 0, whole, np.inf)
+
+
+class Statistic(ABC):
+    """A few arrays whose leading axes are the groups. All zeros stands for no data."""
+
+    fields: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def merge(self, other: Self) -> Self:
+        """The statistic of both sets of rows."""
+
+    @abstractmethod
+    def log_likelihood(self, *parameters: Array) -> Array:
+        """The log likelihood of each group's rows, with every constant."""
+
+    @abstractmethod
+    def mle(self) -> Any:
+        """Where the likelihood peaks, or `NoUniqueModeError`."""
+
+    def arrays(self) -> dict[str, Array]:
+        """The arguments from which the constructor builds this statistic again."""
+        return {name: getattr(self, name) for name in self.fields}
+
+    def map(self, change: Callable[[Array], Array]) -> Self:
+        """The statistic with `change` applied to the leading axes of each array."""
+        return type(self)(**{name: change(np.asarray(array)) for name, array in self.arrays().items()})
+
+    def __getitem__(self, groups: Any) -> Self:
+        return self.map(lambda array: array[groups])
+
+    def placed(self, positions: IntArray, size: int) -> Self:
+        """These groups at `positions` among `size` groups, the others empty."""
+
+        def place(array: Array) -> Array:
+            wider = np.zeros((size, *array.shape[1:]))
+            wider[positions] = array
+            return wider
+
+        return self.map(place)

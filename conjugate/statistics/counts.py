@@ -1,0 +1,134 @@
+"""Counts of categories: the statistic of Beta and Dirichlet priors."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from conjugate.errors import NoUniqueModeError
+from conjugate.numerics import (
+    POOLED,
+    TINY,
+    Array,
+    IntArray,
+    Segments,
+    deviance,
+    log_factorial_excess,
+    refuse,
+)
+
+from .base import TABULATED, Statistic, log_factorial, share
+
+_FEW_CELLS = 256
+
+
+class Counts(Statistic):
+    """Counts (..., categories), and the log likelihood at its own peak, counts / total.
+
+    The peak stands in for the base measure, which at 1e15 trials is too large for float64 to hold its
+    decimals. For a Beta prior the two categories are (successes, failures). The peak may be given as a
+    function, to be called only if the evidence is wanted.
+
+    Examples
+    --------
+    >>> Counts.from_binomial(np.array([3, 4]), np.array([10, 5])).counts
+    array([7., 8.])
+    """
+
+    fields = ("counts", "peak")
+
+    def __init__(self, counts: Array, peak: Array | Callable[[], Array]) -> None:
+        self.counts = counts
+        self._peak = peak
+
+    @classmethod
+    def from_sequence(cls, counts: Array) -> Self:
+        """Outcomes in a known order, with these totals: the base measure is 1."""
+        return cls(counts, partial(_sequence_peak, counts))
+
+    @classmethod
+    def from_codes(cls, codes: IntArray, categories: int, segments: Segments = POOLED) -> Self:
+        """Categorical rows, each a code from 0 to categories − 1."""
+        return cls.from_sequence(segments.tally(codes, categories))
+
+    @classmethod
+    def from_bernoulli(cls, outcomes: Array, segments: Segments = POOLED) -> Self:
+        """Rows of 0 or 1."""
+        return cls.from_sequence(segments.tally(outcomes, 2)[..., ::-1])
+
+    @classmethod
+    def from_multinomial(cls, rows: Array, segments: Segments = POOLED) -> Self:
+        """Rows of counts, each with its multinomial coefficient."""
+        counts = segments.sum(rows)
+        if rows.size <= _FEW_CELLS and segments is POOLED:
+            return cls(counts, partial(_multinomial_peak, rows.astype(float), counts, segments))
+        return cls(counts, _multinomial_peak(rows, counts, segments))
+
+    @classmethod
+    def from_binomial(cls, successes: Array, trials: Array, segments: Segments = POOLED) -> Self:
+        """Rows of successes out of trials."""
+        return cls.from_multinomial(np.array([successes, trials - successes], dtype=float).T, segments)
+
+    @classmethod
+    def from_negative_binomial(cls, failures: Array, successes: Array, segments: Segments = POOLED) -> Self:
+        """Rows of failures before a set number of successes. A geometric x is x − 1 failures before one."""
+        rows = np.stack(np.broadcast_arrays(successes, failures), axis=-1).astype(float, copy=False)
+        unordered = cls.from_multinomial(rows, segments)
+        # Of all orders of the trials, only those that end in a success count.
+        return cls(unordered.counts, unordered.peak - segments.sum(np.log1p(rows[:, 1] / rows[:, 0])))
+
+    @classmethod
+    def each(cls, counts: Array) -> Self:
+        """Every vector of counts as a group of its own, with its multinomial coefficient."""
+        return cls(counts, log_factorial_excess(counts.sum(-1)) - log_factorial_excess(counts).sum(-1))
+
+    @property
+    def peak(self) -> Array:
+        if callable(self._peak):
+            self._peak = self._peak()
+        return self._peak
+
+    @property
+    def total(self) -> Array:
+        return self.counts.sum(-1)
+
+    @property
+    def log_base(self) -> Array:
+        """The log base measure: log likelihood = log_base + Σ counts log θ."""
+        return self.peak - _sequence_peak(self.counts)
+
+    def merge(self, other: Self) -> Self:
+        counts = self.counts + other.counts
+        theta = _shares(counts)
+        return type(self)(counts, self.log_likelihood(theta) + other.log_likelihood(theta))
+
+    def log_likelihood(self, *parameters: Array) -> Array:
+        """At a point (..., categories) of the simplex."""
+        (theta,) = parameters
+        return self.peak - deviance(self.counts, self.total[..., None] * theta).sum(-1)
+
+    def mle(self) -> Array:
+        refuse(self.total == 0, NoUniqueModeError, "Without data every value has the same likelihood.")
+        return self.counts / self.total[..., None]
+
+
+def _shares(counts: Array) -> Array:
+    return np.maximum(share(counts, counts.sum(-1, keepdims=True)), TINY)
+
+
+def _sequence_peak(counts: Array) -> Array:
+    """Σ c log(c / total). The largest share may round to 1, so it is taken from the sum of the others."""
+    total = counts.sum(-1, keepdims=True)
+    major = counts > total / 2
+    others = np.where(major, np.where(major, 0.0, counts).sum(-1, keepdims=True), total - counts)
+    return -(counts * np.log1p(share(others, counts))).sum(-1)
+
+
+def _multinomial_peak(rows: Array, counts: Array, segments: Segments) -> Array:
+    ones = np.ones(rows.shape[1])  # a product sums short rows far faster than `sum`
+    totals = rows @ ones
+    if totals.max(initial=0) < TABULATED and np.array_equal(whole := rows.astype(np.intp), rows):
+        return segments.sum(log_factorial(totals) - log_factorial(whole) @ ones) + _sequence_peak(counts)
+    each = Counts.each(rows.astype(float, copy=False))
+    return segments.sum(each.log_likelihood(segments.spread(_shares(counts))))

@@ -1,0 +1,84 @@
+"""Events in an exposure: the statistic of a Gamma prior."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from conjugate.errors import NoUniqueModeError
+from conjugate.numerics import POOLED, TINY, Array, Segments, deviance, log_factorial_excess, refuse
+
+from .base import TABULATED, Statistic, log_factorial, share
+
+
+@dataclass(frozen=True, eq=False)
+class Events(Statistic):
+    """A likelihood in proportion to rate^events exp(−rate × exposure), and its log at its own peak.
+
+    As in `Counts`, the peak stands in for the base measure. Without exposure there is no peak, and the log
+    likelihood at rate 1 takes its place.
+
+    Examples
+    --------
+    >>> float(Events.from_poisson(np.array([3, 5]), np.array([1.0, 3.0])).mle())
+    2.0
+    """
+
+    events: Array
+    exposure: Array
+    peak: Array
+
+    fields = ("events", "exposure", "peak")
+
+    @classmethod
+    def from_totals(cls, events: Array, exposure: Array, log_base: Array = 0.0) -> Self:
+        """Any likelihood exp(log_base) rate^events exp(−rate × exposure), already summed."""
+        rate = _best_rate(events, exposure)
+        return cls(events, exposure, log_base + special.xlogy(events, rate) - rate * exposure)
+
+    @classmethod
+    def from_poisson(cls, counts: Array, exposure: Array, segments: Segments = POOLED) -> Self:
+        """Rows of whole counts, each Poisson(rate × its exposure)."""
+        counts = counts.astype(float, copy=False)
+        events, total = segments.sum(counts), segments.sum(np.broadcast_to(exposure, counts.shape))
+        if counts.max(initial=0) < TABULATED:
+            log_base = counts * np.log(np.maximum(exposure, TINY)) - log_factorial(counts)
+            return cls.from_totals(events, total, segments.sum(log_base))
+        rate = segments.spread(_best_rate(events, total))
+        return cls(events, total, segments.sum(cls.each(counts, exposure).log_likelihood(rate)))
+
+    @classmethod
+    def from_waits(cls, times: Array, observed: Array, segments: Segments = POOLED) -> Self:
+        """Exponential waiting times; where `observed` is false the wait was cut off before its event."""
+        return cls.from_totals(segments.sum(np.broadcast_to(observed, times.shape)), segments.sum(times))
+
+    @classmethod
+    def each(cls, counts: Array, exposure: Array) -> Self:
+        """Every Poisson count as a group of its own."""
+        impossible = (counts > 0) & (exposure == 0)
+        return cls(counts, exposure, np.where(impossible, -np.inf, -log_factorial_excess(counts)))
+
+    @property
+    def log_base(self) -> Array:
+        """The log base measure: log likelihood = log_base + events log rate − rate × exposure."""
+        return self.peak - self.from_totals(self.events, self.exposure).peak
+
+    def merge(self, other: Self) -> Self:
+        events, exposure = self.events + other.events, self.exposure + other.exposure
+        rate = _best_rate(events, exposure)
+        return type(self)(events, exposure, self.log_likelihood(rate) + other.log_likelihood(rate))
+
+    def log_likelihood(self, *parameters: Array) -> Array:
+        """At a rate."""
+        (rate,) = parameters
+        exposed = -deviance(self.events, rate * self.exposure)
+        return self.peak + np.where(self.exposure > 0, exposed, special.xlogy(self.events, rate))
+
+    def mle(self) -> Array:
+        refuse(self.exposure == 0, NoUniqueModeError, "Without exposure the likelihood has no highest point.")
+        return self.events / self.exposure
+
+
+def _best_rate(events: Array, exposure: Array) -> Array:
+    return np.where(exposure > 0, np.maximum(share(events, exposure), TINY), 1.0)

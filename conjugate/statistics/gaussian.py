@@ -1,0 +1,197 @@
+"""Weight, mean and centred scatter: the statistic of Normal data and of regression."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from conjugate.errors import NoUniqueModeError
+from conjugate.numerics import (
+    LOG_2PI,
+    POOLED,
+    Array,
+    Segments,
+    gram,
+    is_singular,
+    log_det,
+    refuse,
+    solve_lower,
+    stacked_root,
+    triangular_root,
+)
+
+from .base import Statistic, share
+
+_BLOCK_CELLS = 1 << 15  # a block and its centred copy stay in the cache
+_GRAM_CONDITION = 1e4  # up to here a Gram matrix costs at most four of the sixteen digits
+_CELLS_WORTH_A_LOOP = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Statistic):
+    """The weight (...), mean (..., d) and root (..., d, d) of the centred scatter of rows.
+
+    `residue` is what rounding took off the mean: near 1e9 that is 1e-7, which differences of means would show.
+
+    Examples
+    --------
+    >>> Gaussian.from_rows(np.array([[1.0], [3.0]])).covariance()
+    array([[1.]])
+    """
+
+    weight: Array
+    mean: Array
+    residue: Array
+    root: Array
+
+    fields = ("weight", "mean", "residue", "root")
+
+    @staticmethod
+    def from_rows(rows: Array, segments: Segments = POOLED) -> "Gaussian":
+        """Rows (n, d) of any numeric type. Pooled rows are read in blocks, and never copied whole."""
+        if segments.index is None:
+            return _pooled(rows, segments)
+        if rows.shape[1] <= 2 or rows.size * rows.shape[1] <= _CELLS_WORTH_A_LOOP * segments.size:
+            return _by_gram_schmidt(rows, segments)
+        order = np.argsort(segments.index, kind="stable")
+        members = np.split(order, np.bincount(segments.index, minlength=segments.size).cumsum()[:-1])
+        pooled = Segments(weights=segments.weights)
+        groups = [_pooled(rows[own], pooled.take(own)).arrays() for own in members]
+        return Gaussian(*(np.stack([group[name] for group in groups]) for name in Gaussian.fields))
+
+    def offset(self, point: Array) -> Array:
+        """mean − point, with the digits that the mean alone has lost."""
+        return (self.mean - point) + self.residue
+
+    def factor_about(self, point: Array, weight: Array | None = None) -> Array:
+        """F (..., d, d + 1) with F Fᵀ = scatter + weight × offset offsetᵀ: by default Σ (x − point)(x − point)ᵀ."""
+        gap = np.sqrt(self.weight if weight is None else weight)[..., None] * self.offset(point)
+        return np.concatenate(
+            [gap[..., None], np.broadcast_to(self.root, (*gap.shape, gap.shape[-1]))], axis=-1
+        )
+
+    def covariance(self, ddof: float = 0) -> Array:
+        """scatter / (weight − ddof)."""
+        return gram(self.root) / np.asarray(self.weight - ddof)[..., None, None]
+
+    def merge(self, other: "Gaussian") -> "Gaussian":
+        weight = self.weight + other.weight
+        # Start from the heavier side's mean: the other side may be empty, with a mean that means nothing.
+        origin = np.where((self.weight >= other.weight)[..., None], self.mean, other.mean)
+        mine, theirs = self.offset(origin), other.offset(origin)
+        their_share = share(other.weight, weight)
+        shift = share(self.weight, weight)[..., None] * mine + their_share[..., None] * theirs
+        between = np.sqrt(self.weight * their_share)[..., None] * (theirs - mine)
+        return _shifted(weight, origin, shift, stacked_root(between[..., None], self.root, other.root))
+
+    def log_likelihood(self, *parameters: Array) -> Array:
+        """At a mean and the root of a covariance."""
+        mean, root = parameters
+        distance = (solve_lower(root, self.factor_about(mean)) ** 2).sum((-2, -1))
+        return -0.5 * (self.weight * (root.shape[-1] * LOG_2PI + log_det(root)) + distance)
+
+    def mle(self, ddof: float = 0) -> tuple[Array, Array]:
+        """The mean and covariance; `ddof=1` gives the unbiased covariance."""
+        refuse(
+            (self.weight <= ddof) | is_singular(self.root),
+            NoUniqueModeError,
+            "The likelihood has no highest point: there are too few rows, or they do not vary in every direction.",
+        )
+        return self.mean, self.covariance(ddof)
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements(Gaussian):
+    """Rows with known noise: each weighs its precision, and `log_base` is −Σ log(sigma √2π)."""
+
+    log_base: Array
+
+    fields = (*Gaussian.fields, "log_base")  # type: ignore[assignment]
+
+    @classmethod
+    def from_noisy_rows(cls, rows: Array, sigma: Array, segments: Segments = POOLED) -> Self:
+        """Rows (n, d) whose last column was measured with standard deviation `sigma`."""
+        sigma = np.broadcast_to(sigma, len(rows))
+        moments = Gaussian.from_rows(rows, segments.scaled(sigma**-2.0))
+        return cls(**moments.arrays(), log_base=-segments.sum(np.log(sigma) + LOG_2PI / 2))
+
+    def merge(self, other: Gaussian) -> Self:
+        assert isinstance(other, Measurements)
+        return type(self)(**super().merge(other).arrays(), log_base=self.log_base + other.log_base)
+
+
+def _shifted(weight: Array, origin: Array, shift: Array, root: Array) -> Gaussian:
+    mean = origin + shift
+    return Gaussian(weight, mean, (origin - mean) + shift, root)
+
+
+def _pooled(rows: Array, segments: Segments) -> Gaussian:
+    count, width = rows.shape
+    step = max(_BLOCK_CELLS // width, 8 * width)
+    if count > step and (quick := _by_gram_matrix(rows, segments, step)) is not None:
+        return quick
+    step *= 8
+    blocks = (slice(start, start + step) for start in range(0, max(count, 1), step))
+    return reduce(Gaussian.merge, (_by_qr(rows[block], segments.take(block)) for block in blocks))
+
+
+def _centred(rows: Array, segments: Segments) -> tuple[Array, Array, Array, Array]:
+    """The weight, the mean in two parts, and a centred copy of the rows."""
+    weight = segments.total(len(rows))
+    origin = share(segments.sum(rows), weight[..., None])
+    centred = rows - segments.spread(origin)
+    shift = share(segments.sum(centred), weight[..., None])
+    centred -= segments.spread(shift)
+    if segments.weights is not None:
+        centred *= np.sqrt(segments.weights)[:, None]
+    return weight, origin, shift, centred
+
+
+def _by_qr(rows: Array, segments: Segments) -> Gaussian:
+    weight, origin, shift, centred = _centred(rows, segments)
+    return _shifted(weight, origin, shift, triangular_root(centred))
+
+
+def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | None:
+    """One pass at the speed of a matrix product, or None where that would lose digits."""
+    count, width = rows.shape
+    origin = rows[:: count // 256 + 1].mean(0, dtype=float)
+    origins = np.empty_like(rows[:step], dtype=float)  # a full block subtracts faster than a broadcast row
+    origins[:] = origin
+    buffer, ones = np.empty_like(origins), np.ones(step)
+    products, sums = np.zeros((width, width)), np.zeros(width)
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        block = np.subtract(rows[start : start + size], origins[:size], out=buffer[:size])
+        scale = ones[:size]
+        if segments.weights is not None:
+            scale = np.sqrt(segments.weights[start : start + size])
+            block *= scale[:, None]
+        products += block.T @ block
+        sums += scale @ block
+    weight = segments.total(count)
+    shift = share(sums, weight)
+    scatter = products - np.outer(shift, sums)
+    size = np.sqrt(np.diagonal(products))
+    varies = np.ix_(size > 0, size > 0)  # a constant column, such as an intercept, has a root of zeros
+    scaled = scatter[varies] / np.outer(size, size)[varies]
+    if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled).min(initial=1) * _GRAM_CONDITION < 1:
+        return None
+    root = np.zeros_like(scatter)
+    root[varies] = np.linalg.cholesky(scatter[varies])
+    return _shifted(weight, origin, shift, root)
+
+
+def _by_gram_schmidt(rows: Array, segments: Segments) -> Gaussian:
+    """All groups at once. The modified Gram-Schmidt factor is as accurate as Householder's."""
+    weight, origin, shift, centred = _centred(rows, segments)
+    groups = Segments(segments.index, segments.size)
+    columns = np.ascontiguousarray(centred.T)
+    root = np.zeros((segments.size, len(columns), len(columns)))
+    for j, column in enumerate(columns):
+        norm = root[:, j, j] = np.sqrt(groups.sum(column * column))
+        for i in range(j + 1, len(columns)):
+            root[:, i, j] = share(groups.sum(column * columns[i]), norm)
+            columns[i] -= column * groups.spread(share(root[:, i, j], norm))
+    return _shifted(weight, origin, shift, root)

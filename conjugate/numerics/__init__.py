@@ -1,7 +1,9 @@
 """Label-free numerical building blocks, batched over leading axes."""
 
 from .arrays import TINY, Array, IntArray, Seed, refuse
+from .incomplete import beta_quantile, beta_tail, gamma_quantile, gamma_tail
 from .linalg import (
+    cholesky_or_nan,
     gram,
     is_singular,
     log_det,
@@ -13,7 +15,8 @@ from .linalg import (
 )
 from .marginal_likelihood import beta_log_marginal, dirichlet_log_marginal, gamma_log_marginal
 from .namespace import NUMPY, Namespace
-from .roots import solve_increasing
+from .quadrature import quantile_nodes
+from .roots import first_reaching, solve_increasing
 from .segments import POOLED, Segments
 from .special import (
     LOG_2PI,
@@ -35,10 +38,16 @@ __all__ = [
     "Seed",
     "Segments",
     "beta_log_marginal",
+    "beta_quantile",
+    "beta_tail",
+    "cholesky_or_nan",
     "deviance",
     "dirichlet_log_marginal",
+    "first_reaching",
     "gamma_log_marginal",
     "gamma_logpdf",
+    "gamma_quantile",
+    "gamma_tail",
     "gram",
     "is_singular",
     "log_det",
@@ -46,6 +55,7 @@ __all__ = [
     "log_factorial_excess",
     "log_gamma_excess",
     "log_rising",
+    "quantile_nodes",
     "refuse",
     "solve_increasing",
     "solve_lower",

@@ -64,3 +64,16 @@ def is_singular(root: Array) -> Array:
     """Whether some variable is, to rounding error, a linear function of those before it."""
     pivots = np.diagonal(root, axis1=-2, axis2=-1)
     return (pivots <= 1e-14 * root.shape[-1] * np.abs(root).max(-1)).any(-1)
+
+
+def cholesky_or_nan(matrices: Array) -> Array:
+    """The root of each matrix, and NaN for each that is not positive definite."""
+    try:
+        return np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        flat = matrices.reshape(-1, *matrices.shape[-2:])
+        if len(flat) == 1:
+            return np.full(matrices.shape, np.nan)
+        return np.concatenate([cholesky_or_nan(half) for half in np.array_split(flat, 2)]).reshape(
+            matrices.shape
+        )

@@ -42,3 +42,20 @@ def solve_increasing(
         # A bisection step bounds the error only by its own size; a Newton step, by about its square.
         which = which[last_step[which] > np.where(trusted, 1.0, 1e-6) * tolerance[which]]
     return x
+
+
+def first_reaching(reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """The least float in [low, high] at which a monotone condition holds: bisection on the bits, at any scale."""
+    below, above = (
+        _ordered(np.array(end, dtype=float).view(np.int64)) for end in np.broadcast_arrays(low, high)
+    )
+    while np.any(below < above):
+        middle = (below >> 1) + (above >> 1) + (below & above & 1)
+        holds = reached(_ordered(middle).view(float))
+        below, above = np.where(holds, below, np.minimum(middle + 1, above)), np.where(holds, middle, above)
+    return _ordered(above).view(float)
+
+
+def _ordered(bits: IntArray) -> IntArray:
+    """Maps the bits of floats to integers in the same order, and back."""
+    return np.asarray(bits ^ ((bits >> 63) & np.iinfo(np.int64).max))

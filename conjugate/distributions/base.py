@@ -1,0 +1,239 @@
+"""What every distribution shares, and what every elementwise one derives from its density and quantiles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from conjugate.numerics import Array, IntArray, Seed, solve_increasing
+
+DEFAULT_PROB = 0.89  # ArviZ's default
+MOST_NUMBERS = 2**30  # in one result: 8 GiB
+
+
+def check_prob(prob: float, name: str = "prob") -> None:
+    """Refuse a probability mass outside (0, 1)."""
+    if not 0 < prob < 1:
+        raise ValueError(f"`{name}` must lie strictly between 0 and 1, such as 0.94; got {prob!r}.")
+
+
+def check_draws(draws: int, numbers_each: int, name: str = "draws") -> None:
+    """Refuse a number of draws that is not a count, or that would not fit in memory."""
+    if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
+        raise ValueError(f"`{name}` must be a whole number of at least 1; got {draws!r}.")
+    if int(draws) * int(numbers_each) > MOST_NUMBERS:
+        raise ValueError(
+            f"{draws:,} `{name}` of {numbers_each:,} numbers each are beyond the limit of {MOST_NUMBERS:,} numbers "
+            "(8 GiB). Draw in several calls, or use the exact marginals, which need no draws."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution(ABC):
+    """A batch of distributions. `law[index]` picks from the batch, as it would from an array."""
+
+    # How many trailing axes of a parameter belong to one distribution, where that is not 0.
+    _core: ClassVar[dict[str, int]] = {}
+
+    def __post_init__(self) -> None:
+        own = vars(self)
+        for name in own:
+            own[name] = np.asarray(own[name], dtype=float)[()]
+
+    def parameters(self) -> dict[str, Array]:
+        """The constructor's arguments."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the batch."""
+        shapes = (p.shape[: p.ndim - self._core.get(name, 0)] for name, p in self.parameters().items())
+        return np.broadcast_shapes(*shapes)
+
+    def map(self, change: Callable[[Array], Array], shape: tuple[int, ...] | None = None) -> Self:
+        """Apply `change` to each parameter, broadcast to the batch (or to `shape`)."""
+        shape = self.shape if shape is None else shape
+        return type(self)(
+            **{
+                name: change(np.broadcast_to(p, shape + p.shape[p.ndim - self._core.get(name, 0) :]))
+                for name, p in self.parameters().items()
+            }
+        )
+
+    def __getitem__(self, index: Any) -> Self:
+        return self.map(lambda parameter: parameter[index])
+
+    def sample(self, draws: int = 1000, random_seed: Seed = None) -> Any:
+        """Independent draws along a new first axis. `random_seed` may be a NumPy generator."""
+        check_draws(draws, self._numbers_per_draw())
+        return self._draw((draws, *self.shape), np.random.default_rng(random_seed))
+
+    def _numbers_per_draw(self) -> int:
+        largest = max(
+            int(np.prod(p.shape[p.ndim - self._core.get(name, 0) :])) for name, p in self.parameters().items()
+        )
+        return int(np.prod(self.shape)) * largest
+
+    @abstractmethod
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Any: ...
+
+
+class Elementwise(Distribution):
+    """An array of scalar distributions. Every method works on all elements at once, and broadcasts.
+
+    A moment that does not exist is inf where its integral diverges, and NaN where it is undefined.
+    """
+
+    discrete: ClassVar[bool] = False
+
+    @abstractmethod
+    def mean(self) -> Array:
+        """The expected value."""
+
+    @abstractmethod
+    def std(self) -> Array:
+        """The standard deviation."""
+
+    @abstractmethod
+    def logpdf(self, x: Array) -> Array:
+        """The log density, or the log probability of a discrete distribution."""
+
+    @abstractmethod
+    def _tail(self, x: Array, upper: bool) -> Array: ...
+
+    @abstractmethod
+    def _quantile(self, q: Array, upper: bool) -> Array: ...
+
+    def var(self) -> Array:
+        """The variance."""
+        return self.std() ** 2
+
+    def pdf(self, x: Array) -> Array:
+        """The density, or the probability of a discrete distribution."""
+        return np.exp(self.logpdf(x))
+
+    def cdf(self, x: Array) -> Array:
+        """P(X ≤ x)."""
+        return self._tail(np.asarray(x, dtype=float), False)[()]
+
+    def sf(self, x: Array) -> Array:
+        """P(X > x)."""
+        return self._tail(np.asarray(x, dtype=float), True)[()]
+
+    def ppf(self, q: Array) -> Array:
+        """The least x with P(X ≤ x) ≥ q."""
+        return self._quantile(_probabilities(q), False)[()]
+
+    def isf(self, q: Array) -> Array:
+        """The least x with P(X > x) ≤ q."""
+        return self._quantile(_probabilities(q), True)[()]
+
+    def median(self) -> Array:
+        """The 50% quantile."""
+        return self.ppf(0.5)
+
+    def interval(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The interval (low, high) of mass `prob` that leaves equal tails."""
+        check_prob(prob)
+        tail = np.float64((1 - prob) / 2)
+        return self._quantile(tail, False)[()], self._quantile(tail, True)[()]
+
+    @abstractmethod
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The shortest interval (low, high) of mass `prob`."""
+
+    def hdr(self, prob: float = DEFAULT_PROB) -> list[tuple[Array, Array]]:
+        """The highest-density region, as a list of intervals. An element with fewer parts than others has NaN."""
+        return [self.hdi(prob)]
+
+    def marginal(self) -> Self:
+        """Itself: an elementwise distribution is its own marginal."""
+        return self
+
+
+class Unimodal(Elementwise):
+    """Densities with one peak, whose shortest interval has the same density at both ends."""
+
+    @abstractmethod
+    def _score(self, x: Array) -> Array:
+        """The derivative of the log density."""
+
+    def _peaks_at_ends(self) -> tuple[Array, Array]:
+        """Where the shortest interval starts at the lower end of the support, and where it stops at the upper."""
+        return False, False
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        check_prob(prob)
+        at_low, at_high = (np.broadcast_to(end, self.shape) for end in self._peaks_at_ends())
+        split = np.where(at_low, -np.inf, np.where(at_high, np.inf, 0.0))
+        inner = ~(at_low | at_high)
+        split[inner] = self[inner]._level_split(prob, 1.0)
+        return self._ends(split, prob)
+
+    def _ends(self, split: Array, prob: float) -> tuple[Array, Array]:
+        """The interval of mass `prob` whose lower and upper tails have the log ratio `split`."""
+        lower, upper = (1 - prob) * special.expit(split), (1 - prob) * special.expit(-split)
+        return self._quantile(lower, False)[()], self._quantile(upper, True)[()]
+
+    def _level_split(self, prob: float, sign: float) -> Array:
+        """The split at which both ends have the same density: about a peak (sign 1) or a trough (−1)."""
+
+        def imbalance(split: Array, which: IntArray) -> tuple[Array, Array]:
+            law = self[which]
+            low, high = law._ends(split, prob)
+            at_low, at_high = law.logpdf(low), law.logpdf(high)
+            moved = (1 - prob) * special.expit(split) * special.expit(-split)
+            slope = law._score(low) * np.exp(-at_low) - law._score(high) * np.exp(-at_high)
+            return sign * np.where(at_low == at_high, 0.0, at_low - at_high), sign * slope * moved
+
+        return solve_increasing(imbalance, np.zeros(self.shape), -100.0, 100.0, 1e-5)
+
+
+class Joint(Distribution):
+    """A distribution of vectors, with a joint `logpdf` and draws; its other methods are those of its elements."""
+
+    @abstractmethod
+    def marginal(self) -> Elementwise:
+        """The law of each element."""
+
+    def mean(self) -> Array:
+        """The mean of each element."""
+        return self.marginal().mean()
+
+    def std(self) -> Array:
+        """The standard deviation of each element."""
+        return self.marginal().std()
+
+    def var(self) -> Array:
+        """The variance of each element."""
+        return self.marginal().var()
+
+    def cdf(self, x: Array) -> Array:
+        """P(X ≤ x) for each element."""
+        return self.marginal().cdf(x)
+
+    def sf(self, x: Array) -> Array:
+        """P(X > x) for each element."""
+        return self.marginal().sf(x)
+
+    def ppf(self, q: Array) -> Array:
+        """The quantile of each element."""
+        return self.marginal().ppf(q)
+
+    def interval(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The equal-tailed interval of each element."""
+        return self.marginal().interval(prob)
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        """The shortest interval of each element."""
+        return self.marginal().hdi(prob)
+
+
+def _probabilities(q: Array) -> Array:
+    q = np.asarray(q, dtype=float)
+    if np.count_nonzero((q < 0) | (q > 1)):
+        raise ValueError(f"`q` must hold probabilities from 0 to 1; got {q[(q < 0) | (q > 1)][0]}.")
+    return q

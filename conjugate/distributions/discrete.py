@@ -1,0 +1,289 @@
+"""The predictive distributions of counts."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from conjugate.numerics import Array, IntArray, beta_tail, log_rising, quantile_nodes
+from conjugate.statistics import Counts, Events
+
+from .base import DEFAULT_PROB, Elementwise, Joint, check_prob
+from .beta import Beta, Dirichlet, pair
+from .gamma import Gamma
+
+MOST_TABULATED = 1 << 22  # probabilities held at once
+_LARGEST_COUNT = 2.0**53
+
+
+class Counting(Elementwise):
+    """Distributions on the whole numbers from `_lowest()` to `_highest()`."""
+
+    discrete: ClassVar = True
+
+    @abstractmethod
+    def _logpmf(self, k: Array) -> Array: ...
+
+    @abstractmethod
+    def _whole_tail(self, k: Array, upper: bool) -> Array:
+        """The tail at whole numbers inside the support."""
+
+    def _lowest(self) -> Array:
+        return 0.0
+
+    def _highest(self) -> Array:
+        return np.inf
+
+    def logpdf(self, x: Array) -> Array:
+        x = np.asarray(x, dtype=float)
+        possible = (x >= self._lowest()) & (x <= self._highest()) & (x == np.floor(x)) & (x < np.inf)
+        value = self._logpmf(np.where(possible, x, self._lowest()))
+        return np.where(possible, value, np.where(np.isnan(x), np.nan, -np.inf))[()]
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        return self._each(prob, contiguous=True)[0]
+
+    def hdr(self, prob: float = DEFAULT_PROB) -> list[tuple[Array, Array]]:
+        return self._each(prob, contiguous=False)
+
+    def _each(self, prob: float, contiguous: bool) -> list[tuple[Array, Array]]:
+        check_prob(prob)
+        # No shortest set reaches further than where each count is less likely than those it could replace.
+        width = np.subtract(*self.interval((1 + prob) / 2)[::-1]) + 1
+        first, last = np.maximum(self.ppf(1 - prob) - width, self._lowest()), self.ppf(prob) + width
+        first, last = np.minimum(first, self.ppf(1e-9)), np.minimum(last, self._highest())
+        if np.any(last - first >= MOST_TABULATED):
+            raise ValueError(
+                f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead."
+            )
+        regions = []
+        for at in np.ndindex(self.shape):
+            counts = np.arange(first[at], last[at] + 1)
+            regions.append(likeliest(counts, self[at].pdf(counts), prob, contiguous))
+        return as_regions(regions, self.shape)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        below, above = x < self._lowest(), x >= self._highest()
+        inside = self._whole_tail(np.where(below | above | np.isnan(x), self._lowest(), np.floor(x)), upper)
+        inside = np.where(np.isnan(x), np.nan, np.clip(inside, 0, 1))
+        return np.where(below, float(upper), np.where(above, float(not upper), inside))
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        def reached(k: Array) -> Array:  # with slack, so that a quantile at a step survives rounding
+            return (
+                self._tail(k, True) <= q * (1 + 1e-12) if upper else self._tail(k, False) >= q * (1 - 1e-12)
+            )
+
+        low = self._lowest() + np.zeros(np.broadcast_shapes(self.shape, q.shape))
+        end, high = np.minimum(self._highest(), _LARGEST_COUNT), low
+        while (short := ~reached(high) & (high < end)).any():
+            low, high = np.where(short, high + 1, low), np.where(short, np.minimum(4 * high + 4, end), high)
+        while (low < high).any():
+            middle = low + np.floor((high - low) / 2)
+            holds = reached(middle)
+            low, high = np.where(holds, low, np.minimum(middle + 1, high)), np.where(holds, middle, high)
+        return np.where((q == float(not upper)) | (high == _LARGEST_COUNT), self._highest(), high + 0 * q)
+
+
+@dataclass(frozen=True, eq=False)
+class BetaBinomial(Counting):
+    """Successes in `trials` that share one chance, drawn from Beta(alpha, beta).
+
+    Tails are exact sums while the batch has under four million probabilities, and beyond that integrals that
+    are right to about 1e-9.
+
+    Examples
+    --------
+    >>> float(BetaBinomial(3, 1, 1).sf(0).round(6))
+    0.75
+    """
+
+    trials: Array
+    alpha: Array
+    beta: Array
+
+    def mean(self) -> Array:
+        return self.trials * Beta(self.alpha, self.beta).mean()
+
+    def std(self) -> Array:
+        return Beta(self.alpha, self.beta).std() * np.sqrt(
+            self.trials * (self.alpha + self.beta + self.trials)
+        )
+
+    def _highest(self) -> Array:
+        return self.trials
+
+    def _logpmf(self, k: Array) -> Array:
+        return Beta(self.alpha, self.beta).log_evidence(Counts.each(pair(k, self.trials - k)))
+
+    @cached_property
+    def _tails(self) -> tuple[Array, Array]:
+        """P(K ≤ k) and P(K > k), with k on a last axis."""
+        mass = self[..., None].pdf(np.arange(self.trials.max() + 2))
+        return mass.cumsum(-1), mass[..., :0:-1].cumsum(-1)[..., ::-1]
+
+    def _whole_tail(self, k: Array, upper: bool) -> Array:
+        if np.prod(self.shape) * (self.trials.max() + 2) <= MOST_TABULATED:
+            return self._tails[upper][*np.indices(self.shape, sparse=True), k.astype(np.intp)]
+        return _exceeds(Beta(self.alpha, self.beta), Beta(k + 1, np.maximum(self.trials - k, 1)), upper)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
+        return rng.binomial(
+            self.trials.astype(np.int64), _shared(Beta(self.alpha, self.beta), size, rng), size
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class BetaNegativeBinomial(Counting):
+    """`shift` plus the failures before `successes` successes, whose chance is drawn from Beta(alpha, beta)."""
+
+    successes: Array
+    alpha: Array
+    beta: Array
+    shift: Array = 0.0
+
+    def mean(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.shift + self.successes * self.beta / np.maximum(self.alpha - 1, 0)
+
+    def std(self) -> Array:
+        rise = np.maximum(self.alpha - 1, 0)
+        with np.errstate(divide="ignore"):
+            excess = (1 + self.successes / rise) * (rise + self.beta) / np.maximum(self.alpha - 2, 0)
+        return np.sqrt((self.mean() - self.shift) * excess)
+
+    def _lowest(self) -> Array:
+        return self.shift
+
+    def _logpmf(self, k: Array) -> Array:
+        failures = k - self.shift
+        unordered = Beta(self.alpha, self.beta).log_evidence(Counts.each(pair(self.successes, failures)))
+        return unordered - np.log1p(failures / self.successes)
+
+    def _whole_tail(self, k: Array, upper: bool) -> Array:
+        failures = k - self.shift + 1
+        if np.any(self.successes != 1):
+            return _exceeds(Beta(self.alpha, self.beta), Beta(self.successes, failures), not upper)
+        none = log_rising(self.beta, self.alpha) - log_rising(self.beta + failures, self.alpha)
+        return np.exp(none) if upper else -np.expm1(none)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
+        chance = _shared(Beta(self.alpha, self.beta), size, rng)
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.shift + _poisson(
+                rng.standard_gamma(self.successes, size) * (1 - chance) / chance, rng
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class NegativeBinomial(Counting):
+    """Poisson counts in an `exposure`, at a rate drawn from Gamma(alpha, rate beta).
+
+    Examples
+    --------
+    >>> float(NegativeBinomial(10, 2, 1).var().round(6))
+    220.0
+    """
+
+    exposure: Array
+    alpha: Array
+    beta: Array
+
+    def mean(self) -> Array:
+        return self.exposure * (self.alpha / self.beta)
+
+    def std(self) -> Array:
+        return np.sqrt(self.mean() * (1 + self.exposure / self.beta))
+
+    def _logpmf(self, k: Array) -> Array:
+        return Gamma(self.alpha, self.beta).log_evidence(Events.each(k, self.exposure))
+
+    def _whole_tail(self, k: Array, upper: bool) -> Array:
+        # Of the two equal forms, take the one whose argument is small and so keeps its digits.
+        total = self.beta + self.exposure
+        direct = beta_tail(self.alpha, k + 1, self.beta / total, upper)
+        return np.where(
+            self.beta < self.exposure, direct, beta_tail(k + 1, self.alpha, self.exposure / total, not upper)
+        )
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
+        return _poisson(_shared(Gamma(self.alpha, self.beta), size, rng) * self.exposure, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class DirichletMultinomial(Joint):
+    """Counts of `trials` that share one vector of chances, drawn from Dirichlet(alpha)."""
+
+    trials: Array
+    alpha: Array
+
+    _core: ClassVar = {"alpha": 1}
+
+    def marginal(self) -> BetaBinomial:
+        share = Dirichlet(self.alpha).marginal()
+        return BetaBinomial(self.trials[..., None], share.alpha, share.beta)
+
+    def logpdf(self, x: Array) -> Array:
+        """The joint log probability of count vectors (..., categories)."""
+        x = np.asarray(x, dtype=float)
+        if x.shape[-1:] != self.alpha.shape[-1:]:
+            raise ValueError(
+                f"`x` must hold {self.alpha.shape[-1]} counts on its last axis; its shape is {x.shape}."
+            )
+        whole = ((x >= 0) & (x == np.floor(x))).all(-1)
+        value = Dirichlet(self.alpha).log_evidence(Counts.each(np.where(whole[..., None], x, 0.0)))
+        return np.where(whole & (x.sum(-1) == self.trials), value, -np.inf)[()]
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
+        return rng.multinomial(self.trials.astype(np.int64), Dirichlet(self.alpha)._draw(size, rng))
+
+
+def likeliest(values: Array, mass: Array, prob: float, contiguous: bool) -> list[tuple[float, float]]:
+    """Among sorted values, the shortest run, or the fewest likeliest ones, that hold at least `prob`."""
+    wanted = prob * (1 - 1e-12)
+    if contiguous:
+        held = np.concatenate([[0.0], mass.cumsum()])
+        stops = np.searchsorted(held, held[:-1] + wanted)
+        starts = np.flatnonzero(stops < len(held))
+        stops = stops[starts]
+        best = np.lexsort((held[starts] - held[stops], values[stops - 1] - values[starts]))[0]
+        return [(values[starts[best]], values[stops[best] - 1])]
+    order = np.argsort(-mass, kind="stable")
+    kept = np.sort(order[: np.searchsorted(mass[order].cumsum(), wanted) + 1])
+    return [
+        (values[run[0]], values[run[-1]]) for run in np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
+    ]
+
+
+def as_regions(regions: list[list[tuple[float, float]]], shape: tuple[int, ...]) -> list[tuple[Array, Array]]:
+    """Turn each element's list of intervals into one list of intervals of arrays, padded with NaN."""
+    ends = np.full((max(map(len, regions), default=1), 2, len(regions)), np.nan)
+    for element, region in enumerate(regions):
+        ends[: len(region), :, element] = region
+    return [(low.reshape(shape)[()], high.reshape(shape)[()]) for low, high in ends]
+
+
+def _shared(law: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """One value a draw for each element of `law`, shared along the axes over which it broadcasts."""
+    return law._draw((size[0], *[1] * (len(size) - 1 - len(law.shape)), *law.shape), rng)
+
+
+def _poisson(mean: Array, rng: np.random.Generator) -> Array:
+    """Integers; but floats if a mean is beyond NumPy's generator, where the noise is a billionth of it."""
+    huge = mean > 1e18
+    draws = rng.poisson(np.where(huge, 0.0, mean))
+    return np.where(huge, mean, draws) if huge.any() else draws
+
+
+def _exceeds(first: Beta, second: Beta, above: bool) -> Array:
+    """P(first > second), or its complement, integrated over whichever is narrower in log odds."""
+    shape = np.broadcast_shapes(first.shape, second.shape)
+    widths = [special.polygamma(1, law.alpha) + special.polygamma(1, law.beta) for law in (first, second)]
+    swap = widths[0] > widths[1]
+    narrow = Beta(np.where(swap, second.alpha, first.alpha), np.where(swap, second.beta, first.beta))
+    wide = Beta(np.where(swap, first.alpha, second.alpha), np.where(swap, first.beta, second.beta))
+    nodes, weights = quantile_nodes(narrow.ppf, narrow.isf, len(shape))
+    return np.tensordot(weights, np.where(swap == above, wide.sf(nodes), wide.cdf(nodes)), 1)

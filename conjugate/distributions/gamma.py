@@ -1,0 +1,132 @@
+"""The Gamma distribution and its inverse."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conjugate.numerics import (
+    TINY,
+    Array,
+    deviance,
+    gamma_logpdf,
+    gamma_quantile,
+    gamma_tail,
+    log_gamma_excess,
+)
+from conjugate.statistics import Events
+
+from .base import Unimodal
+
+SMALL_SHAPE = 0.1  # below it, plain Gamma draws start to underflow
+
+
+def log_gamma_draws(alpha: Array, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Logs of Gamma(alpha, 1) draws, which are finite even where the draws would underflow."""
+    return np.log(rng.standard_gamma(alpha + 1, size)) - rng.standard_exponential(size) / alpha
+
+
+@dataclass(frozen=True, eq=False)
+class Gamma(Unimodal):
+    """Density in proportion to x^(alpha − 1) exp(−beta x): `beta` is a rate.
+
+    Examples
+    --------
+    >>> float(Gamma(6, 3).mean())
+    2.0
+    """
+
+    alpha: Array
+    beta: Array
+
+    def update(self, data: Events) -> "Gamma":
+        """The posterior."""
+        return Gamma(self.alpha + data.events, self.beta + data.exposure)
+
+    def log_evidence(self, data: Events) -> Array:
+        """Prior × likelihood / posterior at the posterior mean, where no large terms are left to cancel."""
+        post = self.update(data)
+        gap = data.events * (self.beta / post.beta) - self.alpha * (data.exposure / post.beta)
+        rate = np.maximum(post.mean(), TINY)
+        surprise = deviance(self.alpha, np.maximum(self.beta * rate, TINY), gap)
+        return (
+            data.log_likelihood(rate) - surprise + log_gamma_excess(post.alpha) - log_gamma_excess(self.alpha)
+        )
+
+    def mean(self) -> Array:
+        return self.alpha / self.beta
+
+    def std(self) -> Array:
+        return np.sqrt(self.alpha) / self.beta
+
+    def mode(self) -> Array:
+        """The highest point of the density."""
+        return np.maximum(self.alpha - 1, 0) / self.beta
+
+    def logpdf(self, x: Array) -> Array:
+        return gamma_logpdf(x, self.alpha, self.beta)[()]
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return gamma_tail(self.alpha, self.beta * x, upper)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        return gamma_quantile(self.alpha, q, upper) / self.beta
+
+    def _score(self, x: Array) -> Array:
+        return (self.alpha - 1) / x - self.beta
+
+    def _peaks_at_ends(self) -> tuple[Array, Array]:
+        return self.alpha <= 1, False
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        if np.any(self.alpha < SMALL_SHAPE):
+            return np.exp(log_gamma_draws(self.alpha, size, rng) - np.log(self.beta))
+        draws = rng.standard_gamma(self.alpha, size)
+        draws /= self.beta
+        return draws
+
+
+@dataclass(frozen=True, eq=False)
+class InverseGamma(Unimodal):
+    """The law of 1 / Gamma(alpha, rate beta): `beta` is a scale.
+
+    Examples
+    --------
+    >>> float(InverseGamma(3, 8).mode())
+    2.0
+    """
+
+    alpha: Array
+    beta: Array
+
+    def mean(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.beta / np.maximum(self.alpha - 1, 0)
+
+    def std(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return self.mean() / np.sqrt(np.maximum(self.alpha - 2, 0))
+
+    def mode(self) -> Array:
+        """The highest point of the density."""
+        return self.beta / (self.alpha + 1)
+
+    def logpdf(self, x: Array) -> Array:
+        x = np.asarray(x, dtype=float)
+        with np.errstate(all="ignore"):
+            value = gamma_logpdf(1 / x, self.alpha, self.beta) - 2 * np.log(x)
+        return np.where((x <= 0) | (x == np.inf), -np.inf, value)[()]
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return gamma_tail(self.alpha, self.beta / np.where(x <= 0, 0.0, x), not upper)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.beta / gamma_quantile(self.alpha, q, not upper)
+
+    def _score(self, x: Array) -> Array:
+        return (self.beta / x - self.alpha - 1) / x
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / Gamma(self.alpha, self.beta)._draw(size, rng)

@@ -1,0 +1,158 @@
+"""Normal and Student-t distributions, of one variable and of several."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+
+from conjugate.numerics import LOG_2PI, Array, gram, log_det, log_rising, solve_lower
+
+from .base import DEFAULT_PROB, Elementwise, Joint
+from .gamma import InverseGamma
+
+
+@dataclass(frozen=True, eq=False)
+class Normal(Elementwise):
+    """Mean `mu` and standard deviation `sigma`.
+
+    Examples
+    --------
+    >>> float(Normal(1, 2).cdf(1))
+    0.5
+    """
+
+    mu: Array
+    sigma: Array
+
+    def mean(self) -> Array:
+        return self.mu + np.zeros(self.shape)
+
+    def std(self) -> Array:
+        return self.sigma + np.zeros(self.shape)
+
+    def mode(self) -> Array:
+        """The highest point of the density."""
+        return self.mean()
+
+    def logpdf(self, x: Array) -> Array:
+        return -0.5 * (((np.asarray(x) - self.mu) / self.sigma) ** 2 + LOG_2PI) - np.log(self.sigma)
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        return self.interval(prob)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return special.ndtr((self.mu - x if upper else x - self.mu) / self.sigma)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        return self.mu + (-self.sigma if upper else self.sigma) * special.ndtri(q)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return self.mu + self.sigma * rng.standard_normal(size)
+
+
+@dataclass(frozen=True, eq=False)
+class StudentT(Elementwise):
+    """`nu` degrees of freedom, location `mu` and scale `sigma`.
+
+    Examples
+    --------
+    >>> float(StudentT(4, 0, 1).var().round(6))
+    2.0
+    """
+
+    nu: Array
+    mu: Array
+    sigma: Array
+
+    def mean(self) -> Array:
+        return np.where(self.nu > 1, self.mode(), np.nan)[()]
+
+    def std(self) -> Array:
+        with np.errstate(divide="ignore"):
+            spread = self.sigma * np.sqrt(self.nu / np.maximum(self.nu - 2, 0))
+        return np.where(self.nu > 1, spread, np.nan) + np.zeros(self.shape)
+
+    def mode(self) -> Array:
+        """The highest point of the density."""
+        return self.mu + np.zeros(self.shape)
+
+    def logpdf(self, x: Array) -> Array:
+        return _t_logpdf(((np.asarray(x) - self.mu) / self.sigma) ** 2, self.nu, 1) - np.log(self.sigma)
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        return self.interval(prob)
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        return special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        standard = np.copysign(special.stdtrit(self.nu, q), q - 0.5)  # SciPy gives +inf at q = 0
+        return self.mu + (-self.sigma if upper else self.sigma) * standard
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return self.mu + self.sigma * rng.standard_t(self.nu, size)
+
+
+@dataclass(frozen=True, eq=False)
+class MultivariateNormal(Joint):
+    """Mean `mu` (..., d) and covariance root rootᵀ."""
+
+    mu: Array
+    root: Array
+
+    _core: ClassVar = {"mu": 1, "root": 2}
+
+    def marginal(self) -> Normal:
+        return Normal(self.mu, np.linalg.norm(self.root, axis=-1))
+
+    def cov(self) -> Array:
+        """The covariance matrix."""
+        return gram(self.root)
+
+    def logpdf(self, x: Array) -> Array:
+        """The joint log density at points (..., d)."""
+        return -0.5 * (_distance(x, self.mu, self.root) + self.mu.shape[-1] * LOG_2PI + log_det(self.root))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return self.mu + np.matvec(self.root, rng.standard_normal((*size, self.mu.shape[-1])))
+
+
+@dataclass(frozen=True, eq=False)
+class MultivariateT(Joint):
+    """`nu` degrees of freedom, location `mu` (..., d) and shape matrix root rootᵀ."""
+
+    nu: Array
+    mu: Array
+    root: Array
+
+    _core: ClassVar = {"mu": 1, "root": 2}
+
+    def marginal(self) -> StudentT:
+        return StudentT(self.nu[..., None], self.mu, np.linalg.norm(self.root, axis=-1))
+
+    def cov(self) -> Array:
+        """The covariance matrix."""
+        return gram(self.root) * StudentT(self.nu, 0.0, 1.0).var()[..., None, None]
+
+    def logpdf(self, x: Array) -> Array:
+        """The joint log density at points (..., d)."""
+        return (
+            _t_logpdf(_distance(x, self.mu, self.root), self.nu, self.mu.shape[-1]) - log_det(self.root) / 2
+        )
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        spread = np.sqrt(InverseGamma(self.nu / 2, self.nu / 2)._draw(size, rng))[..., None]
+        return self.mu + spread * MultivariateNormal(0 * self.mu, self.root)._draw(size, rng)
+
+
+def _distance(x: Array, mu: Array, root: Array) -> Array:
+    """The squared Mahalanobis distance."""
+    x = np.asarray(x, dtype=float)
+    if x.shape[-1:] != mu.shape[-1:]:
+        raise ValueError(f"`x` must have {mu.shape[-1]} values on its last axis; its shape is {x.shape}.")
+    return (solve_lower(root, (x - mu)[..., None]) ** 2).sum((-2, -1))
+
+
+def _t_logpdf(distance: Array, nu: Array, d: int) -> Array:
+    return log_rising(nu / 2, d / 2) - d / 2 * np.log(nu * np.pi) - (nu + d) / 2 * np.log1p(distance / nu)

@@ -1,0 +1,169 @@
+"""Wishart and inverse Wishart distributions, held as the root of their scale matrix."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from conjugate.errors import NoUniqueModeError
+from conjugate.numerics import (
+    Array,
+    Seed,
+    cholesky_or_nan,
+    gamma_logpdf,
+    gram,
+    log_det,
+    log_det_growth,
+    log_rising,
+    refuse,
+    solve_lower,
+    stacked_root,
+)
+
+from .base import Distribution, check_draws
+from .entries import InverseWishartEntries, WishartEntries
+from .gamma import Gamma
+
+_BLOCK_CELLS = 1 << 16  # draws are made in blocks that stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class _Bartlett(Distribution):
+    """A matrix C Cᵀ whose root C is the scale's root times a Bartlett factor, or times its inverse."""
+
+    nu: Array
+    root: Array
+
+    _core: ClassVar = {"root": 2}
+
+    @property
+    def dimension(self) -> int:
+        return int(self.root.shape[-1])
+
+    @abstractmethod
+    def bartlett_degrees(self) -> Array:
+        """The chi-square degrees of freedom (..., d) of the squared diagonal of the Bartlett factor."""
+
+    @abstractmethod
+    def bartlett_factor(self, root: Array) -> Array:
+        """The lower-triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
+
+    @abstractmethod
+    def _from_bartlett(self, factor: Array) -> Array: ...
+
+    def logpdf(self, x: Array) -> Array:
+        """The log density at matrices (..., d, d); −inf where one is not symmetric and positive definite."""
+        root = symmetric_root(x, self.dimension)
+        return np.where(np.isnan(root).any((-2, -1)), -np.inf, self.logpdf_at_root(root))[()]
+
+    def logpdf_at_root(self, root: Array) -> Array:
+        """The log density of the matrix root rootᵀ."""
+        d, factor, degrees = self.dimension, self.bartlett_factor(root), self.bartlett_degrees()
+        squares = np.diagonal(factor, axis1=-2, axis2=-1) ** 2
+        lost = np.round(self.nu[..., None] - degrees) / 2
+        diagonal = gamma_logpdf(squares, degrees / 2, 0.5) + (lost + 1) * np.log(squares) - lost * np.log(2)
+        below = (np.tril(factor, -1) ** 2).sum((-2, -1))
+        return diagonal.sum(-1) - below / 2 - d * (d - 1) / 4 * np.log(np.pi) - (d + 1) / 2 * log_det(root)
+
+    def sample_root(self, draws: int = 1000, random_seed: Seed = None) -> Array:
+        """Draws of the matrix's lower Cholesky factor."""
+        check_draws(draws, self._numbers_per_draw())
+        return self._draw_root((draws, *self.shape), np.random.default_rng(random_seed))
+
+    def _draw_root(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        d = self.dimension
+        roots = np.empty((*size, d, d))
+        below, diagonal = np.tril_indices(d, -1), np.arange(d)
+        chi_square = Gamma(self.bartlett_degrees() / 2, 0.5)
+        step = max(1, _BLOCK_CELLS // max(1, roots[0].size), 64 // max(1, int(np.prod(size[1:]))))
+        for start in range(0, size[0], step):
+            block = roots[start : start + step]
+            factor = np.zeros_like(block)
+            factor[..., *below] = rng.standard_normal((*block.shape[:-2], len(below[0])))
+            factor[..., diagonal, diagonal] = np.sqrt(chi_square._draw(block.shape[:-1], rng))
+            block[:] = self._from_bartlett(factor)
+        return roots
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return gram(self._draw_root(size, rng))
+
+
+class Wishart(_Bartlett):
+    """`nu` > d − 1 degrees of freedom, which may be fractional, and scale matrix root rootᵀ.
+
+    Examples
+    --------
+    >>> round(float(Wishart(2.5, np.eye(2)).logpdf(np.eye(2))), 10)
+    -3.4102420093
+    """
+
+    def marginal(self) -> WishartEntries:
+        """The law of each entry."""
+        return WishartEntries.of(self.nu, self.root)
+
+    def mode(self) -> Array:
+        """(nu − d − 1) × scale, or `NoUniqueModeError`."""
+        d = self.dimension
+        if d > 1:
+            message = f"A Wishart with nu ≤ {d + 1} has no mode: its density is highest at singular matrices."
+            refuse(self.nu <= d + 1, NoUniqueModeError, message)
+        return np.maximum(self.nu - d - 1, 0)[..., None, None] * gram(self.root)
+
+    def bartlett_degrees(self) -> Array:
+        return self.nu[..., None] - np.arange(self.dimension)
+
+    def bartlett_factor(self, root: Array) -> Array:
+        return solve_lower(self.root, root)
+
+    def _from_bartlett(self, factor: Array) -> Array:
+        return self.root @ factor
+
+
+class InverseWishart(_Bartlett):
+    """`nu` > d − 1 degrees of freedom, which may be fractional, and scale matrix psi = root rootᵀ.
+
+    Examples
+    --------
+    >>> InverseWishart(5, np.eye(2)).mode()
+    array([[0.125, 0.   ],
+           [0.   , 0.125]])
+    """
+
+    def update(self, weight: Array, factor: Array) -> "InverseWishart":
+        """The posterior, given Normal rows of this total weight whose scatter about their mean is F Fᵀ."""
+        return InverseWishart(self.nu + weight, stacked_root(factor, self.root))
+
+    def log_evidence(self, weight: Array, factor: Array) -> Array:
+        """The log probability density of those rows."""
+        grown = self.update(weight, factor).root
+        rising = log_rising(self.bartlett_degrees() / 2, np.asarray(weight)[..., None] / 2).sum(-1)
+        spread = weight * (self.dimension * np.log(np.pi) + log_det(grown))
+        return rising - (spread + self.nu * log_det_growth(self.root, factor, grown)) / 2
+
+    def marginal(self) -> InverseWishartEntries:
+        """The law of each entry."""
+        return InverseWishartEntries.of(self.nu - self.dimension + 1, self.root)
+
+    def mode(self) -> Array:
+        """psi / (nu + d + 1)."""
+        return gram(self.root) / (self.nu + self.dimension + 1)[..., None, None]
+
+    def bartlett_degrees(self) -> Array:
+        return self.nu[..., None] - np.arange(self.dimension)[::-1]
+
+    def bartlett_factor(self, root: Array) -> Array:
+        return solve_lower(root, self.root)
+
+    def _from_bartlett(self, factor: Array) -> Array:
+        return self.root @ solve_lower(factor, np.eye(self.dimension))
+
+
+def symmetric_root(x: Array, d: int) -> Array:
+    """The roots of d × d matrices; NaN for any that is not symmetric and positive definite."""
+    x = np.asarray(x, dtype=float)
+    if x.shape[-2:] != (d, d):
+        raise ValueError(f"Expected {d} × {d} matrices; got the shape {x.shape}.")
+    size = np.sqrt(np.abs(np.diagonal(x, axis1=-2, axis2=-1)))
+    lopsided = (np.abs(x - x.mT) > 1e-6 * size[..., None] * size[..., None, :]).any((-2, -1))
+    return np.where(lopsided[..., None, None], np.nan, cholesky_or_nan(x))

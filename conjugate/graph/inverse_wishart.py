@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.distributions.transforms import Transform, _default_transform
-from pymc.pytensorf import normalize_rng_param
+from pymc.pytensorf import floatX, normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
@@ -70,7 +70,7 @@ class InverseWishart(pm.Continuous):  # type: ignore[misc]
 
     @classmethod
     def dist(cls, nu: Any, psi: Any, **kwargs: Any) -> TensorVariable:
-        nu, psi = pm.floatX(pt.as_tensor(nu)), pm.floatX(pt.as_tensor(psi))
+        nu, psi = floatX(pt.as_tensor(nu)), floatX(pt.as_tensor(psi))
         if psi.ndim < 2 or len(set(psi.type.shape[-2:]) - {None}) > 1:
             raise ValueError(f"psi: expected a square matrix, got shape {psi.type.shape}")
         return super().dist([nu, psi], **kwargs)
@@ -120,7 +120,7 @@ class CovarianceTransform(Transform):  # type: ignore[misc]
         self.factor = factor
 
     def _guess(self, psi: TensorVariable) -> TensorVariable:
-        return pt.linalg.cholesky(psi) if self.factor is None else pm.floatX(pt.as_tensor(self.factor))
+        return pt.linalg.cholesky(psi) if self.factor is None else floatX(pt.as_tensor(self.factor))
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         guess = self._guess(inputs[-1])
@@ -156,10 +156,10 @@ class WhiteningTransform(Transform):  # type: ignore[misc]
     ndim_supp = 1
 
     def __init__(self, centre: NDArray[np.float64], factor: NDArray[np.float64]) -> None:
-        self.centre, self.factor = pm.floatX(centre), pm.floatX(factor)
+        self.centre, self.factor = floatX(centre), floatX(factor)
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return pt.matvec(pm.floatX(np.linalg.inv(self.factor)), value - self.centre)
+        return pt.matvec(floatX(np.linalg.inv(self.factor)), value - self.centre)
 
     def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
         return self.centre + pt.matvec(self.factor, value)

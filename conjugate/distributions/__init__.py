@@ -4,9 +4,12 @@ from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, check_draws, c
 from .beta import Beta, Dirichlet
 from .discrete import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial, NegativeBinomial
 from .entries import InverseWishartEntries, WishartEntries
-from .gamma import Gamma, InverseGamma
+from .finite import Finite, FiniteBinomial, reweigh
+from .gamma import Gamma, InverseGamma, Lomax
+from .mixture import JointMixture, Mixture, mixture_of
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
-from .normal_inverse import Coefficients, NormalInverseWishart, Regression
+from .normal_inverse import NormalInverseGamma, NormalInverseWishart
+from .regression import Coefficients, Regression
 from .wishart import InverseWishart, Wishart
 
 __all__ = [
@@ -19,15 +22,21 @@ __all__ = [
     "DirichletMultinomial",
     "Distribution",
     "Elementwise",
+    "Finite",
+    "FiniteBinomial",
     "Gamma",
     "InverseGamma",
     "InverseWishart",
     "InverseWishartEntries",
     "Joint",
+    "JointMixture",
+    "Lomax",
+    "Mixture",
     "MultivariateNormal",
     "MultivariateT",
     "NegativeBinomial",
     "Normal",
+    "NormalInverseGamma",
     "NormalInverseWishart",
     "Regression",
     "StudentT",
@@ -35,4 +44,6 @@ __all__ = [
     "WishartEntries",
     "check_draws",
     "check_prob",
+    "mixture_of",
+    "reweigh",
 ]

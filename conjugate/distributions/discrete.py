@@ -132,7 +132,7 @@ class BetaBinomial(Counting):
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
         return rng.binomial(
-            self.trials.astype(np.int64), _shared(Beta(self.alpha, self.beta), size, rng), size
+            self.trials.astype(np.int64), shared_draws(Beta(self.alpha, self.beta), size, rng), size
         )
 
 
@@ -171,7 +171,7 @@ class BetaNegativeBinomial(Counting):
         return np.exp(none) if upper else -np.expm1(none)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
-        chance = _shared(Beta(self.alpha, self.beta), size, rng)
+        chance = shared_draws(Beta(self.alpha, self.beta), size, rng)
         with np.errstate(divide="ignore", over="ignore"):
             return self.shift + _poisson(
                 rng.standard_gamma(self.successes, size) * (1 - chance) / chance, rng
@@ -210,7 +210,7 @@ class NegativeBinomial(Counting):
         )
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
-        return _poisson(_shared(Gamma(self.alpha, self.beta), size, rng) * self.exposure, rng)
+        return _poisson(shared_draws(Gamma(self.alpha, self.beta), size, rng) * self.exposure, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,7 +266,7 @@ def as_regions(regions: list[list[tuple[float, float]]], shape: tuple[int, ...])
     return [(low.reshape(shape)[()], high.reshape(shape)[()]) for low, high in ends]
 
 
-def _shared(law: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+def shared_draws(law: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
     """One value a draw for each element of `law`, shared along the axes over which it broadcasts."""
     return law._draw((size[0], *[1] * (len(size) - 1 - len(law.shape)), *law.shape), rng)
 

@@ -60,6 +60,10 @@ class _Entries(Elementwise):
 
         return self._by_kind(x, exact, lambda law, at: np.log(law._integrals(at, False)[1]))
 
+    def _score(self, x: Array) -> Array:
+        step = 1e-6 * (np.abs(x) + self.slack * self.size / self.nu)
+        return (self.logpdf(x + step) - self.logpdf(x - step)) / (2 * step)
+
     def _tail(self, x: Array, upper: bool) -> Array:
         def exact(law: Self, at: Array) -> Array:
             return _scaled_tail(law._diagonal(), law.rho, at, upper)

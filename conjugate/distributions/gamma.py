@@ -1,13 +1,15 @@
-"""The Gamma distribution and its inverse."""
+"""The Gamma distribution, its inverse, and the waiting time that it predicts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from conjugate.numerics import (
+    LOG_2PI,
     TINY,
     Array,
     deviance,
+    gamma_log_marginal,
     gamma_logpdf,
     gamma_quantile,
     gamma_tail,
@@ -37,6 +39,10 @@ class Gamma(Unimodal):
 
     alpha: Array
     beta: Array
+
+    def improper(self) -> Array:
+        """Where the density does not integrate to one."""
+        return (self.alpha <= 0) | (self.beta <= 0)
 
     def update(self, data: Events) -> "Gamma":
         """The posterior."""
@@ -98,6 +104,19 @@ class InverseGamma(Unimodal):
     alpha: Array
     beta: Array
 
+    def improper(self) -> Array:
+        """Where the density does not integrate to one."""
+        return Gamma(self.alpha, self.beta).improper()
+
+    def update(self, weight: Array, factor: Array) -> "InverseGamma":
+        """The posterior of a variance, given Normal rows of this weight whose sum of squares is |factor|²."""
+        return InverseGamma(self.alpha + weight / 2, self.beta + (factor**2).sum((-2, -1)) / 2)
+
+    def log_evidence(self, weight: Array, factor: Array) -> Array:
+        """The log probability density of those rows."""
+        halved = (factor**2).sum((-2, -1)) / 2
+        return gamma_log_marginal(self.alpha, self.beta, weight / 2, halved) - weight / 2 * LOG_2PI
+
     def mean(self) -> Array:
         with np.errstate(divide="ignore"):
             return self.beta / np.maximum(self.alpha - 1, 0)
@@ -130,3 +149,44 @@ class InverseGamma(Unimodal):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
             return 1 / Gamma(self.alpha, self.beta)._draw(size, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class Lomax(Unimodal):
+    """An exponential waiting time whose rate is drawn from Gamma(alpha, rate beta).
+
+    Examples
+    --------
+    >>> float(Lomax(2, 3).sf(3).round(6))
+    0.25
+    """
+
+    alpha: Array
+    beta: Array
+
+    def mean(self) -> Array:
+        return InverseGamma(self.alpha, self.beta).mean()
+
+    def std(self) -> Array:
+        return InverseGamma(self.alpha, self.beta).std() * np.sqrt(self.alpha)
+
+    def logpdf(self, x: Array) -> Array:
+        x = np.asarray(x, dtype=float)
+        return np.where(x < 0, -np.inf, gamma_log_marginal(self.alpha, self.beta, 1.0, np.maximum(x, 0)))[()]
+
+    def _tail(self, x: Array, upper: bool) -> Array:
+        log_survival = -self.alpha * np.log1p(np.maximum(x, 0) / self.beta)
+        return np.exp(log_survival) if upper else -np.expm1(log_survival)
+
+    def _quantile(self, q: Array, upper: bool) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.beta * np.expm1(-(np.log(q) if upper else np.log1p(-q)) / self.alpha)
+
+    def _score(self, x: Array) -> Array:
+        return -(self.alpha + 1) / (self.beta + x)
+
+    def _peaks_at_ends(self) -> tuple[Array, Array]:
+        return True, False
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return self._quantile(rng.random(size), False)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from conjugate.numerics import LOG_2PI, Array, gram, log_det, log_rising, solve_lower
+from conjugate.statistics import Measurements
 
 from .base import DEFAULT_PROB, Elementwise, Joint
 from .gamma import InverseGamma
@@ -25,6 +26,23 @@ class Normal(Elementwise):
     mu: Array
     sigma: Array
 
+    def improper(self) -> Array:
+        """Where the density does not integrate to one."""
+        return self.sigma == np.inf
+
+    def update(self, data: Measurements) -> "Normal":
+        """The posterior of the mean of rows with known noise."""
+        precision = self.sigma**-2.0
+        with np.errstate(divide="ignore"):
+            return Normal(
+                data.blend(self.mu[..., None], precision)[..., 0], 1 / np.sqrt(precision + data.weight)
+            )
+
+    def log_evidence(self, data: Measurements) -> Array:
+        """log p(data)."""
+        squares = (data.scatter_beside(self.mu[..., None], self.sigma**-2.0) ** 2).sum((-2, -1))
+        return data.log_base - (np.log1p(data.weight * self.sigma**2) + squares) / 2
+
     def mean(self) -> Array:
         return self.mu + np.zeros(self.shape)
 
@@ -40,6 +58,9 @@ class Normal(Elementwise):
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         return self.interval(prob)
+
+    def _score(self, x: Array) -> Array:
+        return (self.mu - x) / self.sigma**2
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return special.ndtr((self.mu - x if upper else x - self.mu) / self.sigma)
@@ -82,6 +103,9 @@ class StudentT(Elementwise):
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         return self.interval(prob)
+
+    def _score(self, x: Array) -> Array:
+        return (self.nu + 1) * (self.mu - x) / (self.nu * self.sigma**2 + (x - self.mu) ** 2)
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)

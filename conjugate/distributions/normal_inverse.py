@@ -1,4 +1,4 @@
-"""Joint laws of Gaussian means, coefficients and their unknown spread. Their methods deal in pairs."""
+"""Joint laws of a Gaussian mean and its unknown spread. Their methods deal in pairs."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -6,16 +6,11 @@ from typing import ClassVar
 import numpy as np
 
 from conjugate.numerics import (
-    LOG_2PI,
     Array,
     gram,
     is_singular,
-    log_det,
-    solve_upper,
-    stacked_root,
 )
-from conjugate.statistics import Gaussian, Measurements
-from conjugate.statistics.base import share
+from conjugate.statistics import Gaussian
 
 from .base import Distribution
 from .entries import InverseWishartEntries
@@ -46,18 +41,14 @@ class NormalInverseWishart(Distribution):
 
     def update(self, data: Gaussian) -> "NormalInverseWishart":
         """The posterior."""
-        kappa, offset = self.kappa + data.weight, data.offset(self.mu)
-        # Step from the heavier side, whose digits the result shares.
-        from_prior = self.mu + share(data.weight, kappa)[..., None] * offset
-        from_data = data.mean + (data.residue - share(self.kappa, kappa)[..., None] * offset)
-        mu = np.where((self.kappa >= data.weight)[..., None], from_prior, from_data)
-        covariance = self.covariance.update(data.weight, self._scatter(data))
-        return NormalInverseWishart(mu, kappa, covariance.nu, covariance.root)
+        covariance = self.covariance.update(data.weight, data.scatter_beside(self.mu, self.kappa))
+        mu = data.blend(self.mu, self.kappa)
+        return NormalInverseWishart(mu, self.kappa + data.weight, covariance.nu, covariance.root)
 
     def log_evidence(self, data: Gaussian) -> Array:
         """log p(data)."""
         shrinkage = self.mu.shape[-1] / 2 * np.log1p(data.weight / self.kappa)
-        return self.covariance.log_evidence(data.weight, self._scatter(data)) - shrinkage
+        return self.covariance.log_evidence(data.weight, data.scatter_beside(self.mu, self.kappa)) - shrinkage
 
     def marginal(self) -> tuple[StudentT, InverseWishartEntries]:
         """The laws of each element of the mean and of the covariance."""
@@ -78,9 +69,6 @@ class NormalInverseWishart(Distribution):
         value = given.logpdf(mu) + self.covariance.logpdf_at_root(root)
         return np.where(np.isnan(root).any((-2, -1)), -np.inf, value)[()]
 
-    def _scatter(self, data: Gaussian) -> Array:
-        return data.factor_about(self.mu, self.kappa * share(data.weight, self.kappa + data.weight))
-
     def _student(self, variance_factor: Array) -> MultivariateT:
         nu = self.nu - self.mu.shape[-1] + 1
         return MultivariateT(nu, self.mu, self.root * np.sqrt(variance_factor / nu)[..., None, None])
@@ -92,131 +80,56 @@ class NormalInverseWishart(Distribution):
 
 
 @dataclass(frozen=True, eq=False)
-class Coefficients(Distribution):
-    """Normal coefficients with mean `mu` and precision root rootᵀ, learnt from rows (X, y) of unit noise."""
+class NormalInverseGamma(Distribution):
+    """variance ~ InverseGamma(alpha, beta), and mean ~ Normal(mu, variance / kappa)."""
 
     mu: Array
-    root: Array
-
-    _core: ClassVar = {"mu": 1, "root": 2}
-
-    def improper(self) -> Array:
-        """Where the density does not integrate to one."""
-        return is_singular(self.root)
-
-    def least_squares(self, factor: Array) -> tuple["Coefficients", Array]:
-        """The posterior and the norm of the residual, given F with F Fᵀ = [X y]ᵀ [X y], by one QR."""
-        design, response = factor[..., :-1, :], factor[..., -1:, :]
-        residual = response - self.mu[..., None, :] @ design
-        design = np.broadcast_to(design, residual.shape[:-2] + design.shape[-2:])
-        prior = np.concatenate([self.root, np.zeros_like(self.root[..., :1, :])], axis=-2)
-        whole = stacked_root(np.concatenate([design, residual], axis=-2), prior)
-        root = whole[..., :-1, :-1]
-        with np.errstate(
-            divide="ignore", invalid="ignore"
-        ):  # an improper posterior is refused where it is used
-            step = solve_upper(root, whole[..., -1, :-1, None])[..., 0]
-            return Coefficients(self.mu + step, root), whole[..., -1, -1]
-
-    def update(self, data: Measurements) -> "Coefficients":
-        """The posterior."""
-        return self.least_squares(data.factor_about(0.0))[0]
-
-    def log_evidence(self, data: Measurements) -> Array:
-        """log p(y | X)."""
-        return data.log_base + self.log_marginal(data.factor_about(0.0))
-
-    def log_marginal(self, factor: Array) -> Array:
-        """log E exp(−|y − X coef|² / 2)."""
-        post, residual = self.least_squares(factor)
-        return (log_det(self.root) - log_det(post.root) - residual**2) / 2
-
-    def covariance_factor(self) -> Array:
-        """The upper-triangular U with covariance U Uᵀ."""
-        return solve_upper(self.root, np.eye(self.mu.shape[-1]))
-
-    def linear(self, design: Array) -> Normal:
-        """The law of each row of design @ coef, along a last axis."""
-        return Normal(np.matvec(design, self.mu), np.linalg.norm(design @ self.covariance_factor(), axis=-1))
-
-    def marginal(self) -> Normal:
-        """The law of each coefficient."""
-        return self.linear(np.eye(self.mu.shape[-1]))
-
-    def mode(self) -> Array:
-        """The highest point of the density."""
-        return self.mu
-
-    def logpdf(self, coef: Array, variance: Array = 1.0) -> Array:
-        """The joint log density, with the covariance multiplied by `variance`."""
-        distance = (np.vecmat(coef - self.mu, self.root) ** 2).sum(-1) / variance
-        return (log_det(self.root) - distance - self.mu.shape[-1] * (LOG_2PI + np.log(variance))) / 2
-
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator, sigma: Array = 1.0) -> Array:
-        noise = sigma * rng.standard_normal((*size, self.mu.shape[-1]))
-        return self.mu + np.matvec(self.covariance_factor(), noise)
-
-
-@dataclass(frozen=True, eq=False)
-class Regression(Distribution):
-    """variance ~ InverseGamma(alpha, beta), and coef ~ Normal(mu, variance × (root rootᵀ)⁻¹)."""
-
-    mu: Array
-    root: Array
+    kappa: Array
     alpha: Array
     beta: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
-
-    @property
-    def coefficients(self) -> Coefficients:
-        """The law of the coefficients at variance 1."""
-        return Coefficients(self.mu, self.root)
-
     @property
     def variance(self) -> InverseGamma:
-        """The law of the noise variance."""
+        """The law of the variance."""
         return InverseGamma(self.alpha, self.beta)
 
     def improper(self) -> Array:
         """Where the density does not integrate to one."""
-        return self.coefficients.improper() | (self.alpha <= 0) | (self.beta <= 0)
+        return (self.kappa <= 0) | self.variance.improper()
 
-    def update(self, data: Gaussian) -> "Regression":
-        """The posterior, given the statistic of the rows (X, y)."""
-        factor = data.factor_about(0.0)
-        post, residual = self.coefficients.least_squares(factor)
-        # Under an improper prior, the rounding error of a perfect fit must not pass for noise.
-        perfect = (self.beta == 0) & (residual <= 1e-14 * np.linalg.norm(factor[..., -1, :], axis=-1))
-        beta = self.beta + np.where(perfect, 0.0, residual**2 / 2)
-        return Regression(post.mu, post.root, self.alpha + data.weight / 2, beta)
+    def update(self, data: Gaussian) -> "NormalInverseGamma":
+        """The posterior."""
+        variance = self.variance.update(data.weight, data.scatter_beside(self.mu[..., None], self.kappa))
+        mu = data.blend(self.mu[..., None], self.kappa)[..., 0]
+        return NormalInverseGamma(mu, self.kappa + data.weight, variance.alpha, variance.beta)
 
     def log_evidence(self, data: Gaussian) -> Array:
-        """log p(y | X)."""
-        post, residual = self.coefficients.least_squares(data.factor_about(0.0))
-        noise = InverseWishart(2 * self.alpha, np.sqrt(2 * self.beta)[..., None, None])
-        shrinkage = (log_det(post.root) - log_det(self.root)) / 2
-        return noise.log_evidence(data.weight, residual[..., None, None]) - shrinkage
+        """log p(data)."""
+        scatter = data.scatter_beside(self.mu[..., None], self.kappa)
+        return self.variance.log_evidence(data.weight, scatter) - np.log1p(data.weight / self.kappa) / 2
 
     def marginal(self) -> tuple[StudentT, InverseGamma]:
-        """The laws of each coefficient and of the variance."""
-        return self.linear(np.eye(self.mu.shape[-1]), noise=False), self.variance
+        """The laws of the mean and of the variance."""
+        return self._student(1 / self.kappa), self.variance
 
-    def linear(self, design: Array, noise: bool) -> StudentT:
-        """The law of each row of design @ coef, with or without the noise of a new observation."""
-        line, scale = self.coefficients.linear(design), np.sqrt(self.beta / self.alpha)[..., None]
-        return StudentT(2 * self.alpha[..., None], line.mu, scale * np.hypot(line.sigma, float(noise)))
+    def predictive(self) -> StudentT:
+        """The law of a new row."""
+        return self._student(1 + 1 / self.kappa)
 
     def mode(self) -> tuple[Array, Array]:
-        """The joint mode: mu and beta / (alpha + 1 + k / 2)."""
-        return self.mu, InverseGamma(self.alpha + self.mu.shape[-1] / 2, self.beta).mode()
+        """The joint mode: mu and beta / (alpha + 3 / 2)."""
+        return self.mu, InverseGamma(self.alpha + 0.5, self.beta).mode()
 
-    def logpdf(self, coef: Array, variance: Array) -> Array:
+    def logpdf(self, mu: Array, variance: Array) -> Array:
         """The joint log density."""
-        return self.variance.logpdf(variance) + self.coefficients.logpdf(
-            coef, np.where(variance > 0, variance, 1)
-        )
+        return self.variance.logpdf(variance) + self._given(np.where(variance > 0, variance, 1.0)).logpdf(mu)
+
+    def _given(self, variance: Array) -> Normal:
+        return Normal(self.mu, np.sqrt(variance / self.kappa))
+
+    def _student(self, variance_factor: Array) -> StudentT:
+        return StudentT(2 * self.alpha, self.mu, np.sqrt(variance_factor * self.beta / self.alpha))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
         variance = self.variance._draw(size, rng)
-        return self.coefficients._draw(size, rng, np.sqrt(variance)[..., None]), variance
+        return self._given(variance)._draw(size, rng), variance

@@ -13,6 +13,8 @@ from conjugate.numerics import Array, IntArray
 # Whole counts below this take their log factorial from a table; its rounding error is under 3e-11 a row.
 TABULATED = 1 << 14
 
+NO_DATA = "Without data every value has the same likelihood."
+
 
 @cache
 def _log_factorials() -> Array:

@@ -18,7 +18,7 @@ from conjugate.numerics import (
     refuse,
 )
 
-from .base import TABULATED, Statistic, log_factorial, share
+from .base import NO_DATA, TABULATED, Statistic, log_factorial, share
 
 _FEW_CELLS = 256
 
@@ -109,7 +109,7 @@ class Counts(Statistic):
         return self.peak - deviance(self.counts, self.total[..., None] * theta).sum(-1)
 
     def mle(self) -> Array:
-        refuse(self.total == 0, NoUniqueModeError, "Without data every value has the same likelihood.")
+        refuse(self.total == 0, NoUniqueModeError, NO_DATA)
         return self.counts / self.total[..., None]
 
 

@@ -21,7 +21,7 @@ from conjugate.numerics import (
     triangular_root,
 )
 
-from .base import Statistic, share
+from .base import NO_DATA, Statistic, share
 
 _BLOCK_CELLS = 1 << 15  # a block and its centred copy stay in the cache
 _GRAM_CONDITION = 1e4  # up to here a Gram matrix costs at most four of the sixteen digits
@@ -70,6 +70,27 @@ class Gaussian(Statistic):
         return np.concatenate(
             [gap[..., None], np.broadcast_to(self.root, (*gap.shape, gap.shape[-1]))], axis=-1
         )
+
+    def blend(self, mu: Array, kappa: Array) -> Array:
+        """The mean of these rows and of `kappa` more at `mu`. It steps from the heavier side, whose digits it shares."""
+        total, offset = kappa + self.weight, self.offset(mu)
+        from_mu = mu + share(self.weight, total)[..., None] * offset
+        from_mean = self.mean + (self.residue - share(kappa, total)[..., None] * offset)
+        return np.where((kappa >= self.weight)[..., None], from_mu, from_mean)
+
+    def scatter_beside(self, mu: Array, kappa: Array) -> Array:
+        """A factor of the scatter of these rows and of `kappa` more at `mu`."""
+        return self.factor_about(mu, kappa * share(self.weight, kappa + self.weight))
+
+    def about(self, point: Array) -> "Gaussian":
+        """The statistic with its scatter taken about a known mean."""
+        root = stacked_root(self.factor_about(point))
+        return Gaussian(self.weight, point + 0 * self.mean, 0 * self.mean, root)
+
+    def best_mean(self) -> Array:
+        """The MLE of the mean where the spread is known."""
+        refuse(self.weight == 0, NoUniqueModeError, NO_DATA)
+        return self.mean
 
     def covariance(self, ddof: float = 0) -> Array:
         """scatter / (weight − ddof)."""

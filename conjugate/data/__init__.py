@@ -1,0 +1,38 @@
+"""The one layer that validates input and deals in labels."""
+
+from .columns import Labels
+from .kinds import (
+    binary_rows,
+    category_rows,
+    count_rows,
+    geometric_rows,
+    matrix_rows,
+    negative_binomial_rows,
+    real_rows,
+    regression_rows,
+    wait_rows,
+)
+from .output import dataset, datatree, element_labels, label_text, summary_table
+from .problems import DataError
+from .table import RowOptions, Rows
+
+__all__ = [
+    "DataError",
+    "Labels",
+    "RowOptions",
+    "Rows",
+    "binary_rows",
+    "category_rows",
+    "count_rows",
+    "dataset",
+    "datatree",
+    "element_labels",
+    "geometric_rows",
+    "label_text",
+    "matrix_rows",
+    "negative_binomial_rows",
+    "real_rows",
+    "regression_rows",
+    "summary_table",
+    "wait_rows",
+]

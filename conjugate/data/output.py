@@ -1,0 +1,103 @@
+"""Labels on the way out: summary tables, and the trees that ArviZ reads."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
+from conjugate.numerics import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+def label_text(label: Hashable) -> str:
+    """A label as it is shown; one of several `by` columns has its parts joined by commas."""
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def element_labels(name: str, axes: Sequence[Sequence[Hashable]]) -> list[str]:
+    """ArviZ's flat labels of a variable, given the labels along each of its axes.
+
+    Examples
+    --------
+    >>> element_labels("theta", [["a", "b"], range(1)])
+    ['theta[a, 0]', 'theta[b, 0]']
+    """
+    if not axes:
+        return [name]
+    return [f"{name}[{', '.join(parts)}]" for parts in product(*(map(label_text, axis) for axis in axes))]
+
+
+def summary_table(
+    marginals: Mapping[str, Elementwise],
+    labels: Mapping[str, Sequence[str]],
+    ci_prob: float | None = None,
+    ci_kind: str = "eti",
+) -> "pd.DataFrame":
+    """Exact mean, sd and interval under ArviZ's column names. `labels` holds each variable's flat labels."""
+    import pandas as pd
+
+    ci_prob = DEFAULT_PROB if ci_prob is None else ci_prob
+    check_prob(ci_prob, "ci_prob")
+    if ci_kind not in ("eti", "hdi"):
+        raise ValueError(f'`ci_kind` must be "eti" or "hdi"; got {ci_kind!r}.')
+    blocks = [np.empty((0, 4))]
+    for law in marginals.values():
+        values = (law.mean(), law.std(), *(law.interval if ci_kind == "eti" else law.hdi)(ci_prob))
+        blocks.append(np.stack([np.broadcast_to(value, law.shape).ravel() for value in values], axis=1))
+    interval = f"{ci_kind}{int(ci_prob * 100)}"
+    return pd.DataFrame(
+        np.concatenate(blocks),
+        index=[label for name in marginals for label in labels[name]],
+        columns=["mean", "sd", f"{interval}_lb", f"{interval}_ub"],
+    )
+
+
+def dataset(
+    variables: Mapping[str, Array],
+    dims: Mapping[str, Sequence[str | None]],
+    coords: Mapping[str, Any],
+    sample_dims: Sequence[str] = ("chain", "draw"),
+    attrs: Mapping[str, Any] | None = None,
+) -> "xr.Dataset":
+    """One group of a tree. Axes without a name or without labels get ArviZ's defaults."""
+    import xarray as xr
+
+    arrays, sizes = {}, {}
+    for name, values in variables.items():
+        own = [*dims.get(name, ()), *[None] * np.ndim(values)][: np.ndim(values) - len(sample_dims)]
+        names = [*sample_dims, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(own))]
+        arrays[name] = (names, values)
+        sizes.update(zip(names, np.shape(values), strict=True))
+    labels = {
+        dim: np.arange(size) if coords.get(dim) is None else _coordinate(coords[dim])
+        for dim, size in sizes.items()
+    }
+    marks = {"inference_library": "conjugate", **({"sample_dims": list(sample_dims)} if sample_dims else {})}
+    return xr.Dataset(arrays, labels, {**marks, **(attrs or {})})
+
+
+def datatree(
+    posterior: Mapping[str, Array],
+    dims: Mapping[str, Sequence[str | None]],
+    coords: Mapping[str, Any],
+    attrs: Mapping[str, Any] | None = None,
+    **groups: "xr.Dataset",
+) -> "xr.DataTree":
+    """A tree from draws of shape (chain, draw, ...), and any further groups."""
+    import xarray as xr
+
+    return xr.DataTree.from_dict({"posterior": dataset(posterior, dims, coords, attrs=attrs), **groups})
+
+
+def _coordinate(labels: Any) -> Any:
+    if not isinstance(labels, tuple):
+        return labels
+    uniform = len({type(label) for label in labels}) <= 1 and not any(
+        isinstance(label, tuple) for label in labels[:1]
+    )
+    return list(labels) if uniform else [label_text(label) for label in labels]

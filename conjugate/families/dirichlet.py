@@ -1,0 +1,109 @@
+"""A Dirichlet prior on the chances of several categories."""
+
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from conjugate import distributions
+from conjugate.data import RowOptions, Rows, category_rows
+from conjugate.data.parameters import concentrations, scalar, size_or_labels, vector
+from conjugate.data.rules import COUNT, INNER_PROBABILITY
+from conjugate.distributions.beta import off_simplex
+from conjugate.numerics import Array
+from conjugate.statistics import Counts
+
+from .base import Family, Hyperparameter, with_labels
+from .belief import Options
+from .predictive import Predictive
+
+
+class DirichletMultinomial(Family):
+    """theta ~ Dirichlet(alpha); each trial falls in a category with the chances theta.
+
+    Parameters
+    ----------
+    alpha : array_like, or a mapping from label
+        The prior count of each category, above 0.
+
+    Examples
+    --------
+    >>> post = DirichletMultinomial({"red": 1, "green": 1, "blue": 1}).update(["red", "blue", "red"])
+    >>> post.alpha
+    array([3., 1., 2.])
+    >>> post.update(counts={"green": 5}).alpha
+    array([3., 6., 2.])
+    """
+
+    _variables = {"theta": ("category",)}  # noqa: RUF012
+    alpha = Hyperparameter()
+
+    def __init__(self, alpha: Any) -> None:
+        alpha, labels = concentrations(alpha)
+        self._begin(distributions.Dirichlet(alpha), labels, alpha=with_labels(alpha, labels))
+
+    @classmethod
+    def uniform(cls, categories: Any) -> Self:
+        """Every alpha 1, whose MAP is the MLE. `categories` is their number or their labels."""
+        return cls._symmetric(categories, 1.0)
+
+    @classmethod
+    def jeffreys(cls, categories: Any) -> Self:
+        """Every alpha 1/2."""
+        return cls._symmetric(categories, 0.5)
+
+    @classmethod
+    def laplace(cls, categories: Any) -> Self:
+        """Every alpha 2, whose MAP is Laplace's add-one smoothing."""
+        return cls._symmetric(categories, 2.0)
+
+    @classmethod
+    def from_mean(cls, mean: Any, strength: float) -> Self:
+        """The prior with these expected shares that is worth `strength` = Σ alpha trials."""
+        shares, labels = vector("mean", mean, INNER_PROBABILITY)
+        if off_simplex(shares):
+            raise ValueError(f"`mean` must sum to 1; it sums to {shares.sum():g}.")
+        return cls(with_labels(shares * scalar("strength", strength), labels))
+
+    def update(self, x: Any = None, *, counts: Any = None, **options: Unpack[Options]) -> Self:
+        """The posterior, given labels or counts.
+
+        Parameters
+        ----------
+        x : array_like
+            The category of each row: its label, or for a prior without labels its number from 0.
+        counts : array_like, mapping or data frame
+            One vector of counts, or a row of counts for each observation.
+        **options
+            `weights`, `by`, `missing` and `data`, as in every family.
+        """
+        return self._update(
+            **({"x": x, "counts": counts} if x is not None else {"counts": counts, "x": x}), **options
+        )
+
+    def read(self, x: Any = None, counts: Any = None, **options: Unpack[RowOptions]) -> Rows:
+        return category_rows(x, counts, self._law.alpha, self.labels, **options)
+
+    def statistic(self, rows: Rows) -> Counts:
+        if "counts" in rows.columns:
+            return Counts.from_multinomial(rows["counts"], rows.segments)
+        return Counts.from_codes(rows["x"], self._width, rows.segments)
+
+    def predictive(self, trials: Any = 1) -> Predictive:
+        """The counts of the categories in further `trials`."""
+        law = distributions.DirichletMultinomial(self._setting("trials", trials, COUNT), self.law.alpha)
+        return Predictive(law, self.labels)
+
+    @property
+    def _width(self) -> int:
+        return int(self._law.alpha.shape[-1])
+
+    def _log_likelihood(self, statistic: Counts, *values: Array) -> Array:
+        (theta,) = values
+        return np.where(
+            off_simplex(theta), -np.inf, statistic.log_likelihood(theta / theta.sum(-1, keepdims=True))
+        )
+
+    @classmethod
+    def _symmetric(cls, categories: Any, alpha: float) -> Self:
+        size, labels = size_or_labels("categories", categories)
+        return cls(with_labels(np.full(size, alpha), labels))

@@ -1,0 +1,46 @@
+"""Hyperparameters from an interval that should hold a given mass, with equal tails outside it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from conjugate.data.parameters import scalar
+from conjugate.data.rules import INNER_PROBABILITY, Rule
+from conjugate.distributions import Beta, Gamma
+
+_LOG_RANGE = (-12.0, 42.0)
+
+
+def read_interval(low: float, high: float, prob: float, rule: Rule) -> tuple[float, float, float]:
+    """The checked ends, and the mass of each tail."""
+    low, high = scalar("low", low, rule), scalar("high", high, rule)
+    if low >= high:
+        raise ValueError(f"`low` must be below `high`; got {low} and {high}.")
+    return low, high, (1 - scalar("prob", prob, INNER_PROBABILITY)) / 2
+
+
+def beta_between(low: float, high: float, tail: float) -> tuple[float, float]:
+    """The Beta with `tail` below `low` and above `high`."""
+
+    def with_lower_tail(alpha: float) -> Beta:
+        return Beta(alpha, _zero(lambda beta: Beta(alpha, beta).cdf(low) - tail, (-700.0, 200.0)))
+
+    alpha = _zero(lambda alpha: with_lower_tail(alpha).sf(high) - tail)
+    return alpha, float(with_lower_tail(alpha).beta)
+
+
+def gamma_between(low: float, high: float, tail: float) -> tuple[float, float]:
+    """The Gamma with `tail` below `low` and above `high`. The ratio of the ends settles the shape."""
+    alpha = _zero(
+        lambda alpha: Gamma(alpha, 1.0).cdf(Gamma(alpha, 1.0).isf(tail) * low / high) - tail, (-6.0, 42.0)
+    )
+    return alpha, float(Gamma(alpha, 1.0).isf(tail)) / high
+
+
+def _zero(function: Callable[[float], float], log_range: tuple[float, float] = _LOG_RANGE) -> float:
+    from scipy.optimize import brentq
+
+    try:
+        return float(np.exp(brentq(lambda log: function(np.exp(log)), *log_range, xtol=1e-14)))
+    except ValueError:
+        raise ValueError("No prior of this family puts `prob` between `low` and `high`.") from None

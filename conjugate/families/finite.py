@@ -1,0 +1,58 @@
+"""A prior on a finite set of chances of success."""
+
+from typing import Any
+
+import numpy as np
+
+from conjugate.data.parameters import vector
+from conjugate.data.rules import COUNT, NON_NEGATIVE, PROBABILITY
+from conjugate.distributions import Finite, FiniteBinomial
+from conjugate.numerics import Array
+from conjugate.statistics import Counts
+
+from .base import Hyperparameter
+from .beta import Trials
+
+
+class DiscreteBernoulli(Trials):
+    """theta is one of `values`, with chances in proportion to `weights`; each trial succeeds with chance theta.
+
+    The MLE is the likeliest of the values.
+
+    Parameters
+    ----------
+    values : array_like
+        Distinct numbers from 0 to 1.
+    weights : array_like, optional
+        At least 0, and equal by default.
+
+    Examples
+    --------
+    >>> DiscreteBernoulli([0, 0.25, 0.5, 0.75, 1]).update([1, 0, 1]).weights.round(2)
+    array([0.  , 0.15, 0.4 , 0.45, 0.  ])
+    """
+
+    values = Hyperparameter()
+    weights = Hyperparameter(lambda law: np.exp(law.log_weights))
+
+    def __init__(self, values: Any, weights: Any = None) -> None:
+        values, _ = vector("values", values, PROBABILITY)
+        if len(np.unique(values)) < len(values):
+            raise ValueError("`values` must be distinct.")
+        weights = read_weights(weights, len(values), "values")
+        self._begin(Finite.of(values, weights), values=values, weights=weights)
+
+    def predictive(self, trials: Any = 1) -> FiniteBinomial:
+        """The number of successes in further `trials`."""
+        return FiniteBinomial(self._setting("trials", trials, COUNT), self.law.values, self.law.log_weights)
+
+    def _mle(self, statistic: Counts) -> Array:
+        return Finite(self._law.values, log_weights=0 * self._law.values).update(statistic).mode()
+
+
+def read_weights(weights: Any, size: int, of: str) -> Array:
+    """Weights that sum to 1. Those that already do are kept to the last bit, so that a saved prior reloads exactly."""
+    weights, _ = vector("weights", np.ones(size) if weights is None else weights, NON_NEGATIVE)
+    if len(weights) != size or not weights.any():
+        raise ValueError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
+    return weights if abs(weights.sum() - 1) < 1e-14 else weights / weights.sum()

@@ -1,3 +1,4 @@
+from .data import DataError as DataError
 from .decisions import bayes_factor as bayes_factor
 from .decisions import compare as compare
 from .decisions import hoeffding_bound as hoeffding_bound
@@ -9,14 +10,21 @@ from .errors import NoClosedFormError as NoClosedFormError
 from .errors import NotConjugateError as NotConjugateError
 from .errors import NoUniqueModeError as NoUniqueModeError
 from .families import BetaBernoulli as BetaBernoulli
+from .families import BetaGeometric as BetaGeometric
+from .families import BetaNegativeBinomial as BetaNegativeBinomial
 from .families import DirichletMultinomial as DirichletMultinomial
 from .families import DiscreteBernoulli as DiscreteBernoulli
 from .families import GammaExponential as GammaExponential
 from .families import GammaPoisson as GammaPoisson
 from .families import LinearRegression as LinearRegression
+from .families import Mixture as Mixture
+from .families import MvNormalKnownCovariance as MvNormalKnownCovariance
+from .families import MvNormalKnownMean as MvNormalKnownMean
 from .families import NormalInverseGamma as NormalInverseGamma
 from .families import NormalInverseWishart as NormalInverseWishart
+from .families import NormalKnownMean as NormalKnownMean
 from .families import NormalNormal as NormalNormal
+from .families import RegressionKnownNoise as RegressionKnownNoise
 from .families import load as load
 from .inference import collapse as collapse
 from .inference import explain as explain

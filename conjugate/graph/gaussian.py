@@ -1,0 +1,253 @@
+"""Match Gaussian variables that enter Gaussian means linearly, as one least-squares problem.
+
+Each latent is written as its mean plus its spread times standard normal unknowns. Centred and non-centred
+models then read alike, and nothing cancels when a group scale tends to zero.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import log, pi
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import eye_array, kron
+
+from . import ops
+from .linear import ONE, Linear, Linears, Slots
+from .noise import Noise, read_noise, triangle
+from .ops import Variable, random
+from .product import Product
+from .reader import Match, Reader, check_possible, pair_name
+from .selection import Index, positions
+from .snapshot import Refusal, Site
+
+_PRIORS = (random.NormalRV, random.MvNormalRV, ops.FlatRV)
+LIKELIHOODS = (random.NormalRV, random.MvNormalRV, random.LogNormalRV)
+
+
+class Latent(NamedTuple):
+    """`site = mean + sd * (root @ unknowns[columns])`, which `form` spells out in the unknowns alone."""
+
+    site: Site
+    columns: Index
+    form: Linear
+    mean: Linear
+    sd: Product
+    root: Product | None
+
+
+@dataclass(eq=False, kw_only=True)
+class GaussianMatch(Match):
+    """The log density is `log_constant + sum(count * log(atom)) - |rows|**2 / 2`, over the unknowns."""
+
+    parts: list[Latent]
+    rows: Linear  # whitened residuals: first of the data, then of the proper priors
+    data_rows: int
+    linears: Linears
+    log_constant: float
+    log_terms: list[tuple[Variable, Index, NDArray[np.float64]]]  # atom, elements, counts
+    plain: NDArray[np.bool_]  # unknowns whose effect on the means does not vary with other variables
+    # With a shared variance or covariance: which of its elements scales each row, and each unknown.
+    row_scale: Index = field(default_factory=lambda: np.zeros(0, np.intp))
+    column_scale: Index = field(default_factory=lambda: np.zeros(0, np.intp))
+
+    @property
+    def slots(self) -> Slots:
+        return self.linears.slots
+
+
+def is_gaussian(site: Site) -> bool:
+    return type(site.op) in _PRIORS
+
+
+def check_gaussian(reader: Reader, site: Site) -> None:
+    """Refuse `site` unless all that use it are Gaussian, and use it in their means."""
+    reader.check_latent(site)
+    for child in reader.children(site):
+        if type(child.op) not in LIKELIHOODS or (type(child.op) is random.LogNormalRV and child.free):
+            raise reader.misuse(site, child, hint=_hint(child))
+        mean, spread = child.parameters
+        reader.check_only_in(site, child, mean, [spread])
+
+
+def _hint(child: Site) -> str:
+    if type(child.op) in (random.BernoulliRV, random.BinomialRV):
+        return "without covariates, a Beta prior on the probability would be"
+    return (
+        "without covariates, a Gamma prior on the rate would be" if type(child.op) is random.PoissonRV else ""
+    )
+
+
+def connected(reader: Reader, seeds: Iterable[Site], candidates: set[Site]) -> list[Site]:
+    """The seeds, the candidates that they reach through shared children, and all children of those."""
+    found, waiting = set(), list(seeds)
+    while waiting:
+        if (site := waiting.pop()) not in found:
+            found.add(site)
+            waiting += [*(site.parents & candidates), *(reader.children(site) if site in candidates else ())]
+    return [site for site in reader.snapshot.sites if site in found]
+
+
+def match_gaussian(
+    reader: Reader, sites: list[Site], candidates: set[Site], scale: Site | None = None
+) -> GaussianMatch:
+    """Read a connected set of sites. With `scale`, every variance must be a multiple of it, and it counts as one."""
+    return _Builder(reader, [site for site in sites if site in candidates], scale).build(sites)
+
+
+class _Builder:
+    def __init__(self, reader: Reader, latents: list[Site], scale: Site | None) -> None:
+        self.reader, self.latents, self.scale = reader, latents, scale
+        self.linears = Linears(reader.product, dict.fromkeys(latents))
+        self.signed: list[tuple[Variable, Index]] = []
+        self.log_constant = 0.0
+        self.log_terms: list[tuple[Variable, Index, NDArray[np.float64]]] = []
+        self.scale_of: dict[Site, Index] = {}
+        self.plain = np.ones(1 + sum(site.size for site in latents), bool)
+
+    def build(self, sites: list[Site]) -> GaussianMatch:
+        parts: list[Latent] = []
+        for site in self.latents:
+            start = 1 + sum(part.site.size for part in parts)
+            parts.append(self._latent(site, start + positions(site.shape)))
+        children = [site for site in sites if site not in self.linears.latents]
+        proper = [part for part in parts if type(part.site.op) is not ops.FlatRV]
+        forms = [*map(self._residuals, children), *(Linear.of_columns(part.columns) for part in proper)]
+        rows = Linear.stack(forms or [Linear.constant(np.zeros(0))]).compact()
+        if not np.isfinite(rows.matrix.data).all():
+            raise Refusal(f"the means or data of {', '.join(site.name for site in sites)} are not all finite")
+        match = GaussianMatch(
+            latents=self.latents,
+            children=children,
+            name=pair_name("Gaussian", children),
+            signed=self.signed,
+            parts=parts,
+            rows=rows,
+            data_rows=sum(child.size for child in children),
+            linears=self.linears,
+            log_constant=self.log_constant - rows.shape[0] * log(2 * pi) / 2,
+            log_terms=self.log_terms,
+            plain=self.plain,
+        )
+        if self.scale:
+            self._assign_scales(match, [*children, *(part.site for part in proper)])
+        return match
+
+    def _latent(self, site: Site, columns: Index) -> Latent:
+        form, mean, sd, root = (
+            Linear.of_columns(columns),
+            Linear.constant(np.zeros(())),
+            Product(np.ones(())),
+            None,
+        )
+        if type(site.op) is not ops.FlatRV:
+            noise = self._noise(site)
+            sd = noise.sd
+            if noise.matrix is not None:
+                root = triangle(self.reader, site, noise, whitening=False)
+                form = self.linears.contract(form, positions(site.shape)[..., None, :], root)
+            mean = self.linears(site.parameters[0])
+            form = mean + self.linears.times(form, sd)
+        self.linears.latents[site] = form
+        return Latent(site, columns, form, mean, sd, root)
+
+    def _residuals(self, child: Site) -> Linear:
+        if type(child.op) is random.LogNormalRV and not child.free:
+            check_possible(child, child.value.data > 0)
+            logs = np.log(np.broadcast_to(child.value.data, child.shape))
+            value = Linear.constant(logs)
+            self.log_constant -= logs.sum()
+        else:
+            value = self.linears(child.value)
+        form = (self.linears(child.parameters[0]) + -value).broadcast(child.shape)
+        self.plain[form.columns[(form.features[:, 1:] != ONE).any(axis=1)]] = False
+        noise = self._noise(child)
+        if noise.matrix is not None:
+            whitener = triangle(self.reader, child, noise, whitening=True)
+            form = self.linears.contract(form, positions(child.shape)[..., None, :], whitener)
+            self._add_logs(whitener.map(lambda a: np.diagonal(a, axis1=-2, axis2=-1)), child.size)
+        self._add_logs(noise.sd**-1, child.size)
+        return self.linears.times(form, noise.sd**-1)
+
+    def _add_logs(self, weight: Product, rows: int) -> None:
+        repeats = rows / max(weight.coefficient.size, 1)
+        self.log_constant += repeats * np.log(weight.coefficient).sum()
+        for atom, index, power in weight.factors:
+            counts = np.bincount(index.ravel())
+            self.log_terms.append((atom, np.flatnonzero(counts), counts[counts > 0] * power * repeats))
+
+    def _noise(self, site: Site) -> Noise:
+        """The site's spread, less the shared scale, whose element for each row is noted."""
+        noise = read_noise(self.reader, site, self.signed)
+        scale = self.scale
+        if scale is None:
+            return noise
+        is_variance = type(scale.op) in (random.InvGammaRV, ops.InverseWishartRV)
+        if type(scale.op) in (ops.WishartRV, ops.InverseWishartRV):
+            fits = noise.matrix is scale.value and noise.inverted != is_variance
+            index = noise.index[..., None] if fits and noise.index is not None else None
+            noise = Noise(noise.sd)
+        else:
+            factor = self.reader.product.factor_of(noise.sd, scale)
+            index = factor.index if factor and factor.power == (0.5 if is_variance else -0.5) else None
+            noise = Noise(noise.sd.without(scale.value), noise.matrix, noise.index, noise.inverted)
+        if index is None and scale not in site.parents:
+            raise Refusal(
+                f"the variance of {site.name} is not a multiple of {scale.name}, as a joint form would need"
+            )
+        if index is None:
+            hint = "an InverseWishart belongs on a covariance (cov=), and a Wishart on a precision (tau=)"
+            raise self.reader.misuse(
+                scale, site, hint=hint if len(scale.shape) > 1 and noise.sd.shape else ""
+            )
+        self.reader.check_only_in(scale, site, site.parameters[1], site.parameters[:1])
+        unknown = {other.name for other in site.parents - {scale, *self.latents}} | (
+            {site.name} if site.free and site not in self.latents else set()
+        )
+        if (
+            unknown
+            or noise.sd.factors
+            or not (noise.matrix is None or isinstance(noise.matrix, ops.Constant))
+        ):
+            also = (
+                f"is also bound up with {', '.join(sorted(unknown))}" if unknown else "does so more than once"
+            )
+            raise self.reader.misuse(scale, site, f"and {also}")
+        self.scale_of[site] = np.broadcast_to(index, site.shape).ravel()
+        return noise
+
+    def _assign_scales(self, match: GaussianMatch, row_sites: list[Site]) -> None:
+        """The joint form holds only if no unknown joins rows under different elements of the scale."""
+        assert self.scale is not None
+        match.row_scale = np.concatenate([np.zeros(0, np.intp), *(self.scale_of[site] for site in row_sites)])
+        match.column_scale = np.zeros(len(self.plain), np.intp)
+        rows, columns = _pattern(match.rows)
+        match.column_scale[columns] = match.row_scale[rows]
+        separate = (match.column_scale[columns] == match.row_scale[rows]).all()
+        for part in match.parts:
+            rows, columns = _pattern(part.form)
+            separate &= (match.column_scale[columns] == match.column_scale[part.columns.ravel()[rows]]).all()
+        if not separate:
+            raise Refusal(f"rows with different elements of {self.scale.name} share a Gaussian variable")
+        if type(self.scale.op) in (ops.WishartRV, ops.InverseWishartRV):
+            side = self.scale.shape[-1]
+            forms = [match.rows, *(part.form for part in match.parts)]
+            if any(s.size % side for s in self.latents) or not all(
+                _columnwise(f, match.size, side) for f in forms
+            ):
+                raise Refusal(f"the means under {self.scale.name} do not have the same form in every column")
+
+
+def _pattern(form: Linear) -> tuple[Index, Index]:
+    """The row and the unknown of each entry."""
+    entries = form.matrix.tocoo()
+    columns = form.columns[entries.col]
+    kept = (columns != ONE) & (entries.data != 0)
+    return entries.row[kept], columns[kept]
+
+
+def _columnwise(form: Linear, unknowns: int, side: int) -> bool:
+    """Whether the map treats each of the `side` columns alike, and each on its own."""
+    design = form.design(1 + unknowns)[:, 1:]
+    return not (design - kron(design[::side, ::side], eye_array(side), format="csr")).count_nonzero()

@@ -1,0 +1,116 @@
+"""Read the spread of a Gaussian site as a standard deviation times the root of a matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytensor.tensor as pt
+
+from conjugate.numerics import Array, cholesky_or_nan, solve_lower, triangular_root
+
+from . import ops
+from .ops import Variable, random
+from .product import Product
+from .reader import Reader
+from .selection import Index, positions
+from .snapshot import Refusal, Site
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The covariance `sd ** 2 * matrix[index]`, or with the matrix inverted; independent if it has none."""
+
+    sd: Product  # broadcasts against the site, and is constant along a multivariate site's last axis
+    matrix: Variable | None = None
+    index: Index | None = None  # into the matrix's flattened leading axes
+    inverted: bool = False
+
+
+def inverse_root(root: Array) -> Array:
+    """The lower Cholesky factor of a matrix's inverse, from the matrix's own."""
+    return triangular_root(solve_lower(root, np.eye(root.shape[-1])))
+
+
+def read_noise(reader: Reader, site: Site, signed: list[tuple[Variable, Index]]) -> Noise:
+    if type(site.op) is not random.MvNormalRV:
+        return Noise(reader.positive(site.parameters[1], site, signed))
+    covariance = site.parameters[1]
+    noise = _covariance(reader, covariance) or _opaque(reader, covariance)
+    if not ((noise.sd.coefficient > 0) & np.isfinite(noise.sd.coefficient)).all():
+        raise Refusal(f"the covariance of {site.name} is not positive definite")
+    signed += reader.product.signed(noise.sd)
+    return noise
+
+
+def triangle(reader: Reader, site: Site, noise: Noise, whitening: bool) -> Product:
+    """The lower Cholesky factor of each element's matrix, or its inverse if `whitening`."""
+    assert noise.matrix is not None
+    side = site.shape[-1]
+    if isinstance(noise.matrix, ops.Constant):
+        matrix = noise.matrix.data
+        root = cholesky_or_nan(matrix)
+        if not np.isfinite(root).all() or not np.allclose(
+            matrix, matrix.mT, rtol=1e-8, atol=1e-12 * matrix.max()
+        ):
+            raise Refusal(f"the covariance of {site.name} is not symmetric and positive definite")
+        if noise.inverted:
+            root = inverse_root(root)
+        factor = Product(np.tril(np.linalg.inv(root)) if whitening else root)
+    else:
+        random_root = pt.linalg.cholesky(pt.linalg.inv(noise.matrix) if noise.inverted else noise.matrix)
+        atom = pt.linalg.inv(random_root) if whitening else random_root
+        factor = Product.of(atom, reader.snapshot.shape(noise.matrix)) * Product(np.tri(side))
+    return factor.map(lambda array: array.reshape(-1, side, side)[noise.index])
+
+
+def _covariance(reader: Reader, variable: Variable, is_root: bool = False) -> Noise | None:
+    """Peel known and scalar factors off a covariance; with `is_root`, off R in the covariance R @ R.T."""
+    product = reader.product.scale(variable)
+    side = product.shape[-1]
+
+    def per_matrix(array: np.ndarray) -> bool:
+        return bool((array == array[..., :1, :1]).all())
+
+    def is_matrix(atom: Variable, index: Index) -> bool:
+        return not per_matrix(index) or reader.snapshot.shape(atom)[-2:] == (1, 1)
+
+    matrices = [factor for factor in product.factors if is_matrix(factor.atom, factor.index)]
+    scalars = product if not matrices else product.without(matrices[0].atom)
+    power = 1 if is_root else 0.5
+    if not matrices:
+        known = product.coefficient
+        sd = replace(scalars, coefficient=np.ones(product.shape)).map(lambda a: a[..., 0, :1]) ** power
+        return Noise(sd, pt.constant(known @ known.mT if is_root else known), positions(product.shape[:-2]))
+
+    atom, index, exponent = matrices[0]
+    which = index[..., 0, 0] // side**2
+    whole = (
+        product.shape[-2:] == reader.snapshot.shape(atom)[-2:] == (side, side)
+        and (index == which[..., None, None] * side**2 + positions((side, side))).all()
+    )
+    peels = len(matrices) == 1 and exponent == 1 and whole and per_matrix(product.coefficient)
+    if peels and (product.coefficient > 0).all() and (inner := _bare(reader, atom, is_root)):
+        assert inner.index is not None
+        leading = reader.snapshot.shape(atom)[:-2]
+        inner_sd = inner.sd.broadcast((*leading, 1)).map(lambda a: a.reshape(-1, 1)[which])
+        sd = scalars.map(lambda a: a[..., 0, :1]) ** power * inner_sd
+        return replace(inner, sd=sd, index=np.broadcast_to(inner.index, leading).ravel()[which])
+    return None
+
+
+def _bare(reader: Reader, atom: Variable, is_root: bool) -> Noise | None:
+    operation = ops.operation(atom)
+    if is_root:
+        is_cholesky = isinstance(operation, ops.Cholesky) and operation.lower
+        return _covariance(reader, atom.owner.inputs[0]) if is_cholesky else None
+    if isinstance(operation, ops.MatrixInverse) and (inner := _covariance(reader, atom.owner.inputs[0])):
+        return replace(inner, sd=inner.sd**-1, inverted=not inner.inverted)
+    if isinstance(operation, ops.Dot):
+        root, other = atom.owner.inputs
+        if isinstance(flip := ops.operation(other), ops.DimShuffle) and flip.is_matrix_transpose:
+            peeled = other.owner.inputs[0] is root and _covariance(reader, root, is_root=True)
+            return peeled or _opaque(reader, atom)
+    return _opaque(reader, atom)
+
+
+def _opaque(reader: Reader, matrix: Variable) -> Noise:
+    return Noise(Product(np.ones(1)), matrix, positions(reader.snapshot.shape(matrix)[:-2]))

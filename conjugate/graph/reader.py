@@ -1,0 +1,100 @@
+"""What every matcher shares: the sites that count, the common checks, and the wording of refusals."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from pytensor.graph.traversal import toposort
+
+from . import ops
+from .ops import Variable
+from .product import Product, Products
+from .selection import Index
+from .snapshot import Refusal, Site, Snapshot
+
+
+@dataclass(eq=False, kw_only=True)
+class Match:
+    """Latent variables that are conjugate given all others, and the sites whose densities mention them."""
+
+    latents: list[Site]
+    children: list[Site]
+    name: str  # the conjugate pair, in words
+    signed: list[tuple[Variable, Index]] = field(default_factory=list)  # elements that must be positive
+
+    @property
+    def sites(self) -> set[Site]:
+        return {*self.latents, *self.children}
+
+    @property
+    def given(self) -> set[Site]:
+        """The other free variables on which the conditional posterior depends."""
+        mentioned = {other for site in self.sites for other in (site, *site.parents) if other.free}
+        return mentioned - set(self.latents)
+
+    @property
+    def size(self) -> int:
+        return sum(site.size for site in self.latents)
+
+
+class Reader:
+    """A snapshot in which only `sites` count; the others have been integrated out."""
+
+    def __init__(self, snapshot: Snapshot, sites: Iterable[Site]) -> None:
+        self.snapshot = snapshot
+        self.sites = set(sites)
+        self.product = Products(snapshot)
+
+    def children(self, site: Site) -> list[Site]:
+        return [child for child in site.children if child in self.sites]
+
+    def check_latent(self, site: Site) -> None:
+        if not site.keeps_its_law:
+            raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
+        for child in self.children(site):
+            if child.op is None:
+                raise Refusal(f"the Potential {child.name} depends on {site.name}")
+
+    def check_only_in(self, site: Site, child: Site, parameter: Variable, others: Iterable[Variable]) -> None:
+        """Refuse unless `site` reaches `child` through this one parameter alone."""
+        if site in self.snapshot.sources(*others):
+            twice = site in self.snapshot.sources(parameter)
+            raise self.misuse(
+                site, child, "in two of its parameters" if twice else "in a parameter that is not conjugate"
+            )
+
+    def positive(self, parameter: Variable, site: Site, signed: list[tuple[Variable, Index]]) -> Product:
+        """A parameter of `site` that must be positive. Random parts that might not be are added to `signed`."""
+        product = self.product.scale(parameter)
+        if not ((product.coefficient > 0) & np.isfinite(product.coefficient)).all():
+            raise Refusal(f"{site.name} has a parameter that is not positive and finite")
+        signed += self.product.signed(product)
+        return product
+
+    def misuse(self, site: Site, child: Site, problem: str = "", hint: str = "") -> Refusal:
+        """A refusal that names the child, and the operations on the way to it."""
+        assert child.distribution is not None
+        steps = [
+            ops.operation_name(output)
+            for node in toposort(child.distribution.owner.inputs)
+            if site in self.snapshot.sources(output := node.outputs[0])
+            and not isinstance(node.op, (*ops.SELECTIONS, ops.RNGConsumerOp))
+            and not isinstance(ops.operation(output), ops.scalar.Second | ops.scalar.Cast | ops.scalar.Sign)
+        ]
+        route = f" through {', '.join(dict.fromkeys(steps))}" if steps else ""
+        problem = problem or f"which is not conjugate to its {site.kind} prior"
+        separator = " " if problem.startswith("in ") else ", "
+        return Refusal(
+            f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}{hint and '; ' + hint}"
+        )
+
+
+def check_possible(child: Site, possible: np.ndarray) -> None:
+    if not possible.all():
+        row = int(np.argmin(possible.ravel()))
+        raise Refusal(f"row {row} of {child.name} is impossible under its {child.kind} distribution")
+
+
+def pair_name(prior: str, children: Iterable[Site]) -> str:
+    kinds = dict.fromkeys(child.kind for child in children)
+    return f"{prior} prior with {' and '.join(kinds) or 'no'} data"

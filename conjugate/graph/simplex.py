@@ -1,0 +1,151 @@
+"""Match Beta and Dirichlet variables. A Beta is a Dirichlet over success and failure."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import ops
+from .linear import ONE, Linear, Linears, NotLinear
+from .ops import Variable, random
+from .product import Product
+from .reader import Match, Reader, check_possible, pair_name
+from .selection import Index, positions
+from .snapshot import Site
+
+type Array = NDArray[np.float64]
+
+
+class CountRows(NamedTuple):
+    """Rows of counts, each under one element of the latent."""
+
+    group: Index
+    counts: Array  # rows by categories
+    multinomial: bool  # whether the likelihood holds each row's multinomial coefficient
+    log_factor: Array | None = None  # what it holds besides, for each row
+
+
+@dataclass(eq=False, kw_only=True)
+class SimplexMatch(Match):
+    concentration: list[Product]  # alpha and beta of a Beta; the one vector of a Dirichlet
+    rows: list[CountRows]
+
+
+def is_simplex(site: Site) -> bool:
+    if type(site.op) is random.UniformRV:
+        return all(
+            isinstance(bound, ops.Constant) and (bound.data == edge).all()
+            for bound, edge in zip(site.parameters, (0, 1), strict=True)
+        )
+    return type(site.op) in (random.BetaRV, random.DirichletRV)
+
+
+def match_simplex(reader: Reader, site: Site) -> SimplexMatch:
+    reader.check_latent(site)
+    signed: list[tuple[Variable, Index]] = []
+    if type(site.op) is random.UniformRV:
+        concentration = [Product(np.ones(()))] * 2
+    else:
+        concentration = [reader.positive(parameter, site, signed) for parameter in site.parameters]
+    read = _dirichlet_rows if type(site.op) is random.DirichletRV else _beta_rows
+    children = reader.children(site)
+    return SimplexMatch(
+        latents=[site],
+        children=children,
+        name=pair_name(site.kind, children),
+        signed=signed,
+        concentration=concentration,
+        rows=[read(reader, site, child) for child in children],
+    )
+
+
+def _data(reader: Reader, site: Site, child: Site, kinds: tuple[type, ...]) -> tuple[Variable, list[Array]]:
+    """The child's probability parameter, and its observed value followed by any number of trials."""
+    if type(child.op) not in kinds:
+        raise reader.misuse(site, child)
+    *others, probability = child.parameters
+    reader.check_only_in(site, child, probability, others)
+    if not all(isinstance(known, ops.Constant) for known in (child.value, *others)):
+        raise reader.misuse(site, child, "and its counts are not all known")
+    return probability, [known.data.astype(float) for known in (child.value, *others)]
+
+
+_OUTCOMES: dict[type, Any] = {  # successes and failures
+    random.BernoulliRV: lambda y: (y, 1 - y),
+    random.BinomialRV: lambda y, n: (y, n - y),
+    random.GeometricRV: lambda y: (1.0, y - 1),
+    random.NegBinomialRV: lambda y, n: (n, y),
+}
+
+
+def _beta_rows(reader: Reader, site: Site, child: Site) -> CountRows:
+    probability, data = _data(reader, site, child, tuple(_OUTCOMES))
+    group, flipped = (
+        np.broadcast_to(a, child.shape).ravel() for a in _p_or_complement(reader, site, child, probability)
+    )
+    successes, failures = (np.broadcast_to(a, child.shape).ravel() for a in _OUTCOMES[type(child.op)](*data))
+    waiting = type(child.op) is random.NegBinomialRV
+    check_possible(child, ((successes > 0) if waiting else (successes >= 0)) & (failures >= 0))
+    outcomes = (np.where(flipped, failures, successes), np.where(flipped, successes, failures))
+    if type(child.op) in (random.BernoulliRV, random.GeometricRV):
+        totals = np.column_stack([np.bincount(group, outcome, site.size) for outcome in outcomes])
+        return CountRows(np.arange(site.size), totals, multinomial=False)
+    # The negative binomial's coefficient is the binomial's, times the chance that the last trial succeeds.
+    last_succeeds = np.log(successes / (successes + failures)) if waiting else None
+    return CountRows(group, np.column_stack(outcomes), multinomial=True, log_factor=last_succeeds)
+
+
+def _p_or_complement(
+    reader: Reader, site: Site, child: Site, probability: Variable
+) -> tuple[Index, NDArray[np.bool_]]:
+    """For each probability, which element of the latent it is, and whether it is one minus that."""
+    refusal = reader.misuse(
+        site, child, f"but only {site.name} or 1 - {site.name} is conjugate as its probability"
+    )
+    linears = Linears(reader.product, {site: Linear.of_columns(positions(site.shape) + 1)})
+    try:
+        form = linears(probability).compact()
+    except NotLinear:
+        raise refusal from None
+    entries = form.matrix.tocoo()
+    columns = form.columns[entries.col]
+    own = columns != ONE
+    size = entries.shape[0]
+    if (form.features[:, 1:] != ONE).any() or not np.array_equal(entries.row[own], np.arange(size)):
+        raise refusal
+    slope, offset = entries.data[own], np.bincount(entries.row[~own], entries.data[~own], size)
+    flipped = (slope == -1) & (offset == 1)
+    if not (flipped | ((slope == 1) & (offset == 0))).all():
+        raise refusal
+    return (columns[own] - 1).reshape(form.shape), flipped.reshape(form.shape)
+
+
+def _dirichlet_rows(reader: Reader, site: Site, child: Site) -> CountRows:
+    probability, (y, *trials) = _data(reader, site, child, (random.CategoricalRV, random.MultinomialRV))
+    categories = site.shape[-1]
+    product = reader.product(probability)
+    factor = reader.product.factor_of(product, site)
+    refusal = reader.misuse(
+        site, child, f"but only whole rows of {site.name} are conjugate as its probabilities"
+    )
+    if not factor or factor.power != 1 or len(product.factors) > 1 or (product.coefficient != 1).any():
+        raise refusal
+    group = factor.index[..., :1] // categories
+    category = factor.index - group * categories
+    if category.shape[-1] != categories or (np.sort(category) != np.arange(categories)).any():
+        raise refusal
+
+    if type(child.op) is random.CategoricalRV:
+        check_possible(child, (y >= 0) & (y < categories))
+        cells = np.broadcast_to(factor.index, (*child.shape, categories))
+        chosen = np.take_along_axis(
+            cells, np.broadcast_to(y, child.shape).astype(np.intp)[..., None], axis=-1
+        )
+        totals = np.bincount(chosen.ravel(), minlength=site.size).astype(float).reshape(-1, categories)
+        return CountRows(np.arange(len(totals)), totals, multinomial=False)
+    check_possible(child, (y >= 0).all(-1) & (y.sum(-1) == trials[0]))
+    counts = np.empty(child.shape)
+    np.put_along_axis(counts, np.broadcast_to(category, child.shape), y, axis=-1)
+    rows = np.broadcast_to(group[..., 0], child.shape[:-1]).ravel()
+    return CountRows(rows, counts.reshape(-1, categories), multinomial=True)

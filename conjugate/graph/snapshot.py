@@ -1,0 +1,233 @@
+"""A private copy of a model in which only random values are left symbolic.
+
+Data are read once, whatever can be computed from them is a constant, and each free variable is an
+input of the graph. So one variable depends on another exactly when it uses its value.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.traversal import toposort
+
+from . import ops
+from .evaluation import perform, value_of
+from .ops import Apply, Variable, scalar
+
+
+class Refusal(Exception):
+    """Why something in a model has no closed form, in words for the analyst."""
+
+
+@dataclass(eq=False)
+class Site:
+    """One random variable, or a Potential."""
+
+    name: str
+    value: Variable  # an input if free, a constant if observed, the expression of a Potential
+    shape: tuple[int, ...]
+    distribution: Variable | None = None  # its parameters are expressions of other sites' values
+    transform: Any = None
+    parents: frozenset["Site"] = frozenset()
+    children: list["Site"] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def op(self) -> Any:
+        return None if self.distribution is None else self.distribution.owner.op
+
+    @property
+    def parameters(self) -> Sequence[Variable]:
+        assert self.distribution is not None
+        return list(self.op.dist_params(self.distribution.owner))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def free(self) -> bool:
+        return self.distribution is not None and not isinstance(self.value, ops.Constant)
+
+    @property
+    def kind(self) -> str:
+        """The name of its distribution."""
+        if self.op is None:
+            return "Potential"
+        name = getattr(self.op, "_print_name", ("Unknown",))[0]
+        return type(self.op).__name__.strip("_").removesuffix("RV") if name == "Unknown" else str(name)
+
+    @cached_property
+    def keeps_its_law(self) -> bool:
+        """Whether the transform leaves the support alone; `ordered`, for one, does not."""
+        if self.transform is None:
+            return True
+        default = ops._default_transform(self.op, self.distribution)
+        if default is None and isinstance(self.transform, ops.WhiteningTransform):
+            return True
+        if isinstance(default, ops.LogTransform) and isinstance(self.transform, ops.LogExpM1):
+            return True
+        if isinstance(default, ops.IntervalTransform):  # same type, but bounds of the user's own
+            bounds = getattr(self.transform, "args_fn", None)
+            return getattr(bounds, "__code__", None) is default.args_fn.__code__
+        return type(self.transform) is type(default)
+
+
+class Snapshot:
+    """The sites and Deterministics of a model as it is now; parents come before their children.
+
+    Raises
+    ------
+    Refusal
+        If the model as a whole is of a kind that cannot be read.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.sites: list[Site] = []
+        self._model = model
+        self._copies: dict[Variable, Variable] = {}
+        self._site_of: dict[Variable, Site] = {}
+        self._sources: dict[Variable, frozenset[Site]] = {}
+        self._examples: dict[Variable, Any] = {}
+
+        for variable in model.named_vars.values():
+            if not isinstance(variable.type, ops.TensorType):
+                raise Refusal(f"{variable.name} is a pymc.dims variable, and those are not read")
+        self._random = set(model.basic_RVs)
+        self._copy(model.basic_RVs)
+        for potential, value in zip(model.potentials, self._copy(model.potentials), strict=True):
+            self._add(Site(potential.name, value, (), parents=self.sources(value)))
+        names = [variable.name for variable in model.deterministics]
+        self.deterministics = dict(zip(names, self._copy(model.deterministics), strict=True))
+        by_name = {site.name: site for site in self.sites}
+        self.free = [by_name[variable.name] for variable in model.free_RVs]
+
+    def site_of(self, variable: Variable) -> Site | None:
+        return self._site_of.get(variable)
+
+    def sources(self, *variables: Variable) -> frozenset[Site]:
+        """The free variables on whose values these expressions depend."""
+        for node in toposort(variables, blockers=self._sources):
+            found = frozenset().union(*(self._sources.get(v, ()) for v in node.inputs))
+            self._sources.update(dict.fromkeys(node.outputs, found))
+        return frozenset().union(*(self._sources.get(v, ()) for v in variables))
+
+    def shape(self, variable: Variable) -> tuple[int, ...]:
+        static: tuple[Any, ...] = variable.type.shape
+        if None not in static:
+            return static
+        if variable in self._site_of:
+            return self._site_of[variable].shape
+        if any(isinstance(node.op, ops.RNGConsumerOp) for node in toposort([variable])):
+            return self._shape_of_draw(variable)
+        return tuple(np.shape(self._example(variable)))
+
+    def _shape_of_draw(self, draw: Variable) -> tuple[int, ...]:
+        op = draw.owner.op
+        if isinstance(op, ops.RandomVariable) and op.ndim_supp == 0 and not any(op.ndims_params):
+            return np.broadcast_shapes(*(self.shape(p) for p in op.dist_params(draw.owner)), _size(draw))
+        [shape] = ops.constant_fold([draw.shape], raise_not_constant=False)
+        return tuple(int(n) for n in (self._example(shape) if isinstance(shape, Variable) else shape))
+
+    def _example(self, variable: Variable) -> Any:
+        """Its value at an arbitrary point, which shows its shape."""
+        for node in toposort([variable], blockers=self._examples):
+            arguments = [self._examples[v] if v in self._examples else value_of(v) for v in node.inputs]
+            self._examples.update(zip(node.outputs, perform(node, arguments), strict=True))
+        return self._examples[variable] if variable in self._examples else value_of(variable)
+
+    def _copy(
+        self, outputs: Iterable[Variable], copies: dict[Variable, Variable] | None = None
+    ) -> list[Variable]:
+        known = self._copies if copies is None else copies
+
+        def copy_of(variable: Variable) -> Variable:
+            if variable not in known:
+                is_data = isinstance(variable, ops.SharedVariable) and isinstance(
+                    variable.type, ops.TensorType
+                )
+                known[variable] = _constant(value_of(variable), variable) if is_data else variable
+            return known[variable]
+
+        for node in toposort(outputs, blockers=known):
+            results = self._copy_node(node, [copy_of(variable) for variable in node.inputs])
+            for original, copy in zip(node.outputs, results, strict=True):
+                known[original] = self._read_site(original, copy) if original in self._random else copy
+        return [copy_of(variable) for variable in outputs]
+
+    def _copy_node(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        op, output = node.op, node.outputs[0]
+        if isinstance(op, ops.MinibatchOp | ops.MinibatchRandomVariable):
+            raise Refusal("the model uses minibatches or total_size, so its likelihood is only an estimate")
+        if isinstance(op, ops.PartialObservedRV):
+            raise Refusal(f"{output.name} is a multivariate observation with missing entries")
+        if isinstance(op, ops.RNGConsumerOp):
+            return list(node.clone_with_new_inputs(inputs, strict=False).outputs)
+        if isinstance(op, ops.ViewOp):
+            return inputs
+        if isinstance(op, ops.Einsum):
+            return self._copy(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
+        if isinstance(op, ops.Shape | ops.Shape_i):
+            shape = np.array(self.shape(inputs[0]), "int64")
+            return [_constant(shape if isinstance(op, ops.Shape) else shape[op.i], output)]
+        if isinstance(ops.operation(output), scalar.Second):  # its first input only lends a shape
+            inputs[0] = _constant(np.zeros(self.shape(inputs[0]), inputs[0].dtype), inputs[0])
+        if all(isinstance(variable, ops.Constant) for variable in inputs):
+            results = perform(node, [variable.data for variable in inputs])
+            return [_constant(result, like) for result, like in zip(results, node.outputs, strict=True)]
+        return list(op.make_node(*inputs).outputs)
+
+    def _read_site(self, original: Variable, distribution: Variable) -> Variable:
+        parents = self.sources(distribution)
+        for node in toposort(distribution.owner.inputs):
+            if isinstance(node.op, ops.RNGConsumerOp) and not isinstance(
+                distribution.owner.op, ops.OpFromGraph
+            ):
+                raise Refusal(f"a parameter of {original.name} holds a random draw that is not in the model")
+        given = self._model.rvs_to_values[original]
+        if given.owner or isinstance(given, ops.Constant | ops.SharedVariable):
+            [value] = self._copy([given])
+            if not isinstance(value, ops.Constant):
+                raise Refusal(f"the observed value of {original.name} is not fixed")
+            shape = np.broadcast_shapes(value.data.shape, self.shape(distribution))
+            return self._add(Site(original.name, value, shape, distribution, parents=parents)).value
+        shape = self.shape(distribution)
+        value = pt.tensor(original.name, dtype=original.dtype, shape=shape)
+        site = Site(
+            original.name, value, shape, distribution, self._model.rvs_to_transforms[original], parents
+        )
+        self._site_of[value] = site
+        self._sources[value] = frozenset([site])
+        self._examples[value] = _harmless(site)
+        return self._add(site).value
+
+    def _add(self, site: Site) -> Site:
+        self.sites.append(site)
+        for parent in site.parents:
+            parent.children.append(site)
+        return site
+
+
+def _constant(value: Any, like: Variable) -> Variable:
+    if isinstance(like.type, ops.TensorType):
+        return pt.constant(np.asarray(value, like.dtype))
+    return like.type.make_constant(value)
+
+
+def _size(draw: Variable) -> tuple[int, ...]:
+    size = value_of(draw.owner.op.size_param(draw.owner))
+    return () if size is None else tuple(map(int, size))
+
+
+def _harmless(site: Site) -> Any:
+    """A value that may serve as an index, a divisor or a matrix to invert."""
+    if not site.value.dtype.startswith("float"):
+        return np.broadcast_to(np.zeros((), site.value.dtype), site.shape)
+    square = isinstance(site.op, ops.WishartRV | ops.InverseWishartRV)
+    return np.broadcast_to(np.eye(site.shape[-1]) if square else np.ones((), site.value.dtype), site.shape)

@@ -1,0 +1,55 @@
+"""Work on many points a batch at a time, so that temporary arrays stay small enough for the processor's cache."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from conjugate.graph.evaluation import Program
+from conjugate.graph.ops import Variable
+from conjugate.graph.snapshot import Site
+
+type Point = dict[Site, Any]  # for each site, its values behind one batch axis
+
+_BATCH_ELEMENTS = 400_000
+
+
+def batches(points: int, width: float) -> list[slice]:
+    """Slices of the points, for work that touches `width` array elements for each."""
+    step = max(int(_BATCH_ELEMENTS // max(width, 1)), 4)
+    return [slice(start, min(start + step, points)) for start in range(0, points, step)]
+
+
+def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cores: int | None) -> list[T]:
+    """Threads suffice: NumPy's loops and generators release the interpreter's lock."""
+
+    def quietly(task: tuple[Any, ...]) -> T:
+        with np.errstate(all="ignore"):
+            return work(*task)
+
+    workers = min(cores or min(os.cpu_count() or 1, 4), len(tasks))
+    if workers < 2:
+        return list(map(quietly, tasks))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(quietly, tasks))
+
+
+class Expressions:
+    """Expressions of some sites, evaluated at a batch of points."""
+
+    def __init__(self, outputs: Sequence[Variable], sites: Sequence[Site]) -> None:
+        self._outputs = list(dict.fromkeys(outputs))
+        self._program = Program(self._outputs, [site.value for site in sites])
+
+    def __call__(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
+        results = self._program({site.value: values for site, values in point.items()})
+        return dict(zip(self._outputs, results, strict=True))
+
+    def flat(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
+        """As blocks take them: points by elements, in floating point."""
+        return {
+            output: value.reshape(len(value), -1).astype(float, copy=False)
+            for output, value in self(point).items()
+        }

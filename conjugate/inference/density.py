@@ -1,0 +1,111 @@
+"""The collapsed log density, in unconstrained coordinates, at many points at once."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from conjugate.graph.snapshot import Site
+
+from .backends import NUMPY
+from .batches import Expressions, Point, batches, in_parallel
+from .plan import Plan
+from .quadrature import Unsure
+from .quadrature.peaks import Array
+
+_LARGEST_LOG = 300.0  # beyond it, the square of a transformed value over- or underflows
+_MOST_WORK = 2e10  # array elements, in all: about half a minute
+
+
+class _Coordinates:
+    """One remaining variable as a function of its unconstrained coordinates and its parents."""
+
+    def __init__(self, plan: Plan, site: Site, start: int) -> None:
+        assert site.distribution is not None
+        self.site = site
+        transform, inputs = site.transform, site.distribution.owner.inputs
+        elementwise = transform is None or getattr(transform, "ndim_supp", None) == 0
+        shape = site.shape if elementwise else plan.snapshot.shape(transform.forward(site.value, *inputs))
+        self.columns = slice(start, start + prod(shape))
+        self._free = Site(site.name, pt.tensor(dtype="float64", shape=shape), shape)
+        self._outputs = [self._free.value, pt.constant(0.0)]
+        if transform is not None:
+            self._outputs = [
+                step(self._free.value, *inputs) for step in (transform.backward, transform.log_jac_det)
+            ]
+        self._expressions = Expressions(self._outputs, [self._free, *site.parents])
+
+    def __call__(self, points: Array, parents: Point) -> tuple[Array, Array]:
+        """Its values, and the log Jacobian."""
+        own = points[:, self.columns].reshape(len(points), *self._free.shape)
+        results = self._expressions(parents | {self._free: own})
+        value, log_jacobian = (results[output] for output in self._outputs)
+        return value, _total(log_jacobian)
+
+
+def _total(terms: Array) -> Any:
+    return terms.reshape(len(terms), -1).sum(axis=1)
+
+
+class CollapsedDensity:
+    """Callable on points by dimensions. NaN marks points at which floating point fails."""
+
+    def __init__(self, plan: Plan, cores: int | None = None) -> None:
+        self._cores = cores
+        self.dimensions = 0
+        self._coordinates = []
+        for site in plan.remaining:
+            self._coordinates.append(_Coordinates(plan, site, self.dimensions))
+            self.dimensions = self._coordinates[-1].columns.stop
+        self._owners = [c.site for c in self._coordinates for _ in range(c.columns.start, c.columns.stop)]
+        self._logarithmic = [
+            site.transform is not None and site.transform.name != "whitened" for site in self._owners
+        ]
+        self._blocks = [block for block in plan.blocks if block.match.given]
+        self._terms = [
+            site.value if site.op is None else pm.logp(site.distribution, site.value) for site in plan.rest
+        ]
+        atoms = [atom for block in self._blocks for atom in block.atoms]
+        self._expressions = Expressions([*self._terms, *atoms], plan.remaining)
+        self._width = sum(block.cost for block in self._blocks) + sum(4 * site.size for site in plan.rest)
+        self._work = 0.0
+
+    def site_of(self, axis: int) -> Site:
+        return self._owners[axis]
+
+    def constrain(self, points: Array) -> tuple[Point, Array]:
+        point: Point = {}
+        log_jacobian = np.zeros(len(points))
+        for coordinates in self._coordinates:
+            point[coordinates.site], own = coordinates(points, point)
+            log_jacobian += own
+        return point, log_jacobian
+
+    def __call__(self, points: Array) -> Array:
+        self._work += len(points) * self._width
+        if self._work > _MOST_WORK + 100_000 * self._width:
+            raise Unsure("the density takes too many evaluations")
+        tasks = [(points[part],) for part in batches(len(points), self._width)]
+        return np.concatenate([np.zeros(0), *in_parallel(self._batch, tasks, self._cores)])
+
+    def _batch(self, points: Array) -> Array:
+        point, total = self.constrain(points)
+        try:
+            values = self._expressions.flat(point)
+        except np.linalg.LinAlgError:  # one singular matrix fails the whole batch
+            halves = np.array_split(points, 2)
+            return (
+                np.concatenate([self._batch(half) for half in halves])
+                if len(points) > 1
+                else np.full(1, np.nan)
+            )
+        for term in self._terms:
+            total += _total(values[term])
+        outside = np.isneginf(total)
+        for block in self._blocks:
+            total += block.log_marginal(values, NUMPY)
+        total[outside] = -np.inf
+        total[(np.abs(points[:, self._logarithmic]) > _LARGEST_LOG).any(axis=1)] = np.nan
+        return total

@@ -1,0 +1,215 @@
+"""`solve`: the exact posterior of a wholly conjugate model, in the model's own variables."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from conjugate.data import summary_table
+from conjugate.distributions import Elementwise, check_draws
+from conjugate.errors import ImproperError, NoClosedFormError, NotConjugateError, NoUniqueModeError
+from conjugate.graph import ops
+from conjugate.graph.finite import is_finite
+from conjugate.graph.snapshot import Refusal, Snapshot
+from conjugate.numerics import Array
+
+from .batches import Expressions, Point
+from .datatree import Frame
+from .explanation import explanation_of
+from .plan import Plan, make_plan, model_of, names
+from .recovery import complete
+
+
+class Solution:
+    """The exact posterior of a model, with the data that it held when it was solved.
+
+    `solution[name]` is the marginal of each element of a free variable, or of a Deterministic that is
+    linear in Gaussian ones or a function of a discrete one.
+
+    Attributes
+    ----------
+    variables : list of str
+        The free variables with a closed-form marginal. The rest, such as a missing count, are only drawn.
+    """
+
+    def __init__(self, plan: Plan, frame: Frame) -> None:
+        self._plan, self._frame = plan, frame
+        snapshot = plan.snapshot
+        self._expressions = {site.name: site.value for site in snapshot.free} | snapshot.deterministics
+        self.variables = [site.name for site in snapshot.free if site not in plan.forward]
+        # A listed value says more than its index in the list, so it is reported too.
+        listed = {site for site in snapshot.free if is_finite(site) and site not in plan.forward}
+        self._listed = [
+            n
+            for n, v in snapshot.deterministics.items()
+            if len(s := snapshot.sources(v)) == 1 and s <= listed
+        ]
+
+    def __getitem__(self, name: str) -> Elementwise:
+        if name not in self._expressions:
+            raise KeyError(
+                f"{name!r} is not a variable of the posterior; these are: {', '.join(self._expressions)}"
+            )
+        expression = self._expressions[name]
+        sources = self._plan.snapshot.sources(expression)
+        for block in self._plan.blocks:
+            if (
+                sources.intersection(block.match.latents)
+                and (law := block.exact.marginal(expression)) is not None
+            ):
+                return law
+        raise NoClosedFormError(f"{name} has no closed-form marginal; to_datatree() holds exact draws of it.")
+
+    def __repr__(self) -> str:
+        return f"Exact posterior\n{self.summary()}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>Exact posterior</p>{self.summary().to_html(max_rows=60)}"
+
+    def labels(self, name: str) -> list[str]:
+        """ArviZ's label for each element of a variable."""
+        return self._frame.labels(name, self._plan.snapshot.shape(self._expressions[name]))
+
+    @cached_property
+    def _prior(self) -> "Solution":
+        plan = make_plan(self._plan.snapshot, [site for site in self._plan.snapshot.sites if site.free])
+        return Solution(plan, self._frame)
+
+    def prior(self, name: str) -> Elementwise:
+        """The marginal of a variable before the data."""
+        if name in self.variables and any(site.name == name for site in self._prior._plan.remaining):
+            raise ImproperError(f"{name} has a flat prior, or depends on a variable that has one.")
+        return self._prior[name]
+
+    @property
+    def log_normaliser(self) -> float:
+        """The model's log density, without Jacobians, less the posterior's. Defined under flat priors too."""
+        return float(sum(block.exact.log_normaliser for block in self._plan.blocks))
+
+    @property
+    def log_evidence(self) -> float:
+        """log p(data), normalised as the model's own likelihood is."""
+        if not self._plan.has_proper_prior:
+            flat = names(site for site in self._plan.sites if isinstance(site.op, ops.FlatRV))
+            raise ImproperError(f"There is no evidence under a flat prior ({flat}): it has no fixed height.")
+        return self.log_normaliser
+
+    def logpdf(self, /, **values: Array) -> Array:
+        """The joint log density of the free variables: at one point, or along a leading axis of points."""
+        plan = self._plan
+        if unknown := set(values) - set(self._expressions):
+            raise ValueError(
+                f"{min(unknown)}: not a variable of the model, which has {', '.join(self._expressions)}"
+            )
+        drawn = [site for site in plan.forward if site.name in values]
+        sites = {site for site in plan.sites if site.free}.union(drawn, *(site.parents for site in drawn))
+        point, lengths = {}, set()
+        for site in sites:
+            if site.name not in values:
+                raise ValueError(f"{site.name}: the joint density needs a value for it")
+            value = np.asarray(values[site.name], site.value.dtype if site in drawn else float)
+            if site.shape not in (value.shape, value.shape[1:]):
+                raise ValueError(
+                    f"{site.name}: expected the shape {site.shape}, or one more axis first; got {value.shape}"
+                )
+            lengths |= set(value.shape[: value.ndim - len(site.shape)])
+            point[site] = value
+        point = {
+            site: np.broadcast_to(value, (max(lengths, default=1), *site.shape))
+            for site, value in point.items()
+        }
+        terms = Expressions([pm.logp(site.distribution, site.value) for site in drawn], list(point)).flat(
+            point
+        )
+        with np.errstate(all="ignore"):
+            total = np.zeros(1) + sum(block.exact.logpdf(point) for block in plan.blocks)
+        total = total + sum(term.sum(axis=1) for term in terms.values())
+        return total if lengths else float(total[0])
+
+    def map(self) -> dict[str, Any]:
+        """The joint mode of `variables`, as declared; what `pm.find_MAP` looks for."""
+        return self._best("mode")
+
+    def mle(self) -> dict[str, Any]:
+        """The values that make the observed data most likely, whatever the priors."""
+        return self._best("mle")
+
+    def _best(self, kind: str) -> dict[str, Any]:
+        point: Point = {}
+        for block in self._plan.blocks:
+            try:
+                point |= getattr(block.exact, kind)()
+            except NoUniqueModeError as error:
+                raise NoUniqueModeError(f"{names(block.match.latents)}: {error}") from None
+        wanted = {name: self._expressions[name] for name in [*self.variables, *self._listed]}
+        values = Expressions(list(wanted.values()), list(point))(
+            {site: np.asarray(v)[None] for site, v in point.items()}
+        )
+        return {name: values[expression][0] for name, expression in wanted.items()}
+
+    def sample(self, draws: int = 1000, random_seed: Any = None) -> dict[str, Array]:
+        """Independent joint draws of the free variables; the first axis is the draw."""
+        wanted = [*(site.name for site in self._plan.snapshot.free), *self._listed]
+        return complete(self._plan, {}, draws, np.random.default_rng(random_seed), wanted)
+
+    def to_datatree(self, draws: int = 1000, chains: int = 4, random_seed: Any = None) -> xr.DataTree:
+        """Draws as ArviZ takes them, with the Deterministics and the data."""
+        check_draws(draws, 1)
+        check_draws(chains, 1, "chains")
+        results = complete(self._plan, {}, draws * chains, np.random.default_rng(random_seed))
+        evidence = {"log_evidence": self.log_normaliser} if self._plan.has_proper_prior else {}
+        return self._frame.datatree(results, chains, {"method": "exact", **evidence})
+
+    def summary(
+        self, ci_prob: float | None = None, ci_kind: str = "eti", var_names: Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Exact means, standard deviations and intervals, under ArviZ's column names."""
+        wanted = [*self.variables, *self._listed] if var_names is None else var_names
+        return summary_table(
+            {name: self[name] for name in wanted},
+            {name: self.labels(name) for name in wanted},
+            ci_prob,
+            ci_kind,
+        )
+
+
+def solve(model: Any = None) -> Solution:
+    """The exact posterior of a wholly conjugate model.
+
+    Parameters
+    ----------
+    model : pm.Model, optional
+        By default the one in context. It is not changed.
+
+    Raises
+    ------
+    NotConjugateError
+        With the reason for each variable that has no closed form.
+
+    Examples
+    --------
+    >>> import pymc as pm, conjugate as cj
+    >>> with pm.Model():
+    ...     p = pm.Beta("p", 1, 1)
+    ...     y = pm.Binomial("y", 8, p, observed=6)
+    ...     float(cj.solve()["p"].mean())
+    0.7
+    """
+    model = model_of(model)
+    try:
+        plan = make_plan(Snapshot(model))
+    except Refusal as refusal:
+        raise NotConjugateError(f"No closed form for {names(model.free_RVs)}: {refusal}.") from None
+    plan.check_proper()
+    if plan.remaining:
+        reasons = [
+            f"  {name}: {f.reason}" for name, f in explanation_of(plan).items() if f.status == "sampled"
+        ]
+        raise NotConjugateError(
+            "\n".join(["The model has no closed form; cj.sample draws from it.", *reasons])
+        )
+    return Solution(plan, Frame(model))

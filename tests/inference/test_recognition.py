@@ -1,0 +1,245 @@
+"""Conjugate models, however they are spelled: each is solved, and agrees with PyMC's logp."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from conjugate.models import InverseWishart
+from oracle import identity_gap, model_logp
+from scipy import stats
+
+import conjugate as cj
+from conjugate.errors import ImproperError, NoClosedFormError, NoUniqueModeError
+from conjugate.inference import pivots
+
+rng = np.random.default_rng(0)
+N = 12
+group = np.array([0, 0, 1, 1, 1, 3, 3, 0, 1, 3, 3, 0])  # group 2 is empty
+other = np.arange(N) % 3
+flips, counts, labels = rng.integers(0, 2, N), rng.poisson(3, N), rng.integers(0, 3, N)
+x, y, waits = rng.normal(size=N), rng.normal(1, 2, N), rng.gamma(2, 1, N)
+X, Y = rng.normal(size=(N, 3)), rng.normal(size=(N, 2)) @ [[1, 0.5], [0, 2]]
+table = rng.multinomial(10, [0.2, 0.3, 0.5], N)
+S = np.array([[2.0, 0.6], [0.6, 1.0]])
+V = np.array([[2.0, 0.3, 0.1], [0.3, 1.0, -0.2], [0.1, -0.2, 3.0]])
+
+
+def gaps(values):
+    return np.where(np.arange(N) % 5 == 0, np.nan, values)
+
+
+def beta(**options):
+    return pm.Beta("p", 2, 3, **options)
+
+
+def gamma(**options):
+    return pm.Gamma("g", 3, 2, **options)
+
+
+def variance(**options):
+    return pm.InverseGamma("v", 3, 2, **options)
+
+
+def normal(name="a", **options):
+    return pm.Normal(name, 0.5, 2, **options)
+
+
+def dirichlet(**options):
+    return pm.Dirichlet("d", [1.5, 2.0, 3.0], **options)
+
+
+def wishart(**options):
+    return pm.Wishart("w", nu=5, V=S, **options)
+
+
+def inverse_wishart(**options):
+    return InverseWishart("c", nu=4.5, psi=S, **options)
+
+
+def observe(mean, sigma=1.5):
+    return pm.Normal("y", mean, sigma, observed=y)
+
+
+def nested_names():
+    with pm.Model("arm"):
+        pm.Bernoulli("y", beta(), observed=flips)
+
+
+def non_centred():
+    theta = pm.Deterministic("theta", normal() + 0.7 * pm.Normal("z", shape=4))
+    observe(theta[group])
+
+
+def chain():
+    level = normal("a0")
+    for step in range(1, 6):
+        level = pm.Normal(f"a{step}", 0.9 * level + 1, 0.5)
+        pm.Normal(f"y{step}", level, 1, observed=y[step])
+
+
+def niw(spell):
+    cov = inverse_wishart()
+    pm.MvNormal("y", pm.MvNormal("mu", [1, 2], **spell(cov / 0.5)), **spell(cov), observed=Y)
+
+
+MODELS = {
+    "bernoulli": lambda: pm.Bernoulli("y", beta(), observed=flips),
+    "uniform binomial": lambda: pm.Binomial("y", 9, pm.Uniform("p", 0, 1), observed=6),
+    "beta by mean": lambda: pm.Geometric("y", pm.Beta("p", mu=0.3, sigma=0.1), observed=counts + 1),
+    "negative binomial": lambda: pm.NegativeBinomial("y", n=2.5, p=beta(), observed=counts),
+    "complement": lambda: pm.Binomial("y", counts + 2, 1 - beta(), observed=counts),
+    "complement by row": lambda: pm.Bernoulli("y", pm.math.switch(x > 0, p := beta(), 1 - p), observed=flips),
+    "beta by group": lambda: pm.Bernoulli("y", (1 - beta(dims="group"))[group], observed=flips),
+    "beta matrix": lambda: pm.Bernoulli("y", beta(shape=(4, 3))[group, other], observed=flips),
+    "beta broadcast": lambda: pm.Binomial("y", 10, beta(shape=3), observed=table),
+    "beta transposed": lambda: pm.Binomial("y", 10, beta(shape=(3, N)).T, observed=table),
+    "two kinds of child": lambda: (
+        pm.Bernoulli("y", p := beta(initval=0.2), observed=flips),
+        pm.Geometric("z", pm.Deterministic("q", 1 - p), observed=counts + 1),
+    ),
+    "data containers": lambda: pm.Binomial(
+        "y", pm.Data("n", counts + 1), beta(shape=4)[pm.Data("idx", group)], observed=pm.Data("k", counts)
+    ),
+    "missing flips": lambda: pm.Bernoulli("y", beta(shape=4)[group], observed=gaps(flips)),
+    "nested names": nested_names,
+    "no transform": lambda: pm.Bernoulli("y", beta(default_transform=None), observed=flips),
+    "categorical": lambda: pm.Categorical("y", dirichlet(), observed=labels),
+    "categorical by group": lambda: pm.Categorical("y", dirichlet(shape=(4, 3))[group], observed=labels),
+    "multinomial": lambda: pm.Multinomial("y", 10, dirichlet(), observed=table),
+    "multinomial reversed": lambda: pm.Multinomial("y", 10, dirichlet(shape=(4, 3))[group][:, ::-1], observed=table),
+    "poisson": lambda: pm.Poisson("y", gamma() * waits / 7, observed=counts),
+    "poisson by group": lambda: pm.Poisson("y", pm.Exponential("g", 2, shape=4)[group] * waits, observed=counts),
+    "no exposure": lambda: pm.Poisson("y", gamma() * np.array([0, 2.0]), observed=[0, 3]),
+    "missing counts": lambda: pm.Poisson("y", gamma() * waits, observed=gaps(counts)),
+    "exponential": lambda: pm.Exponential("y", pm.ChiSquared("g", 3), observed=waits),
+    "exponential scale": lambda: pm.Exponential("y", scale=variance(), observed=waits),
+    "censored waits": lambda: pm.Censored(
+        "y", pm.Exponential.dist(gamma()), lower=None, upper=2.0, observed=np.minimum(waits, 2)
+    ),
+    "gamma rate": lambda: pm.Gamma("y", 2.5, 3 * gamma(), observed=waits),
+    "inverse gamma scale": lambda: pm.InverseGamma("y", 2.5, gamma(), observed=waits),
+    "precision": lambda: pm.Normal("y", x, tau=gamma() * waits, observed=y),
+    "precision by hand": lambda: observe(1, 1 / pt.sqrt(gamma())),
+    "lognormal precision": lambda: pm.LogNormal("y", 0.3, tau=gamma(), observed=waits),
+    "half-normal precision": lambda: pm.HalfNormal("y", tau=gamma(), observed=waits),
+    "variance": lambda: observe(1, variance(shape=4)[group] ** 0.5),
+    "variance of a known shape": lambda: pm.MvNormal("y", 0, variance() * S, observed=Y),
+    "counts and waits": lambda: (pm.Poisson("y", g := gamma(), observed=counts), pm.Exponential("z", 2 * g, observed=waits)),
+    "mean": lambda: observe(normal(), waits),
+    "lognormal mean": lambda: pm.LogNormal("y", normal(), 0.7, observed=waits),
+    "line": lambda: observe(normal() + normal("b") * x - 3),
+    "matrix product": lambda: observe(X @ pm.MvNormal("b", np.ones(3), V)),
+    "dot": lambda: observe(pm.math.dot(pm.Data("X", X), normal(shape=3)) / 2),
+    "einsum": lambda: observe(pt.einsum("ij,j->i", X, normal(shape=3))),
+    "flat line": lambda: observe((b := pm.Flat("b", shape=2))[0] + b[1] * x),
+    "flat mean of groups": lambda: observe(pm.Normal("a", pm.Flat("m"), 1, shape=4)[group]),
+    "crossed": lambda: observe(normal(shape=4)[group] + normal("b", shape=3)[other] + normal("c")),
+    "varying slopes": lambda: observe((pm.MvNormal("b", normal(shape=2), S, shape=(4, 2))[group] * X[:, :2]).sum(-1)),
+    "non-centred": non_centred,
+    "chain": chain,
+    "random walk": lambda: observe(normal(shape=N).cumsum()),
+    "stacked": lambda: observe(pt.stack([normal(), 0, normal("b")])[other]),
+    "reference level": lambda: observe(pt.concatenate([[0], normal(shape=3)])[group]),
+    "assigned": lambda: observe(pt.zeros(N)[:3].set(normal(shape=3))[group].inc(normal("b"))),
+    "solved": lambda: observe(X @ pt.linalg.solve(V, normal(shape=3))),
+    "shape only": lambda: observe(pm.Normal("b", shape=beta(shape=4).shape)[group]),
+    "missing measurements": lambda: pm.Normal("y", normal() * x, 2, observed=gaps(y)),
+    "vector mean": lambda: pm.MvNormal("y", pm.MvNormal("m", 0, tau=S), chol=np.linalg.cholesky(S), observed=Y),
+    "normal-gamma": lambda: pm.Normal("y", pm.Normal("m", 1, tau=0.3 * (g := gamma())), tau=g, observed=y),
+    "normal-inverse-gamma": lambda: observe(pm.Normal("m", 1, pt.sqrt((v := variance()) / 2)), pt.sqrt(v)),
+    "the same by group": lambda: observe(pm.Normal("m", 1, 3 * (s := variance(shape=4) ** 0.5))[group], s[group]),
+    "the same with gaps": lambda: pm.Normal("y", pm.Normal("m", 1, s := variance() ** 0.5), s, observed=gaps(y)),
+    "flat mean and variance": lambda: observe(pm.Flat("m"), pt.sqrt(variance())),
+    "regression": lambda: observe(X @ pm.MvNormal("b", np.ones(3), (v := variance()) * V), pt.sqrt(v)),
+    "regression by precision": lambda: pm.Normal(
+        "y", X @ pm.MvNormal("b", np.ones(3), tau=(g := gamma()) * V), tau=g, observed=y
+    ),
+    "regression by root": lambda: observe(
+        X @ pm.MvNormal("b", np.ones(3), chol=(s := pt.sqrt(variance())) * np.linalg.cholesky(V)), s
+    ),
+    "wishart": lambda: pm.MvNormal("y", [0, 1], tau=wishart(), observed=Y),
+    "inverse wishart": lambda: pm.MvNormal("y", [0, 1], 2 * inverse_wishart(), observed=Y),
+    "normal-wishart": lambda: pm.MvNormal("y", pm.MvNormal("m", 0, tau=2 * (w := wishart())), tau=w, observed=Y),
+    "inverted wishart": lambda: pm.MvNormal("y", 0, cov=pt.linalg.inv(wishart()), observed=Y),
+    "niw": lambda: niw(lambda cov: {"cov": cov}),
+    "niw by root": lambda: niw(lambda cov: {"chol": pt.linalg.cholesky(cov)}),
+    "niw by precision": lambda: niw(lambda cov: {"tau": pt.linalg.inv(cov)}),
+    "niw by group": lambda: pm.MvNormal(
+        "y", pm.MvNormal("m", 0, (c := inverse_wishart(shape=(4, 2, 2))) / 2)[group], c[group], observed=Y
+    ),
+    "shared covariance": lambda: pm.MvNormal(
+        "y", pm.MvNormal("m", 0, c := inverse_wishart(), shape=(4, 2))[group], c, observed=Y
+    ),
+    "multivariate regression": lambda: pm.MvNormal("y", X @ pm.Flat("b", shape=(3, 2)), inverse_wishart(), observed=Y),
+    "niw of one column": lambda: pm.MvNormal(
+        "y", pm.MvNormal("m", 0, (c := InverseWishart("c", nu=3, psi=np.eye(1))) / 2), c, observed=Y[:, :1]
+    ),
+    "listed values": lambda: pm.Bernoulli(
+        "y", pm.Deterministic("p", pt.as_tensor([0.2, 0.5, 0.9])[pm.Categorical("k", [0.2, 0.3, 0.5])]), observed=flips
+    ),
+    "listed values by group": lambda: pm.Binomial(
+        "y", 12, pt.as_tensor([0.1, 0.3])[pm.Bernoulli("k", 0.4, shape=4)][group], observed=counts
+    ),
+    "independent blocks": lambda: (pm.Bernoulli("z", beta(), observed=flips), observe(normal())),
+    "no data": lambda: (beta(), gamma(), dirichlet(), wishart(), pm.Normal("b", normal(), 1)),
+    "a prediction": lambda: (pm.Bernoulli("y", p := beta(), observed=flips), pm.Binomial("next", 5, p)),
+}  # fmt: skip
+
+
+def build(name):
+    with warnings.catch_warnings(action="ignore"), pm.Model(coords={"group": list("abcd")}) as model:
+        MODELS[name]()
+    return model
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def solved(request):
+    model = build(request.param)
+    return model, cj.solve(model)
+
+
+def test_density_is_the_models_own(solved):
+    model, solution = solved
+    assert identity_gap(model, solution) < 1e-8
+    assert {finding.status for finding in cj.explain(model).values()} == {"exact"}
+    if any("Flat" in type(rv.owner.op).__name__ for rv in model.free_RVs):
+        with pytest.raises(ImproperError):
+            solution.log_evidence  # noqa: B018
+    else:
+        assert solution.log_evidence == solution.log_normaliser
+
+
+def test_draws_follow_the_marginals_and_the_conditionals(solved):
+    model, solution = solved
+    draws = solution.sample(3000, random_seed=1)
+    found = pivots(model, draws)
+    for law, values in [
+        *((solution[n], draws[n]) for n in solution.variables),
+        *((p.law, p.values) for p in found),
+    ]:
+        if np.isfinite(spread := law.std()).all():
+            assert (
+                np.abs((values - law.mean()).mean(axis=0)) <= 5.5 * spread / np.sqrt(len(values)) + 1e-12
+            ).all()
+        if len(np.unique(values)) > 100:
+            with suppress(NoClosedFormError):
+                shares = law.cdf(values[:500]).reshape(500, -1)
+                assert stats.kstest(shares, "uniform").pvalue.min() > 1e-6
+
+
+def test_mode_tops_the_models_density(solved):
+    model, solution = solved
+    try:
+        mode = solution.map()
+    except NoUniqueModeError:
+        return
+    if set(mode) >= {rv.name for rv in model.free_RVs}:
+        logp, draws = model_logp(model), solution.sample(6, random_seed=2)
+        for i in range(6):
+            nearby = {
+                n: v if draws[n].dtype != float else v + 1e-3 * (draws[n][i] - v) for n, v in mode.items()
+            }
+            assert logp(nearby) <= logp(mode) + 1e-10

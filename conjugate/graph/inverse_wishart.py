@@ -146,26 +146,27 @@ class CovarianceTransform(Transform):  # type: ignore[misc]
 
 
 class WhiteningTransform(Transform):  # type: ignore[misc]
-    """Coordinates z of an unbounded vector, ``centre + factor @ z``, with `factor` triangular.
+    """Coordinates z of an unbounded variable: ``factor @ z``, or ``factor * z`` if `ndim_supp` is 0.
 
-    It maps all vectors onto all vectors, so the distribution stays as it is. With a rough guess at the
-    posterior's centre and spread, it spares samplers and optimisers correlated columns in unlike units.
+    It maps the whole space onto itself, so the distribution stays as it is. With a rough guess at the
+    posterior's spread, it spares samplers and optimisers correlated columns in unlike units.
     """
 
     name = "whitened"
-    ndim_supp = 1
 
-    def __init__(self, centre: NDArray[np.float64], factor: NDArray[np.float64]) -> None:
-        self.centre, self.factor = floatX(centre), floatX(factor)
+    def __init__(self, factor: NDArray[np.float64], ndim_supp: int = 1) -> None:
+        self.factor, self.ndim_supp = floatX(factor), ndim_supp
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return pt.matvec(floatX(np.linalg.inv(self.factor)), value - self.centre)
+        return pt.matvec(np.linalg.inv(self.factor), value) if self.ndim_supp else value / self.factor
 
     def backward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return self.centre + pt.matvec(self.factor, value)
+        return pt.matvec(self.factor, value) if self.ndim_supp else value * self.factor
 
     def log_jac_det(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-        return pt.zeros_like(value[..., 0]) + np.linalg.slogdet(self.factor).logabsdet
+        if self.ndim_supp:
+            return pt.zeros_like(value[..., 0]) + np.linalg.slogdet(self.factor).logabsdet
+        return pt.zeros_like(value) + np.log(self.factor)
 
 
 @_default_transform.register(InverseWishartRV)  # type: ignore[untyped-decorator]

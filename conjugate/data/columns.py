@@ -29,6 +29,10 @@ class Column:
         """Some of the rows."""
         return replace(self, values=self.values[rows], index=None)
 
+    def transposed(self) -> "Column":
+        """A labelled matrix with its rows and columns exchanged."""
+        return Column(self.values.T, self.levels, names=tuple(self.index), index=as_index(self.names))
+
     def item(self, at: tuple[int, ...]) -> Any:
         """One value as the user gave it, or None if it is missing."""
         value = self.values[at].item()
@@ -44,6 +48,13 @@ class Column:
             float(item) if isinstance(item, Real | Decimal | np.bool_) else np.inf for item in self.levels
         ]
         return np.array([*known, np.nan])[self.values]
+
+
+def as_index(labels: Labels | None) -> Any:
+    """Labels as an index, by which rows can be matched."""
+    import pandas as pd
+
+    return None if labels is None else pd.Index(labels)
 
 
 def as_frame(value: Any) -> Any:
@@ -121,7 +132,7 @@ def _from_array(name: str, value: Any, labels: bool) -> Column:
     except ValueError:
         raise ValueError(f"`{name}` must have rows of equal length.") from None
     if array.dtype.kind in "biuf":
-        return Column(array)
+        return Column(array if array.itemsize <= 8 else array.astype(float))
     if array.dtype.kind in "mM":
         array = array.astype(f"{array.dtype.kind}8[us]")  # finer units would come out as plain integers
     elif not isinstance(value, np.ndarray):

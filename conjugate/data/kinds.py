@@ -124,6 +124,13 @@ def real_rows(x: Any, noise_sigma: Any = None, **options: Unpack[RowOptions]) ->
     return table.rows()
 
 
+def known_noise(rows: Rows) -> Array:
+    """The `noise_sigma` of each row, which a family with known noise cannot do without."""
+    if "noise_sigma" not in rows.columns:
+        raise ValueError("`noise_sigma` is needed: the known standard deviation of all rows, or of each.")
+    return rows["noise_sigma"].astype(float, copy=False)
+
+
 def count_rows(x: Any, exposure: Any = None, **options: Unpack[RowOptions]) -> Rows:
     """Counts `x` of events, each in its `exposure` (1 by default)."""
     table = Table({"x": x, "exposure": 1.0 if exposure is None else exposure}, **options)
@@ -166,7 +173,7 @@ def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
     elif column.values.ndim == 2 and column.index is not None and labels is not None:
         on_rows = len(column.index) == width and set(column.index) == set(labels)
         if on_rows and set(column.names or ()) != set(labels):  # xarray's dimensions come in any order
-            column = Column(column.values.T, column.levels, names=tuple(column.index))
+            column = column.transposed()
     if column.values.ndim == 2:
         check_width(name, column.values.shape[1])
     if labels is not None and column.names not in (None, labels):

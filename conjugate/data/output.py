@@ -67,14 +67,15 @@ def dataset(
     """One group of a tree. Axes without a name or without labels get ArviZ's defaults."""
     import xarray as xr
 
-    arrays, sizes = {}, {}
+    arrays = {}
+    sizes: dict[str, int] = {}
     for name, values in variables.items():
         own = [*dims.get(name, ()), *[None] * np.ndim(values)][: np.ndim(values) - len(sample_dims)]
         names = [*sample_dims, *(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(own))]
         arrays[name] = (names, values)
         sizes.update(zip(names, np.shape(values), strict=True))
     labels = {
-        dim: np.arange(size) if coords.get(dim) is None else _coordinate(coords[dim])
+        dim: np.arange(size) if coords.get(dim) is None else coordinate(coords[dim])
         for dim, size in sizes.items()
     }
     marks = {"inference_library": "conjugate", **({"sample_dims": list(sample_dims)} if sample_dims else {})}
@@ -94,7 +95,8 @@ def datatree(
     return xr.DataTree.from_dict({"posterior": dataset(posterior, dims, coords, attrs=attrs), **groups})
 
 
-def _coordinate(labels: Any) -> Any:
+def coordinate(labels: Any) -> Any:
+    """Labels as xarray and PyMC can hold them: tuples, and labels of mixed types, become text."""
     if not isinstance(labels, tuple):
         return labels
     uniform = len({type(label) for label in labels}) <= 1 and not any(

@@ -9,7 +9,7 @@ from conjugate.numerics import Array, cholesky_or_nan
 
 from .columns import Column, Labels, read_column
 from .labels import listed, matching
-from .rules import POSITIVE, REAL, Rule
+from .rules import NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, Rule
 
 MOST_COLUMNS = 4096  # one matrix of that size takes 134 MB
 
@@ -123,6 +123,22 @@ def concentrations(alpha: Any) -> tuple[Array, Labels | None]:
     if len(values) < 2:
         raise ValueError("`alpha` must have at least two categories.")
     return values, labels
+
+
+def shares(weights: Any, size: int, of: str) -> Array:
+    """`weights` that sum to 1. Those that already do keep their last bit, so that a saved prior reloads exactly."""
+    weights, _ = vector("weights", np.ones(size) if weights is None else weights, NON_NEGATIVE)
+    if len(weights) != size or not weights.any():
+        raise ValueError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
+    return weights if abs(weights.sum() - 1) < 1e-14 else weights / weights.sum()
+
+
+def finite_prior(values: Any, weights: Any) -> tuple[Array, Array]:
+    """Distinct chances of success, and their prior probabilities."""
+    values, _ = vector("values", values, PROBABILITY)
+    if len(np.unique(values)) < len(values):
+        raise ValueError("`values` must be distinct.")
+    return values, shares(weights, len(values), "values")
 
 
 def size_or_labels(name: str, value: Any) -> tuple[int, Labels | None]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from conjugate.numerics import POOLED, Array, IntArray, Segments
 
-from .columns import Column, Labels, read_column
+from .columns import Column, Labels, as_index, read_column
 from .labels import combine, factorize, key_columns
 from .problems import DataError
 from .rules import NON_NEGATIVE, Rule
@@ -162,6 +162,8 @@ class Table:
             raise ValueError(
                 f"`{name}` has {len(column.values):,} rows, but `{first}` has {len(leader.values):,}."
             )
+        if column.values.ndim == 1 and column.names is not None:  # a mapping's keys label its rows
+            column.index = as_index(column.names)
         if column.index is None:
             return column
         self._index = self._index or (name, column.index)

@@ -51,10 +51,9 @@ class Counting(Elementwise):
 
     def _each(self, prob: float, contiguous: bool) -> list[tuple[Array, Array]]:
         check_prob(prob)
-        # No shortest set reaches further than where each count is less likely than those it could replace.
-        width = np.subtract(*self.interval((1 + prob) / 2)[::-1]) + 1
-        first, last = np.maximum(self.ppf(1 - prob) - width, self._lowest()), self.ppf(prob) + width
-        first, last = np.minimum(first, self.ppf(1e-9)), np.minimum(last, self._highest())
+        first, last = self.ppf(1e-9), self.isf(1e-9)
+        # A tail too long to list only falls, so it is enough to go as far again as the interval is wide.
+        last = np.where(last - first < MOST_TABULATED, last, 2 * self.ppf((1 + prob) / 2) - first)
         if np.any(last - first >= MOST_TABULATED):
             raise ValueError(
                 f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead."

@@ -116,9 +116,10 @@ class _Entries(Elementwise):
     def _integrals(self, x: Array, upper: bool) -> tuple[Array, Array]:
         """Tail and density. The narrower factor is integrated out, so that the integrand is smooth."""
         tail, density = np.empty(x.shape), np.empty(x.shape)
-        steady_slope = self.slack < np.abs(self.rho)
         degrees, own = np.unique(self.nu, return_inverse=True)  # nodes depend on nu alone, up to scale
         standard = type(self)(degrees, 1.0, 0.0, 1.0)
+        typical_slope = x * np.sign(self.rho) / (self.size * standard._diagonal().median()[own])
+        steady_slope = (self.slack < np.abs(self.rho)) & (self.slack < typical_slope)
         if (pick := ~steady_slope).any():
             nodes, weights = quantile_nodes(standard._diagonal().ppf, standard._diagonal().isf, 1)
             given = self[pick]._given(nodes[:, own[pick]] * self.size[pick])

@@ -87,8 +87,11 @@ class CountingMixture(_ElementwiseMixed, Counting):
     def _highest(self) -> Array:
         return self.components[0]._highest()
 
-    _logpmf = _Mixed.logpdf
-    _whole_tail = _ElementwiseMixed._tail
+    def _logpmf(self, k: Array) -> Array:
+        return _Mixed.logpdf(self, k)
+
+    def _whole_tail(self, k: Array, upper: bool) -> Array:
+        return _ElementwiseMixed._tail(self, k, upper)
 
 
 class Mixture(_ElementwiseMixed):

@@ -10,6 +10,7 @@ from .multivariate import MvNormalKnownCovariance, MvNormalKnownMean, NormalInve
 from .normal import NormalInverseGamma, NormalKnownMean, NormalNormal
 from .reduced import Reduced
 from .regression import LinearRegression, RegressionKnownNoise
+from .storage import load
 
 # To add a family, import it above and name it here.
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "NormalNormal",
     "Reduced",
     "RegressionKnownNoise",
+    "load",
 ]
 
 FAMILIES: dict[str, type[Family]] = {

@@ -1,5 +1,6 @@
 """What every family answers, derived from its law and its statistic."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,9 @@ class Family(Belief):
     @property
     def coords(self) -> dict[str, Sequence[Hashable]]:
         """The labels along each dimension."""
-        own = {dim: self.labels or range(self._width) for dims in self.variables.values() for dim in dims}
+        own: dict[str, Sequence[Hashable]] = {
+            dim: self.labels or range(self._width) for dims in self.variables.values() for dim in dims
+        }
         return own if self.groups is None else {"group": self.groups, **own}
 
     @property
@@ -103,6 +106,12 @@ class Family(Belief):
         """Exact mean, sd and interval (89% by default; `ci_kind` is "eti" or "hdi") of every element."""
         labels = {name: self.element_labels(name) for name in self.variables}
         return summary_table(self._named(self.law.marginal()), labels, ci_prob, ci_kind)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the prior and the statistics to a versioned JSON file, which `conjugate.load` reads."""
+        from .storage import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         return display.headline(self)

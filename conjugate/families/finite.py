@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from conjugate.data.parameters import vector
-from conjugate.data.rules import COUNT, NON_NEGATIVE, PROBABILITY
+from conjugate.data.parameters import finite_prior
+from conjugate.data.rules import COUNT
 from conjugate.distributions import Finite, FiniteBinomial
 from conjugate.numerics import Array
 from conjugate.statistics import Counts
@@ -36,10 +36,7 @@ class DiscreteBernoulli(Trials):
     weights = Hyperparameter(lambda law: np.exp(law.log_weights))
 
     def __init__(self, values: Any, weights: Any = None) -> None:
-        values, _ = vector("values", values, PROBABILITY)
-        if len(np.unique(values)) < len(values):
-            raise ValueError("`values` must be distinct.")
-        weights = read_weights(weights, len(values), "values")
+        values, weights = finite_prior(values, weights)
         self._begin(Finite.of(values, weights), values=values, weights=weights)
 
     def predictive(self, trials: Any = 1) -> FiniteBinomial:
@@ -48,11 +45,3 @@ class DiscreteBernoulli(Trials):
 
     def _mle(self, statistic: Counts) -> Array:
         return Finite(self._law.values, log_weights=0 * self._law.values).update(statistic).mode()
-
-
-def read_weights(weights: Any, size: int, of: str) -> Array:
-    """Weights that sum to 1. Those that already do are kept to the last bit, so that a saved prior reloads exactly."""
-    weights, _ = vector("weights", np.ones(size) if weights is None else weights, NON_NEGATIVE)
-    if len(weights) != size or not weights.any():
-        raise ValueError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
-    return weights if abs(weights.sum() - 1) < 1e-14 else weights / weights.sum()

@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from conjugate.data import Rows
+from conjugate.data.parameters import shares
 from conjugate.distributions import JointMixture, mixture_of, reweigh
 from conjugate.numerics import Array
 from conjugate.statistics import Statistic
 
 from .base import Family, Hyperparameter
-from .finite import DiscreteBernoulli, read_weights
+from .finite import DiscreteBernoulli
 from .predictive import Predictive
 
 
@@ -54,7 +55,7 @@ class Mixture(Family):
                 raise ValueError(
                     f"`components` must share their labels, sizes and known values; number {position} differs."
                 )
-        weights = read_weights(weights, len(components), "components")
+        weights = shares(weights, len(components), "components")
         with np.errstate(divide="ignore"):
             law = JointMixture(np.log(weights), tuple(part.law for part in components))
         self._begin(law, first.labels, components=components, weights=weights)

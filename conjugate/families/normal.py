@@ -8,6 +8,7 @@ from scipy import special
 
 from conjugate import distributions
 from conjugate.data import Rows, real_rows
+from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import POSITIVE, REAL
 from conjugate.distributions import InverseGamma, Normal, StudentT
@@ -212,10 +213,3 @@ class NormalNormal(Family):
 
     def _log_likelihood(self, statistic: Measurements, *values: Array) -> Array:
         return statistic.log_base - (statistic.factor_about(values[0][..., None]) ** 2).sum((-2, -1)) / 2
-
-
-def known_noise(rows: Rows) -> Array:
-    """The `noise_sigma` of each row, which a family with known noise cannot do without."""
-    if "noise_sigma" not in rows.columns:
-        raise ValueError("`noise_sigma` is needed: the known standard deviation of all rows, or of each.")
-    return rows["noise_sigma"].astype(float, copy=False)

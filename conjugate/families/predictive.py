@@ -36,6 +36,10 @@ class Predictive:
         """The log density, or the log probability of counts."""
         return self.law.logpdf(aligned("x", x, self.labels))
 
+    def pdf(self, x: Any) -> Array:
+        """The density, or the probability of counts."""
+        return np.exp(self.logpdf(x))
+
     def cdf(self, x: Any) -> Array:
         """P(X ≤ x) for each element."""
         return self.law.cdf(aligned("x", x, self.labels))

@@ -6,7 +6,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from conjugate.data import RowOptions, Rows, regression_rows
-from conjugate.data.kinds import design
+from conjugate.data.kinds import design, known_noise
 from conjugate.data.parameters import check_width, mean_and_matrix, numbers, scalar, size_or_labels
 from conjugate.data.rules import POSITIVE
 from conjugate.distributions import Coefficients, Normal, Regression, StudentT
@@ -16,7 +16,6 @@ from conjugate.statistics import Gaussian, Measurements
 
 from .base import Family, Hyperparameter, with_labels
 from .belief import Options
-from .normal import known_noise
 from .predictive import Predictive
 
 _NO_ESTIMATE = (

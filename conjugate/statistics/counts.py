@@ -68,7 +68,10 @@ class Counts(Statistic):
     @classmethod
     def from_binomial(cls, successes: Array, trials: Array, segments: Segments = POOLED) -> Self:
         """Rows of successes out of trials."""
-        return cls.from_multinomial(np.array([successes, trials - successes], dtype=float).T, segments)
+        rows = np.empty((2, len(successes)))
+        rows[0], rows[1] = successes, trials
+        rows[1] -= rows[0]
+        return cls.from_multinomial(rows.T, segments)
 
     @classmethod
     def from_negative_binomial(cls, failures: Array, successes: Array, segments: Segments = POOLED) -> Self:

@@ -144,7 +144,11 @@ class Measurements(Gaussian):
 
 def _shifted(weight: Array, origin: Array, shift: Array, root: Array) -> Gaussian:
     mean = origin + shift
-    return Gaussian(weight, mean, (origin - mean) + shift, root)
+    # Centring a constant column twice can leave the square of the rounding error, which is no spread.
+    dust = 1e-28 * np.sqrt(weight)[..., None] * np.abs(mean)
+    return Gaussian(
+        weight, mean, (origin - mean) + shift, np.where(np.abs(root) < dust[..., None], 0.0, root)
+    )
 
 
 def _pooled(rows: Array, segments: Segments) -> Gaussian:

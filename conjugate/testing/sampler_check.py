@@ -1,0 +1,103 @@
+"""Run a sampler over the reference models in one call."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from conjugate.distributions import check_prob
+from conjugate.verification import Verification, verify
+from conjugate.verification.rendering import WIDTH
+
+from .reference_models import REFERENCE_MODELS
+
+
+class SamplerCheck(dict[str, Verification]):
+    """The `Verification` of each reference model, by name. It prints as a table.
+
+    Examples
+    --------
+    >>> import conjugate as cj
+    >>> check_sampler(lambda model: cj.sample(model, random_seed=1), ["coin"])["coin"].verdict
+    'pass'
+    """
+
+    @property
+    def verdict(self) -> str:
+        """The worst of the verdicts."""
+        return min((result.verdict for result in self.values()), key=["fail", "inconclusive", "pass"].index)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each model, with its first finding."""
+        rows = {
+            name: {
+                "verdict": result.verdict,
+                "ess_bulk": round(result.table["ess_bulk"].min()),
+                "divergences": result.divergences,
+                "finding": next(iter(result.findings), "" if result.verdict == "pass" else result.headline),
+            }
+            for name, result in self.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def __repr__(self) -> str:
+        lines = [f"{'model':<19}{'verdict':<14}{'bulk ESS':>8}"]
+        for row in self.table.itertuples():
+            lead = f"{row.Index:<19}{row.verdict:<14}{row.ess_bulk:>8}  "
+            wrapped = textwrap.fill(
+                row.finding, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead)
+            )
+            lines.append(wrapped or lead.rstrip())
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return str(self.table.to_html(border=0))
+
+
+def check_sampler(
+    sample: Callable[[pm.Model], Any],
+    models: Sequence[str] | None = None,
+    alpha: float = 0.01,
+    random_seed: int | np.random.Generator | None = 0,
+) -> SamplerCheck:
+    """Verify a sampler on models with exact answers, from easy to hard.
+
+    Parameters
+    ----------
+    sample : callable
+        Takes a `pm.Model`, which is also in context, and returns draws in any form that `verify` takes.
+    models : sequence of str, optional
+        Names from `REFERENCE_MODELS`; all of them by default.
+    alpha : float
+        The chance, at most, that a right sampler fails on any of the models.
+    random_seed : int or Generator, optional
+        Seeds the verification, not the sampler.
+
+    Examples
+    --------
+    >>> import conjugate as cj
+    >>> check_sampler(lambda model: cj.sample(model, random_seed=1), ["coin", "ridge"]).verdict
+    'pass'
+    """
+    check_prob(alpha, "alpha")
+    names = (
+        list(REFERENCE_MODELS) if models is None else [models] if isinstance(models, str) else list(models)
+    )
+    if not names or not set(names) <= set(REFERENCE_MODELS):
+        raise ValueError(f"models is {models!r}; expected some of {', '.join(REFERENCE_MODELS)}")
+    results = SamplerCheck()
+    for name in names:
+        try:
+            with REFERENCE_MODELS[name]() as model:
+                draws = sample(model)
+            if draws is None:
+                raise ValueError("sample returned None; expected draws")
+            results[name] = verify(model, draws, alpha / len(names), random_seed=random_seed)
+        except Exception as error:
+            error.add_note(f"on the reference model {name!r}")
+            raise
+    return results

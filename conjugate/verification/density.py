@@ -1,0 +1,79 @@
+"""The model's own logp, minus the exact log posterior, must be the log evidence at every point."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar.math import GammaLn
+
+from conjugate.graph import evaluate
+
+from .autocorrelation import Floats
+from .checks import Check
+
+_POINTS = 24
+_ULPS = 32  # allowed per term
+
+
+def check_density(model: pm.Model, solution: Any, rng: np.random.Generator) -> Check:
+    if solution is None:
+        return Check("density", "skipped", "The joint posterior has no closed form.")
+    points = solution.sample(_POINTS, random_seed=rng)
+    with np.errstate(all="ignore"):
+        logp, rounding = _logp(model, points)
+        gap = logp - solution.logpdf(**points) - solution.log_normaliser
+    usable = np.isfinite(gap) & np.isfinite(rounding)
+    if not usable.any():
+        return Check(
+            "density", "note", "Exact draws round to the boundary, where no density can be compared."
+        )
+
+    tolerance = 1e-8 + rounding[usable].max() + _ULPS * np.spacing(abs(solution.log_normaliser))
+    error = np.abs(gap[usable]).max()
+    if error > tolerance:
+        message = (
+            f"The model's logp differs from the exact log posterior by up to {error:.2g}, and rounding "
+            f"explains only {tolerance:.1g}: the closed form is not this model's posterior."
+        )
+        return Check("density", "fail", message)
+    message = f"The model's logp matches the exact log posterior at {usable.sum()} points, to {error:.0e}."
+    return Check("density", "pass", message)
+
+
+def _logp(model: pm.Model, points: dict[str, Any]) -> tuple[Floats, Floats]:
+    """PyMC's logp in the variables as declared, and a bound on its rounding error."""
+    inputs = {variable: variable.type() for variable in model.free_RVs}
+    values = model.rvs_to_values | inputs
+    terms = transformed_conditional_logp(model.basic_RVs, rvs_to_values=values, rvs_to_transforms={})
+    terms += replace_rvs_by_values(model.potentials, rvs_to_values=values)
+    outputs = [pt.add(0.0, *[term.sum() for term in terms]), pt.add(0.0, *map(_rounding, terms))]
+
+    # Each point again, a few ulps away: where the density is steep, the closed form's own rounding shows.
+    batch = {}
+    for variable, value in inputs.items():
+        at = np.asarray(points[variable.name], value.dtype)
+        batch[value] = np.concatenate([at, at + 4 * np.spacing(at) if at.dtype.kind == "f" else at])
+    logp, rounding = (np.split(result, 2) for result in evaluate(outputs, batch))
+    return logp[0], _ULPS * (rounding[0] + np.abs(logp[1] - logp[0]))
+
+
+def _rounding(term: Any) -> Any:
+    """One ulp of the term, of the log-gammas that cancel in it, and of what PyTensor folds in float32."""
+    parts = [
+        part
+        for part in ancestors([term])
+        if part.owner
+        and isinstance(part.owner.op, pt.elemwise.Elemwise)
+        and (isinstance(part.owner.op.scalar_op, GammaLn) or part.dtype == "float32")
+    ]
+    ulps = [np.finfo(part.dtype).eps.item() * _finite_size(part) for part in [term, *parts]]
+    return pt.add(0.0, *ulps)
+
+
+def _finite_size(part: Any) -> Any:
+    size = pt.abs(part).astype("float64")
+    return pt.switch(size < np.inf, size, 0.0).sum()

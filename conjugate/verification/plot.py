@@ -1,0 +1,129 @@
+"""The picture of a verification: ArviZ draws the draws, and the exact answer goes on top."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.ecdf_utils import ecdf_pit
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import special, stats
+
+from .autocorrelation import Floats
+from .quantities import LEVELS, Quantities
+
+_DEFAULT_ROWS = 6
+_MOST_ROWS = 40
+_BAND_DRAWS = 500  # the band is simulated for at most this many draws, and scaled to the ESS
+
+
+def plot_quantities(
+    quantities: Sequence[Quantities],
+    tests: pd.DataFrame,
+    posterior: Any,
+    alpha: float,
+    labels: str | Sequence[str] | None,
+) -> Figure:
+    rows = _chosen(tests, labels)
+    members = [(group, column) for group in quantities for column in range(len(group.labels))]
+    figure, axes = plt.subplots(
+        len(rows), 2, figsize=(9, 2.3 * len(rows)), squeeze=False, layout="constrained"
+    )
+    for row, (left, right) in zip(rows, axes, strict=True):
+        group, column = members[row]
+        test = tests.iloc[row]
+        _density(left, group, column, posterior)
+        _ecdf_difference(right, group.scores[column], min(test["ess_mean"], test["ess_spread"]), alpha)
+        title = group.labels[column] + (f" ({group.description})" if group.kind == "conditional" else "")
+        left.set_title(
+            title if len(title) < 60 else f"{title[:58]}…", parse_math=False, loc="left", size="medium"
+        )
+        outcome = "departs from the exact law" if test["p_value"] <= alpha else "no departure found"
+        right.set_title(outcome, loc="left", size="medium")
+    for ax in axes[0]:
+        ax.legend(fontsize="small", frameon=False)
+    return figure
+
+
+def _chosen(tests: pd.DataFrame, labels: str | Sequence[str] | None) -> list[int]:
+    """Positions in `tests`."""
+    if tests.empty:
+        raise ValueError("nothing was tested, so there is nothing to plot")
+    marginal = (tests["kind"] == "marginal").to_numpy()
+    if labels is None:
+        error = (tests["shift"].abs() * np.sqrt(tests["ess_mean"])).to_numpy()
+        order = np.lexsort([-error, ~marginal, tests["p_value"].to_numpy()])
+        # A mirror image, or a residual that equals its marginal, would show the same picture again.
+        order = order[~tests[["scale"]].iloc[order].round(9).duplicated().to_numpy()]
+        return sorted(order[:_DEFAULT_ROWS].tolist())
+    rows = []
+    for label in [labels] if isinstance(labels, str) else labels:
+        named = (tests.index == label) | (tests["variable"] == label).to_numpy()
+        if not named.any():
+            raise ValueError(f"labels holds {label!r}; expected a variable or a row of .tests")
+        rows += np.flatnonzero(named & marginal if (named & marginal).any() else named).tolist()
+    if not 0 < len(rows) <= _MOST_ROWS:
+        raise ValueError(f"labels selects {len(rows)} quantities; expected 1 to {_MOST_ROWS}")
+    return rows
+
+
+def _density(ax: Axes, group: Quantities, column: int, posterior: Any) -> None:
+    if group.kind == "marginal":
+        draws = posterior[group.variable].to_numpy()
+        values = draws.reshape(*draws.shape[:2], -1)[..., column]
+    else:
+        values = group.scores[column]
+        ax.set_xlabel("normal score")
+    discrete = values.dtype.kind != "f"
+    x, exact = _exact_density(group, column, values)
+    low, high = min(x[0], np.quantile(values, 0.005)), max(x[-1], np.quantile(values, 0.995))
+    edges = np.arange(np.floor(low) - 0.5, high + 1) if discrete else np.linspace(low, high, 41)
+    heights = np.histogram(values, edges)[0] / (values.size * np.diff(edges))
+    ax.stairs(heights, edges, fill=True, color="C0", alpha=0.45, label="draws")
+    ax.plot(x, exact, "o" if discrete else "-", color="C1", label="exact")
+    ax.set(yticks=[], ylim=(0, 1.15 * max(heights.max(), np.quantile(exact, 0.95, method="higher"))))
+
+
+def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats, Floats]:
+    if group.kind != "marginal":
+        x = np.linspace(-3.5, 3.5, 200)
+        return x, stats.norm.pdf(x)
+    discrete = values.dtype.kind != "f"
+    if group.quantiles is not None:
+        quantiles = group.quantiles[column]
+        if discrete:
+            x, counts = np.unique(quantiles.round(), return_counts=True)
+            return x, counts / len(quantiles)
+        return (quantiles[1:] + quantiles[:-1]) / 2, np.diff(LEVELS) / np.diff(quantiles).clip(min=1e-300)
+    law = group.law[np.unravel_index(column, group.law.shape)]
+    low, high = law.interval(0.996)
+    x = np.linspace(low, high, 202)[1:-1]
+    x = np.unique([low, *x.round(), high]) if discrete else x
+    return x, law.pdf(x)
+
+
+def _ecdf_difference(ax: Axes, scores: Floats, ess: float, alpha: float) -> None:
+    """ArviZ's own band assumes independent draws, so it is computed for as many as these are worth."""
+    size = int(np.clip(ess, 10, _BAND_DRAWS))
+    x, _, lower, upper = ecdf_pit(np.zeros(size), 1 - alpha, 1000)
+    narrowing = np.sqrt(size / ess)
+    label = f"{100 * (1 - alpha):g}% band"
+    ax.fill_between(
+        x, (lower - x) * narrowing, (upper - x) * narrowing, color="C1", alpha=0.2, lw=0, label=label
+    )
+    levels = xr.Dataset({"level": (("chain", "draw"), special.ndtr(scores))})
+    az.plot_ecdf_pit(
+        xr.DataTree.from_dict({"posterior": levels}),
+        group="posterior",
+        backend="matplotlib",
+        plot_collection=az.PlotCollection(
+            levels, xr.DataTree(xr.Dataset({"plot": np.array(ax)})), backend="matplotlib"
+        ),
+        visuals={"p_value_text": False, "suspicious_points": False, "title": False, "xlabel": False},
+    )
+    ax.autoscale(axis="y")
+    ax.set(xlabel="exact cdf", ylabel="ECDF − exact", xlim=(0, 1))

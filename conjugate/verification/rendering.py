@@ -1,0 +1,104 @@
+"""A verification as text and as HTML."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from html import escape
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len
+
+from .checks import Check
+
+WIDTH = 100
+_LABEL_WIDTH = 32
+_MOMENTS = {
+    "exact_mean": "exact mean",
+    "mcmc_mean": "draws mean",
+    "exact_sd": "exact sd",
+    "mcmc_sd": "draws sd",
+}
+_MODES = {"mle": "MLE", "map": "MAP", "find_map": "find_MAP"}
+_DIAGNOSTICS = {"error_mcse": "error/MCSE", "r_hat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
+_FORMATS = {"error_mcse": "+.1f", "r_hat": ".3f", "ess_bulk": ".0f", "ess_tail": ".0f"}
+
+
+def as_text(
+    headline: str,
+    caption: str,
+    table: pd.DataFrame,
+    checks: Sequence[Check],
+    sections: Mapping[str, Sequence[str]],
+) -> str:
+    blocks = [
+        f"{headline}\n{caption}",
+        # Two narrow tables: the numbers would not fit a terminal side by side with their diagnostics.
+        _grid(_cells(table, _MOMENTS | _MODES)),
+        _grid(_cells(table, _DIAGNOSTICS).assign(status=table["status"].to_numpy())),
+        "\n".join(_wrapped(f"{check.name:<13}{check.status:<14}", check.message) for check in checks),
+    ]
+    blocks += [
+        "\n".join([f"{title}:", *[_wrapped("- ", line) for line in lines]])
+        for title, lines in sections.items()
+    ]
+    return "\n\n".join(blocks)
+
+
+def as_html(
+    headline: str,
+    caption: str,
+    table: pd.DataFrame,
+    checks: Sequence[Check],
+    sections: Mapping[str, Sequence[str]],
+) -> str:
+    cells = _cells(table, _MOMENTS | _MODES | _DIAGNOSTICS).assign(status=table["status"].to_numpy())
+    parts = [f"<p><strong>{escape(headline)}</strong><br>{escape(caption)}</p>", cells.to_html(border=0)]
+    outcomes = [f"{check.name}: {check.status}. {check.message}" for check in checks]
+    for title, lines in {"Checks": outcomes, **sections}.items():
+        parts.append(
+            f"<p><strong>{title}</strong></p><ul>{''.join(f'<li>{escape(x)}</li>' for x in lines)}</ul>"
+        )
+    # The classes keep a notebook's MathJax off labels such as $x_1$.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _cells(table: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
+    """The columns that hold anything, as text."""
+    columns = {
+        title: ["" if np.isnan(x) else format(x, _FORMATS.get(name, ".4g")) for x in table[name]]
+        for name, title in titles.items()
+        if table[name].notna().any()
+    }
+    return pd.DataFrame(columns, table.index)
+
+
+def _grid(cells: pd.DataFrame) -> str:
+    widths = [max(len(title), *map(len, cells[title])) + 2 for title in cells]
+    labels = [
+        "",
+        *[_shortened(_printable(label), min(WIDTH - sum(widths), _LABEL_WIDTH)) for label in cells.index],
+    ]
+    indent = max(map(cell_len, labels))
+    return "\n".join(
+        label + " " * (indent - cell_len(label)) + "".join(map(str.rjust, row, widths))
+        for label, row in zip(labels, [list(cells), *cells.to_numpy()], strict=True)
+    )
+
+
+def _shortened(label: str, width: int) -> str:
+    """Cut in the middle: labels of one variable differ at their end."""
+    keep = min(width, len(label))
+    short = label
+    while cell_len(short) > width:
+        keep -= 1
+        short = f"{label[: keep // 2]}…{label[len(label) - (keep + 1) // 2 :]}"
+    return short
+
+
+def _wrapped(lead: str, text: str) -> str:
+    return textwrap.fill(_printable(text), WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
+
+
+def _printable(text: str) -> str:
+    """Labels are the user's data, and must not steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)

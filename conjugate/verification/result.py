@@ -1,0 +1,170 @@
+"""What a verification hands back."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .checks import Check
+from .quantities import Quantities
+from .rendering import as_html, as_text
+from .score_tests import Detectable, detectable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CONCERN = {"wrong": 0, "unmixed": 1, "ok": 2, "unchecked": 3}
+_ROWS_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Verification:
+    """The outcome of `verify`. It prints as a report, in a terminal and in a notebook.
+
+    Attributes
+    ----------
+    checks : tuple of Check
+        The density, the mode, the draws and their convergence.
+    table : DataFrame
+        A row for each scalar parameter: exact and sampled mean and sd, the error in Monte Carlo standard
+        errors, MLE, MAP and `find_MAP`, ArviZ's R-hat and ESS, the adjusted p-value, and a status.
+    tests : DataFrame
+        A row for each tested quantity: its shift, scale and tail shares, and each test's adjusted p-value.
+    idata : DataTree
+        The draws of the free variables, in the model's dims and coords, and any other groups.
+    alpha : float
+    sampler : str
+    divergences : int or None
+        None if the draws carry no such record.
+    findings : tuple of str
+        What is off, in which direction and by how much.
+    unchecked : tuple of str
+        What had no exact answer to compare with.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import conjugate as cj
+    >>> from conjugate.models import beta_bernoulli
+    >>> draws = {"theta": np.random.default_rng(0).beta(3, 2, (4, 1000))}
+    >>> result = cj.verify(beta_bernoulli([1, 0, 1], alpha=1, beta=1), draws, random_seed=0)
+    >>> result.verdict, result.table.loc["theta", "status"]
+    ('pass', 'ok')
+    """
+
+    checks: tuple[Check, ...]
+    table: pd.DataFrame
+    tests: pd.DataFrame
+    idata: xr.DataTree
+    alpha: float
+    sampler: str
+    divergences: int | None = None
+    findings: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    _quantities: tuple[Quantities, ...] = field(default=())
+
+    @property
+    def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
+        """A fail if any check failed; inconclusive if nothing had an exact answer or the chains mix badly."""
+        statuses = {check.status for check in self.checks}
+        return "fail" if "fail" in statuses else "inconclusive" if "inconclusive" in statuses else "pass"
+
+    @property
+    def headline(self) -> str:
+        """The verdict and its reason, in one sentence."""
+        if self.verdict == "pass":
+            extent = " wherever that is known" if (self.table["reference"] == "none").any() else ""
+            return f"Pass: the draws agree with the exact posterior{extent}."
+        deciding = {check.name for check in self.checks if check.status == self.verdict}
+        if self.verdict == "fail":
+            if "draws" in deciding and "density" not in deciding:
+                return "Fail: the draws do not follow the exact posterior."
+            return "Fail: the closed form and the model disagree."
+        if "draws" in deciding:
+            return "Inconclusive: there is no exact answer to compare with."
+        return "Inconclusive: the chains have not mixed well enough to be judged."
+
+    @property
+    def chains(self) -> int:
+        return self.idata["posterior"].sizes["chain"]
+
+    @property
+    def draws(self) -> int:
+        """Per chain."""
+        return self.idata["posterior"].sizes["draw"]
+
+    @property
+    def detectable(self) -> Detectable | None:
+        """The errors that these draws were enough to find; None if nothing was tested."""
+        if self.tests.empty:
+            return None
+        marginal = self.tests["kind"] == "marginal"
+        return detectable(
+            self.tests[marginal] if marginal.any() else self.tests, self.alpha, self.chains * self.draws
+        )
+
+    def worst(self, rows: int) -> pd.DataFrame:
+        """The `rows` rows of `table` that most deserve a look; all, in order, if there are no more."""
+        if len(self.table) <= rows:
+            return self.table
+        error = self.table["error_mcse"].abs().fillna(0.0)
+        order = np.lexsort(
+            [self.table["ess_bulk"], -error, self.table["p_value"], self.table["status"].map(_CONCERN)]
+        )
+        return self.table.iloc[order[:rows]]
+
+    def plot(self, labels: str | Sequence[str] | None = None) -> "Figure":
+        """The exact density over the draws, beside the difference of their ECDF from the exact cdf.
+
+        Parameters
+        ----------
+        labels : str or sequence of str, optional
+            Rows of `tests`, or whole variables. Defaults to the six quantities that fit worst.
+        """
+        from .plot import plot_quantities  # matplotlib loads only for those who plot
+
+        return plot_quantities(self._quantities, self.tests, self.idata["posterior"], self.alpha, labels)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that `json.dumps` takes; what is not a finite number becomes None."""
+        table = self.table.rename_axis("label").reset_index().replace([np.inf, -np.inf], np.nan)
+        reach = self.detectable
+        return {
+            "verdict": self.verdict,
+            "headline": self.headline,
+            "alpha": float(self.alpha),
+            "sampler": self.sampler,
+            "chains": self.chains,
+            "draws": self.draws,
+            "divergences": self.divergences,
+            "checks": [asdict(check) for check in self.checks],
+            "findings": list(self.findings),
+            "unchecked": list(self.unchecked),
+            "detectable": None if reach is None else asdict(reach),
+            "table": table.astype(object).where(table.notna(), None).to_dict("records"),
+        }
+
+    def _sections(self) -> dict[str, Sequence[str]]:
+        sections = {
+            "Findings": self.findings,
+            "Sensitivity": [str(self.detectable)] if self.verdict == "pass" else [],
+            "Not checked": self.unchecked,
+        }
+        return {title: lines for title, lines in sections.items() if lines}
+
+    def _caption(self) -> str:
+        caption = f"{self.chains} × {self.draws:,} draws ({self.sampler})"
+        if len(self.table) > _ROWS_SHOWN:
+            caption += (
+                f"; the {_ROWS_SHOWN} worst of {len(self.table):,} parameters, all of which are in .table"
+            )
+        return caption
+
+    def __repr__(self) -> str:
+        return as_text(self.headline, self._caption(), self.worst(_ROWS_SHOWN), self.checks, self._sections())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.headline, self._caption(), self.worst(_ROWS_SHOWN), self.checks, self._sections())

@@ -1,0 +1,27 @@
+"""PyMC's samplers behind one call."""
+
+from typing import Any
+
+import pymc as pm
+
+SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_advi")
+_STEPS = {"metropolis": pm.Metropolis, "slice": pm.Slice}
+
+
+def run_sampler(
+    model: pm.Model, sampler: str | None, *, draws: int = 1000, chains: int = 4, **options: Any
+) -> Any:
+    """Draws by one of `SAMPLERS`, or by whatever `pm.sample` picks."""
+    if sampler in ("advi", "fullrank_advi"):
+        # PyMC's default of 10,000 steps often stops short of the optimum.
+        fitted = pm.fit(method=sampler, model=model, **{"n": 50_000} | options)
+        return fitted.sample(draws * chains, random_seed=options["random_seed"])
+    options = {"chains": chains, "model": model, "compute_convergence_checks": False} | options
+    if sampler == "smc":
+        return pm.sample_smc(draws, **options)
+    if sampler in _STEPS:
+        with model:
+            options["step"] = _STEPS[sampler]()
+    elif sampler is not None:
+        options["nuts_sampler"] = sampler
+    return pm.sample(draws, **{"quiet": not options["progressbar"]} | options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from typing import Any
 
 from .columns import as_frame
@@ -14,7 +14,7 @@ _ENDED = object()
 
 def is_chunked(arguments: Mapping[str, Any]) -> bool:
     """Whether any argument is an iterator."""
-    return any(hasattr(value, "__next__") for value in arguments.values())
+    return any(map(hasattr, arguments.values(), repeat("__next__")))
 
 
 def chunks(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

@@ -93,11 +93,19 @@ def category_rows(
     return _within_limit(table.rows(labels), size)
 
 
-def matrix_rows(X: Any, width: int, labels: Labels | None, **options: Unpack[RowOptions]) -> Rows:
-    """Rows `X` of `width` measurements, with their columns in the order of `labels`. No copy is made."""
+def matrix_rows(
+    X: Any, width: int, labels: Labels | None, *, check: bool = True, **options: Unpack[RowOptions]
+) -> Rows:
+    """Rows `X` of `width` measurements, with their columns in the order of `labels`.
+
+    No copy is made. Without `check`, the caller sees to values that are missing or not finite.
+    """
     column = design("X", X, width, labels)
     table = Table({"X": column}, **options)
-    table.numbers("X", REAL, ndim=2)
+    if check:
+        table.numbers("X", REAL, ndim=2)
+    else:
+        table.keep("X", column.numbers())
     return _within_limit(table.rows(column.names), width**2)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.numerics import Array, IntArray, Seed, solve_increasing
 
@@ -175,7 +175,7 @@ class Unimodal(Elementwise):
 
     def _ends(self, split: Array, prob: float) -> tuple[Array, Array]:
         """The interval of mass `prob` whose lower and upper tails have the log ratio `split`."""
-        lower, upper = (1 - prob) * special.expit(split), (1 - prob) * special.expit(-split)
+        lower, upper = (1 - prob) * scipy.special.expit(split), (1 - prob) * scipy.special.expit(-split)
         return self._quantile(lower, False)[()], self._quantile(upper, True)[()]
 
     def _level_split(self, prob: float, sign: float) -> Array:
@@ -185,7 +185,7 @@ class Unimodal(Elementwise):
             law = self[which]
             low, high = law._ends(split, prob)
             at_low, at_high = law.logpdf(low), law.logpdf(high)
-            moved = (1 - prob) * special.expit(split) * special.expit(-split)
+            moved = (1 - prob) * scipy.special.expit(split) * scipy.special.expit(-split)
             slope = law._score(low) * np.exp(-at_low) - law._score(high) * np.exp(-at_high)
             return sign * np.where(at_low == at_high, 0.0, at_low - at_high), sign * slope * moved
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.errors import NoUniqueModeError
 from conjugate.numerics import (
@@ -111,7 +111,7 @@ class Beta(Unimodal):
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         if np.any(np.minimum(self.alpha, self.beta) < SMALL_SHAPE):
-            return special.expit(
+            return scipy.special.expit(
                 log_gamma_draws(self.alpha, size, rng) - log_gamma_draws(self.beta, size, rng)
             )
         return rng.beta(self.alpha, self.beta, size)
@@ -186,7 +186,7 @@ class Dirichlet(Distribution):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         size = (*size, self.alpha.shape[-1])
         if np.any(self.alpha < SMALL_SHAPE):
-            return special.softmax(log_gamma_draws(self.alpha, size, rng), axis=-1)
+            return scipy.special.softmax(log_gamma_draws(self.alpha, size, rng), axis=-1)
         draws = rng.standard_gamma(self.alpha, size)
         draws /= draws.sum(-1, keepdims=True)
         return draws

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.numerics import Array, IntArray, beta_tail, log_rising, quantile_nodes
 from conjugate.statistics import Counts, Events
@@ -280,7 +280,10 @@ def _poisson(mean: Array, rng: np.random.Generator) -> Array:
 def _exceeds(first: Beta, second: Beta, above: bool) -> Array:
     """P(first > second), or its complement, integrated over whichever is narrower in log odds."""
     shape = np.broadcast_shapes(first.shape, second.shape)
-    widths = [special.polygamma(1, law.alpha) + special.polygamma(1, law.beta) for law in (first, second)]
+    widths = [
+        scipy.special.polygamma(1, law.alpha) + scipy.special.polygamma(1, law.beta)
+        for law in (first, second)
+    ]
     swap = widths[0] > widths[1]
     narrow = Beta(np.where(swap, second.alpha, first.alpha), np.where(swap, second.beta, first.beta))
     wide = Beta(np.where(swap, first.alpha, second.alpha), np.where(swap, first.beta, second.beta))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.errors import NoUniqueModeError
 from conjugate.numerics import Array, IntArray, beta_tail, refuse
@@ -22,7 +22,7 @@ def reweigh(log_weights: Array, log_likelihoods: Array) -> tuple[Array, Array]:
     refuse(
         top[..., 0] == -np.inf, ValueError, "The data are impossible under every value that the prior allows."
     )
-    rest = special.logsumexp(joint - top, axis=-1, keepdims=True)
+    rest = scipy.special.logsumexp(joint - top, axis=-1, keepdims=True)
     return joint - top - rest, (top + rest)[..., 0]
 
 
@@ -158,7 +158,7 @@ class FiniteBinomial(Counting):
 
     def _logpmf(self, k: Array) -> Array:
         counts = Counts.each(pair(k, self.trials - k)[..., None, :])
-        return special.logsumexp(
+        return scipy.special.logsumexp(
             self.log_weights + counts.log_likelihood(pair(self.values, 1 - self.values)), axis=-1
         )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.numerics import LOG_2PI, Array, gram, log_det, log_rising, solve_lower
 from conjugate.statistics import Measurements
@@ -63,10 +63,10 @@ class Normal(Elementwise):
         return (self.mu - x) / self.sigma**2
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return special.ndtr((self.mu - x if upper else x - self.mu) / self.sigma)
+        return scipy.special.ndtr((self.mu - x if upper else x - self.mu) / self.sigma)
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        return self.mu + (-self.sigma if upper else self.sigma) * special.ndtri(q)
+        return self.mu + (-self.sigma if upper else self.sigma) * scipy.special.ndtri(q)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         return self.mu + self.sigma * rng.standard_normal(size)
@@ -108,10 +108,10 @@ class StudentT(Elementwise):
         return (self.nu + 1) * (self.mu - x) / (self.nu * self.sigma**2 + (x - self.mu) ** 2)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)
+        return scipy.special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        standard = np.copysign(special.stdtrit(self.nu, q), q - 0.5)  # SciPy gives +inf at q = 0
+        standard = np.copysign(scipy.special.stdtrit(self.nu, q), q - 0.5)  # SciPy gives +inf at q = 0
         return self.mu + (-self.sigma if upper else self.sigma) * standard
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:

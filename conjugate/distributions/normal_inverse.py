@@ -7,7 +7,6 @@ import numpy as np
 
 from conjugate.numerics import (
     Array,
-    gram,
     is_singular,
 )
 from conjugate.statistics import Gaussian
@@ -16,7 +15,7 @@ from .base import Distribution
 from .entries import InverseWishartEntries
 from .gamma import InverseGamma
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
-from .wishart import InverseWishart, symmetric_root
+from .wishart import InverseWishart, squared_in_place, symmetric_root
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ class NormalInverseWishart(Distribution):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
         roots = self.covariance._draw_root(size, rng)
         noise = rng.standard_normal(roots.shape[:-1]) / np.sqrt(self.kappa)[..., None]
-        return self.mu + np.matvec(roots, noise), gram(roots)
+        return self.mu + np.matvec(roots, noise), squared_in_place(roots)
 
 
 @dataclass(frozen=True, eq=False)

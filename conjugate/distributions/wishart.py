@@ -25,7 +25,7 @@ from .base import Distribution, check_draws
 from .entries import InverseWishartEntries, WishartEntries
 from .gamma import Gamma
 
-_BLOCK_CELLS = 1 << 16  # draws are made in blocks that stay in the cache
+_BLOCK_CELLS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,8 @@ class _Bartlett(Distribution):
         """The lower-triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
 
     @abstractmethod
-    def _from_bartlett(self, factor: Array) -> Array: ...
+    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
+        """Roots of draws with the identity as scale, given the diagonals of their Bartlett factors."""
 
     def logpdf(self, x: Array) -> Array:
         """The log density at matrices (..., d, d); −inf where one is not symmetric and positive definite."""
@@ -72,21 +73,15 @@ class _Bartlett(Distribution):
         return self._draw_root((draws, *self.shape), np.random.default_rng(random_seed))
 
     def _draw_root(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        d = self.dimension
-        roots = np.empty((*size, d, d))
-        below, diagonal = np.tril_indices(d, -1), np.arange(d)
+        roots = np.empty((*size, self.dimension, self.dimension))
         chi_square = Gamma(self.bartlett_degrees() / 2, 0.5)
-        step = max(1, _BLOCK_CELLS // max(1, roots[0].size), 64 // max(1, int(np.prod(size[1:]))))
-        for start in range(0, size[0], step):
-            block = roots[start : start + step]
-            factor = np.zeros_like(block)
-            factor[..., *below] = rng.standard_normal((*block.shape[:-2], len(below[0])))
-            factor[..., diagonal, diagonal] = np.sqrt(chi_square._draw(block.shape[:-1], rng))
-            block[:] = self._from_bartlett(factor)
+        for block in _blocks(roots):
+            chi = np.sqrt(chi_square._draw(block.shape[:-1], rng))
+            np.matmul(self.root, self._standard_root(chi, rng), out=block)
         return roots
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        return gram(self._draw_root(size, rng))
+        return squared_in_place(self._draw_root(size, rng))
 
 
 class Wishart(_Bartlett):
@@ -116,8 +111,11 @@ class Wishart(_Bartlett):
     def bartlett_factor(self, root: Array) -> Array:
         return solve_lower(self.root, root)
 
-    def _from_bartlett(self, factor: Array) -> Array:
-        return self.root @ factor
+    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
+        factor = chi[..., None] * np.eye(self.dimension)
+        rows, columns = np.tril_indices(self.dimension, -1)
+        factor[..., rows, columns] = rng.standard_normal((*chi.shape[:-1], len(rows)))
+        return factor
 
 
 class InverseWishart(_Bartlett):
@@ -155,8 +153,28 @@ class InverseWishart(_Bartlett):
     def bartlett_factor(self, root: Array) -> Array:
         return solve_lower(root, self.root)
 
-    def _from_bartlett(self, factor: Array) -> Array:
-        return self.root @ solve_lower(factor, np.eye(self.dimension))
+    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
+        # The inverse of the factor by substitution, with each row of the factor drawn as it is needed.
+        inverse, diagonal = np.zeros((*chi.shape, self.dimension)), np.arange(self.dimension)
+        inverse[..., diagonal, diagonal] = 1 / chi
+        for i in diagonal[1:]:
+            row = rng.standard_normal((*chi.shape[:-1], 1, i))
+            row /= chi[..., i, None, None]
+            np.matmul(row, inverse[..., :i, :i], out=inverse[..., i : i + 1, :i])
+        return inverse
+
+
+def squared_in_place(roots: Array) -> Array:
+    """Turn draws of roots into the matrices that they stand for, without a second array of that size."""
+    for block in _blocks(roots):
+        block[:] = gram(block)
+    return roots
+
+
+def _blocks(draws: Array) -> list[Array]:
+    """Views of the draws, small enough to stay in the cache and large enough to vectorise."""
+    step = max(_BLOCK_CELLS // max(draws[0].size, 1), 64 * draws.shape[-1] ** 2 // max(draws[0].size, 1), 1)
+    return [draws[start : start + step] for start in range(0, len(draws), step)]
 
 
 def symmetric_root(x: Array, d: int) -> Array:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -29,12 +29,13 @@ class Family(Belief):
     grouped posterior the groups are the first axis of every value.
     """
 
+    _variables: Mapping[str, tuple[str, ...]]
+    _scores: Any = None
+
     @property
     def variables(self) -> Mapping[str, tuple[str, ...]]:
         """The name of each variable, and of its dimensions within one group."""
         return self._variables
-
-    _variables: Mapping[str, tuple[str, ...]]
 
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
@@ -106,6 +107,61 @@ class Family(Belief):
         """Exact mean, sd and interval (89% by default; `ci_kind` is "eti" or "hdi") of every element."""
         labels = {name: self.element_labels(name) for name in self.variables}
         return summary_table(self._named(self.law.marginal()), labels, ci_prob, ci_kind)
+
+    @classmethod
+    def fit_prior(cls, x: Any = None, /, **arguments: Any) -> Self:
+        """The prior that the data choose. Takes the arguments of `update` and of `selection.fit_prior`."""
+        from .selection import fit_prior
+
+        return fit_prior(cls, x, **arguments)
+
+    @property
+    def scores(self) -> "pd.DataFrame | None":
+        """For a prior from `fit_prior`, the score of each candidate."""
+        return None if self._scores is None else self._scores()
+
+    def plot(
+        self,
+        kind: str | None = None,
+        var_name: str | None = None,
+        *,
+        ax: Any = None,
+        ci_prob: float | None = None,
+        columns: Sequence[Hashable] | None = None,
+        data: Any = None,
+    ) -> Any:
+        """Draw the exact posterior, and return the Axes (an array of them for several panels).
+
+        Parameters
+        ----------
+        kind : {"density", "simplex", "ellipses", "forest"}, optional
+            By default the one that suits the family, its size and its groups.
+        var_name : str, optional
+            One variable, or one row of `summary()`.
+        ax : Axes, or one for each panel, optional
+        ci_prob : float, optional
+            The mass of intervals and regions, 0.89 by default.
+        columns, data : optional
+            For "ellipses": which two columns, and rows to draw as points.
+        """
+        from .plotting import plot
+
+        return plot(self, kind, var_name, ax, ci_prob, columns, data)
+
+    def plot_updates(
+        self,
+        x: Any = None,
+        /,
+        *,
+        var_name: str | None = None,
+        ax: Any = None,
+        ci_prob: float | None = None,
+        **arguments: Any,
+    ) -> Any:
+        """Draw the posterior and the MLE as rows accumulate. `x` and `arguments` are those of `update`."""
+        from .plotting import plot_updates
+
+        return plot_updates(self, {self.data_argument: x, **arguments}, var_name, ax, ci_prob)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior and the statistics to a versioned JSON file, which `conjugate.load` reads."""

@@ -12,6 +12,7 @@ import numpy as np
 from conjugate.data import DataError, Labels, RowOptions, Rows
 from conjugate.data.chunks import chunks, is_chunked, with_columns
 from conjugate.data.labels import listed
+from conjugate.data.partitions import is_partitioned, reduce_partitions
 from conjugate.errors import ImproperError
 from conjugate.numerics import Array, refuse
 from conjugate.statistics import Statistic
@@ -186,9 +187,11 @@ class Belief(ABC):
         return self.absorb(self._reduce(arguments))
 
     def _reduce(self, arguments: Mapping[str, Any]) -> Reduced:
+        if is_partitioned(arguments):
+            return reduce_partitions(self._reduce, arguments)
         if not is_chunked(arguments):
-            rows = self.read(**with_columns(arguments))
-            return Reduced(self.statistic(rows), rows.groups, rows.labels, rows.count, rows.failure)
+            rows, statistic = self._summarise(with_columns(arguments))
+            return Reduced(statistic, rows.groups, rows.labels, rows.count, rows.failure)
         reader, total = self, None
         for chunk in chunks(arguments):
             try:
@@ -199,6 +202,10 @@ class Belief(ABC):
             if reader.labels != total.labels:
                 reader = self.absorb(total)  # later chunks follow the labels of the first that has any
         return total or self._nothing(grouped=arguments.get("by") is not None or self.groups is not None)
+
+    def _summarise(self, chunk: Mapping[str, Any]) -> tuple[Rows, Statistic]:
+        rows = self.read(**chunk)
+        return rows, self.statistic(rows)
 
     def _nothing(self, grouped: bool = False) -> Reduced:
         """No rows at all."""

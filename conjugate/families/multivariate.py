@@ -1,5 +1,6 @@
 """Multivariate Normal rows: with unknown mean and covariance, or with one of them known."""
 
+from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -17,7 +18,7 @@ from conjugate.data.parameters import (
 from conjugate.distributions import Coefficients, InverseWishart, MultivariateNormal, MultivariateT
 from conjugate.distributions.wishart import symmetric_root
 from conjugate.numerics import Array, gram, solve_lower, stacked_root, triangular_root
-from conjugate.statistics import Gaussian
+from conjugate.statistics import Gaussian, Statistic
 
 from .base import Family, Hyperparameter, with_labels
 from .belief import Options
@@ -46,6 +47,14 @@ class Vectors(Family):
 
     def statistic(self, rows: Rows) -> Gaussian:
         return Gaussian.from_rows(rows["X"], rows.segments)
+
+    def _summarise(self, chunk: Mapping[str, Any]) -> tuple[Rows, Statistic]:
+        # A value that is not finite shows in the mean, so clean data need no pass of their own to check them.
+        arguments = dict(chunk)
+        rows = matrix_rows(arguments.pop("X"), self._width, self.labels, check=False, **arguments)
+        with np.errstate(all="ignore"):
+            statistic = self.statistic(rows)
+        return (rows, statistic) if np.isfinite(statistic.mean).all() else super()._summarise(chunk)
 
     @property
     def _width(self) -> int:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, Self, Unpack
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate import distributions
 from conjugate.data import Rows, real_rows
@@ -170,7 +170,7 @@ class NormalNormal(Family):
     def from_interval(cls, low: float, high: float, prob: float = 0.9) -> Self:
         """The prior with mass `prob` between `low` and `high`, and equal tails."""
         low, high, tail = read_interval(low, high, prob, REAL)
-        return cls((low + high) / 2, (low - high) / 2 / special.ndtri(tail))
+        return cls((low + high) / 2, (low - high) / 2 / scipy.special.ndtri(tail))
 
     def update(self, x: Any, *, noise_sigma: Any, **options: Unpack[Options]) -> Self:
         """The posterior, given measurements.

@@ -7,7 +7,7 @@ Beta(5e18, 1e19), and `betaincinv(1000, 1e9, 0.025)` lies above the median. `upp
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .arrays import Array
 from .roots import first_reaching
@@ -20,20 +20,22 @@ _NEARLY_NORMAL = 1e10
 def gamma_tail(alpha: Array, x: Array, upper: bool = False) -> Array:
     """P(Gamma(alpha, 1) ≤ x), or its complement."""
     x = np.maximum(x, 0.0)
-    tail = (special.gammaincc if upper else special.gammainc)(alpha, x)
+    tail = (scipy.special.gammaincc if upper else scipy.special.gammainc)(alpha, x)
     far_below = (alpha > _TRUSTED_BELOW) & (x < alpha - 4 * np.sqrt(alpha))
     if not np.any(far_below):
         return tail
     with np.errstate(all="ignore"):  # Lugannani and Rice's formula, whose error falls as alpha^(−3/2)
         w = -np.sqrt(2 * deviance(alpha, x))
-        lower = special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * (1 / w - np.sqrt(alpha) / (x - alpha))
+        lower = scipy.special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * (
+            1 / w - np.sqrt(alpha) / (x - alpha)
+        )
     return np.where(far_below, 1 - lower if upper else np.maximum(lower, 0.0), tail)[()]
 
 
 def beta_tail(alpha: Array, beta: Array, x: Array, upper: bool = False) -> Array:
     """P(Beta(alpha, beta) ≤ x), or its complement."""
     x = np.clip(x, 0.0, 1.0)
-    exact = special.betaincc if upper else special.betainc
+    exact = scipy.special.betaincc if upper else scipy.special.betainc
     huge = np.minimum(alpha, beta) > _NEARLY_NORMAL
     if not np.any(huge):
         return exact(alpha, beta, x)
@@ -43,13 +45,13 @@ def beta_tail(alpha: Array, beta: Array, x: Array, upper: bool = False) -> Array
     skew = (beta - alpha) / np.sqrt(alpha) / np.sqrt(beta) / np.sqrt(total) / 3
     score = np.sign(gap) * np.sqrt(2 * np.abs(drop)) + skew
     return np.where(
-        huge, special.ndtr(-score if upper else score), exact(np.where(huge, 1.0, alpha), beta, x)
+        huge, scipy.special.ndtr(-score if upper else score), exact(np.where(huge, 1.0, alpha), beta, x)
     )[()]
 
 
 def gamma_quantile(alpha: Array, q: Array, upper: bool = False) -> Array:
     """The inverse of `gamma_tail`."""
-    x = (special.gammainccinv if upper else special.gammaincinv)(alpha, q)
+    x = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(alpha, q)
     return (
         _mended(x, q, upper, gamma_tail, (alpha,), np.inf) if np.count_nonzero(alpha > _TRUSTED_BELOW) else x
     )
@@ -57,7 +59,7 @@ def gamma_quantile(alpha: Array, q: Array, upper: bool = False) -> Array:
 
 def beta_quantile(alpha: Array, beta: Array, q: Array, upper: bool = False) -> Array:
     """The inverse of `beta_tail`."""
-    inverse = special.betainccinv if upper else special.betaincinv
+    inverse = scipy.special.betainccinv if upper else scipy.special.betaincinv
     if np.count_nonzero(alpha + beta > _TRUSTED_BELOW):
         x = inverse(np.where(np.minimum(alpha, beta) > _NEARLY_NORMAL, np.nan, alpha), beta, q)
     elif not np.count_nonzero(np.isnan(x := inverse(alpha, beta, q))):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .arrays import Array
 
@@ -25,6 +25,11 @@ class Namespace:
     branch: Callable[[Array, Callable[[], Array], Callable[[], Array]], Array]
 
 
+def _gammaln(x: Array) -> Array:
+    # Here and throughout, `scipy.special` loads on first use: it would be most of the time of an import.
+    return scipy.special.gammaln(x)
+
+
 def _branch(condition: Array, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
     taken = np.count_nonzero(condition)
     if taken == 0:
@@ -34,6 +39,4 @@ def _branch(condition: Array, if_true: Callable[[], Array], if_false: Callable[[
     return np.where(condition, if_true(), if_false())
 
 
-NUMPY = Namespace(
-    log=np.log, log1p=np.log1p, gammaln=special.gammaln, where=np.where, sum=np.sum, branch=_branch
-)
+NUMPY = Namespace(log=np.log, log1p=np.log1p, gammaln=_gammaln, where=np.where, sum=np.sum, branch=_branch)

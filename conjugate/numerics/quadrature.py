@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .arrays import Array
 
 _SCORES = np.arange(0.5, 66) / 8  # normal scores up to 8.2, beyond which lies 1e-16 of the mass
-_TAILS = special.ndtr(-_SCORES)
+_TAILS = scipy.special.ndtr(-_SCORES)
 _WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum() / 2
 
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from .arrays import TINY, Array
 from .namespace import NUMPY, Namespace
@@ -49,7 +49,7 @@ def log_gamma_excess(x: Array) -> Array:
 
     def direct() -> Array:
         low = np.minimum(x, _STIRLING_FROM)
-        return special.gammaln(low) - low * (np.log(low) - 1.0)
+        return scipy.special.gammaln(low) - low * (np.log(low) - 1.0)
 
     def stirling() -> Array:
         high = np.maximum(x, _STIRLING_FROM)
@@ -85,7 +85,7 @@ def gamma_logpdf(x: Array, alpha: Array, rate: Array) -> Array:
         scaled = rate * x
 
         def near_zero() -> Array:
-            value = special.xlogy(alpha - 1, x) + alpha * np.log(rate) - special.gammaln(alpha)
+            value = scipy.special.xlogy(alpha - 1, x) + alpha * np.log(rate) - scipy.special.gammaln(alpha)
             return np.where(x < 0, -np.inf, value)
 
         def saddle_point() -> Array:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.numerics import Array, IntArray
 
@@ -18,7 +18,7 @@ NO_DATA = "Without data every value has the same likelihood."
 
 @cache
 def _log_factorials() -> Array:
-    return special.gammaln(np.arange(1.0, TABULATED + 1))
+    return scipy.special.gammaln(np.arange(1.0, TABULATED + 1))
 
 
 def log_factorial(counts: Array) -> Array:

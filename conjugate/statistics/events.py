@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from conjugate.errors import NoUniqueModeError
 from conjugate.numerics import POOLED, TINY, Array, Segments, deviance, log_factorial_excess, refuse
@@ -35,7 +35,7 @@ class Events(Statistic):
     def from_totals(cls, events: Array, exposure: Array, log_base: Array = 0.0) -> Self:
         """Any likelihood exp(log_base) rate^events exp(−rate × exposure), already summed."""
         rate = _best_rate(events, exposure)
-        return cls(events, exposure, log_base + special.xlogy(events, rate) - rate * exposure)
+        return cls(events, exposure, log_base + scipy.special.xlogy(events, rate) - rate * exposure)
 
     @classmethod
     def from_poisson(cls, counts: Array, exposure: Array, segments: Segments = POOLED) -> Self:
@@ -73,7 +73,7 @@ class Events(Statistic):
         """At a rate."""
         (rate,) = parameters
         exposed = -deviance(self.events, rate * self.exposure)
-        return self.peak + np.where(self.exposure > 0, exposed, special.xlogy(self.events, rate))
+        return self.peak + np.where(self.exposure > 0, exposed, scipy.special.xlogy(self.events, rate))
 
     def mle(self) -> Array:
         refuse(self.exposure == 0, NoUniqueModeError, "Without exposure the likelihood has no highest point.")

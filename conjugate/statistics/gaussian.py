@@ -198,10 +198,12 @@ def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | No
     weight = segments.total(count)
     shift = share(sums, weight)
     scatter = products - np.outer(shift, sums)
+    if not np.isfinite(scatter).all():
+        return None
     size = np.sqrt(np.diagonal(products))
     varies = np.ix_(size > 0, size > 0)  # a constant column, such as an intercept, has a root of zeros
     scaled = scatter[varies] / np.outer(size, size)[varies]
-    if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled).min(initial=1) * _GRAM_CONDITION < 1:
+    if np.linalg.eigvalsh(scaled).min(initial=1) * _GRAM_CONDITION < 1:
         return None
     root = np.zeros_like(scatter)
     root[varies] = np.linalg.cholesky(scatter[varies])

@@ -1,10 +1,14 @@
 from .data import DataError as DataError
 from .decisions import bayes_factor as bayes_factor
 from .decisions import compare as compare
+from .decisions import contrast as contrast
+from .decisions import event_probability as event_probability
 from .decisions import hoeffding_bound as hoeffding_bound
 from .decisions import hoeffding_sample_size as hoeffding_sample_size
 from .decisions import independence as independence
+from .decisions import rank as rank
 from .decisions import sample_size as sample_size
+from .decisions import sensitivity as sensitivity
 from .errors import ImproperError as ImproperError
 from .errors import NoClosedFormError as NoClosedFormError
 from .errors import NotConjugateError as NotConjugateError
@@ -26,6 +30,7 @@ from .families import NormalKnownMean as NormalKnownMean
 from .families import NormalNormal as NormalNormal
 from .families import RegressionKnownNoise as RegressionKnownNoise
 from .families import load as load
+from .families.selection import RunawayPriorError as RunawayPriorError
 from .inference import collapse as collapse
 from .inference import explain as explain
 from .inference import sample as sample

@@ -1,7 +1,9 @@
 """Evaluate a PyTensor graph at many points with NumPy. Compiling would take longer than all the rest."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache, reduce
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -9,12 +11,14 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import tensor
 
-from conjugate.numerics.linalg import cholesky_or_nan
+from conjugate.numerics import cholesky_or_nan, solve_lower
 
 from . import ops
 from .ops import Apply, Variable, scalar
 
 type Values = Mapping[Variable, Any]
+
+_ONE_THREAD = Lock()  # an op such as Scan keeps a compiled function, which threads cannot share
 
 
 class Program:
@@ -23,22 +27,23 @@ class Program:
     As in a compiled PyMC function, a failed parameter check gives -inf rather than an error.
     """
 
-    def __init__(self, outputs: Sequence[Variable], inputs: Sequence[Variable]) -> None:
+    def __init__(
+        self, outputs: Sequence[Variable], inputs: Sequence[Variable], constants: Values | None = None
+    ) -> None:
         self._outputs = list(outputs)
-        self._constants: dict[Variable, Any] = {}
+        self._constants = dict(constants or {})
         self._steps: list[tuple[Apply, Callable[..., list[Any]]]] = []
         self._batched = set(inputs)
         for node in toposort(outputs, blockers=inputs):
-            batched = [variable in self._batched for variable in node.inputs]
-            if any(batched):
-                self._steps.append((node, _batched_step(node, batched)))
+            known = {i: self._constant(v) for i, v in enumerate(node.inputs) if v not in self._batched}
+            if len(known) < len(node.inputs):
+                self._steps.append((node, _batched_step(node, known)))
                 self._batched.update(node.outputs)
             else:
-                results = perform(node, [self._constant(variable) for variable in node.inputs])
-                self._constants.update(zip(node.outputs, results, strict=True))
+                self._constants.update(zip(node.outputs, perform(node, list(known.values())), strict=True))
 
     def _constant(self, variable: Variable) -> Any:
-        return self._constants[variable] if variable.owner else value_of(variable)
+        return self._constants[variable] if variable in self._constants else value_of(variable)
 
     def __call__(self, inputs: Values) -> list[Any]:
         """The outputs; one that depends on no input has a batch axis of length one."""
@@ -47,9 +52,7 @@ class Program:
             for node, step in self._steps:
                 arguments = [values[v] if v in self._batched else self._constant(v) for v in node.inputs]
                 values.update(zip(node.outputs, step(*arguments), strict=True))
-        return [
-            values[v] if v in self._batched else np.asarray(self._constant(v))[None] for v in self._outputs
-        ]
+        return [values[v] if v in self._batched else np.asarray(self._constant(v))[None] for v in self._outputs]
 
 
 def evaluate(outputs: Sequence[Variable], inputs: Values) -> list[Any]:
@@ -84,14 +87,24 @@ def perform(node: Apply, arguments: Sequence[Any]) -> list[Any]:
     if isinstance(op, ops.AllocEmpty):
         return [np.zeros([int(length) for length in arguments], op.dtype)]
     if isinstance(op, ops.Blockwise):
-        if isinstance(op.core_op, ops.Cholesky) and op.core_op.lower:
-            return [cholesky_or_nan(np.asarray(arguments[0], node.outputs[0].dtype))]
-        if not hasattr(node.tag, "gufunc"):
-            node = op.make_node(*(variable.type() for variable in node.inputs))
-            op.prepare_node(node, None, None, impl="py")  # left to itself, it compiles C
+        if (result := _triangular(op.core_op, arguments)) is not None:
+            return [result.astype(node.outputs[0].dtype, copy=False)]
+        node = op.make_node(*(variable.type() for variable in node.inputs))
+        op.prepare_node(node, None, None, impl="py")  # left to itself, it compiles C
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    op.perform(node, list(arguments), storage)
+    with _ONE_THREAD if isinstance(ops.operation(node.outputs[0]), ops.HasInnerGraph) else nullcontext():
+        op.perform(node, list(arguments), storage)
     return [cell[0] for cell in storage]
+
+
+def _triangular(op: Any, arguments: Sequence[Any]) -> Any:
+    """The factorisations and solves of multivariate densities, for which PyTensor would loop in Python."""
+    if isinstance(op, ops.Cholesky) and op.lower:
+        return cholesky_or_nan(np.asarray(arguments[0], float))
+    if isinstance(op, ops.SolveTriangular) and op.lower and not op.unit_diagonal:
+        root, right = arguments
+        return solve_lower(root, right) if op.b_ndim == 2 else solve_lower(root, right[..., None])[..., 0]
+    return None
 
 
 def _run(nodes: Iterable[Apply], values: dict[Variable, Any], outputs: Sequence[Variable]) -> list[Any]:
@@ -127,7 +140,7 @@ def _numpy_function(op: Any) -> Callable[..., Any]:
     return lambda *arguments: np.frompyfunc(op.impl, len(arguments), 1)(*arguments)
 
 
-def _batched_step(node: Apply, batched: list[bool]) -> Callable[..., list[Any]]:
+def _batched_step(node: Apply, known: dict[int, Any]) -> Callable[..., list[Any]]:
     """`node` over a batch. The common ops are direct, since PyTensor takes milliseconds to vectorise one."""
     op = node.op
     if isinstance(op, ops.Elemwise) and len(node.outputs) == 1:
@@ -138,7 +151,7 @@ def _batched_step(node: Apply, batched: list[bool]) -> Callable[..., list[Any]]:
         return lambda *items: [np.stack(np.broadcast_arrays(*items), axis=-1).astype(op.dtype)]
     if isinstance(op, ops.DimShuffle):
         order = [0, *(axis + 1 for axis in (*op.shuffle, *op.drop))]
-        new_axes = [axis + 1 for axis in op.augment]
+        new_axes = tuple(axis + 1 for axis in op.augment)
         kept = len(op.shuffle) + 1
         return lambda value: [np.expand_dims((v := value.transpose(order)).reshape(v.shape[:kept]), new_axes)]
     if isinstance(op, ops.CAReduce) and isinstance(ufunc := _reduction(op), np.ufunc):
@@ -147,10 +160,12 @@ def _batched_step(node: Apply, batched: list[bool]) -> Callable[..., list[Any]]:
     if isinstance(op, ops.CheckAndRaise):
         failed = -np.inf if isinstance(op, ops.CheckParameterValue) else np.nan
         spread = (..., *[None] * node.outputs[0].ndim)
-        return lambda value, *checks: [
-            _checked(value, np.asarray(reduce(np.logical_and, checks))[spread], failed)
-        ]
-    return _vectorised_step(node, batched)
+        return lambda value, *checks: [_checked(value, np.asarray(reduce(np.logical_and, checks))[spread], failed)]
+    if isinstance(op, ops.OpFromGraph) and not isinstance(op, ops.RNGConsumerOp):
+        varying = {i: v for i, v in enumerate(op.inner_inputs) if i not in known}
+        inner = Program(op.inner_outputs, list(varying.values()), {op.inner_inputs[i]: known[i] for i in known})
+        return lambda *arguments: inner({v: arguments[i] for i, v in varying.items()})
+    return _vectorised_step(node, [i not in known for i in range(len(node.inputs))])
 
 
 def _reduction(op: Any) -> Any:
@@ -166,15 +181,14 @@ def _checked(value: Any, passed: Any, failed: float) -> Any:
 
 def _vectorised_step(node: Apply, batched: list[bool]) -> Callable[..., list[Any]]:
     inputs = [
-        v if isinstance(v, ops.Constant) and not b else v.type()
-        for v, b in zip(node.inputs, batched, strict=True)
+        v if isinstance(v, ops.Constant) and not b else v.type() for v, b in zip(node.inputs, batched, strict=True)
     ]
     wide = {
         v: tensor(dtype=v.dtype, shape=(None, *getattr(v.type, "shape", ())))
         for v, b in zip(inputs, batched, strict=True)
         if b
     }
-    outputs = vectorize_graph(node.clone_with_new_inputs(inputs).outputs, wide)
+    outputs = vectorize_graph(node.op.make_node(*inputs).outputs, wide)
     nodes = list(toposort(outputs))
 
     def step(*arguments: Any) -> list[Any]:

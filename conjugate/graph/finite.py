@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conjugate.numerics import IntArray
+
 from . import ops
 from .evaluation import perform
 from .ops import Variable, random
 from .reader import Match, Reader, pair_name
-from .selection import Index, positions
+from .selection import positions
 from .snapshot import Refusal, Site, Snapshot
 
 _MOST_TERMS = 200_000_000
@@ -17,8 +19,8 @@ _MOST_TERMS = 200_000_000
 @dataclass(eq=False, kw_only=True)
 class FiniteMatch(Match):
     snapshot: Snapshot
-    support: Index
-    owners: list[Index]  # for each child, the element of the latent on which each term of its logp depends
+    support: IntArray
+    owners: list[IntArray]  # for each child, the element of the latent on which each term of its logp depends
 
 
 def is_finite(site: Site) -> bool:
@@ -37,9 +39,7 @@ def match_finite(reader: Reader, site: Site) -> FiniteMatch:
         owners=[],
     )
     if match.given:
-        raise Refusal(
-            f"{site.name} is discrete, and bound up with {', '.join(sorted(s.name for s in match.given))}"
-        )
+        raise Refusal(f"{site.name} is discrete, and bound up with {', '.join(sorted(s.name for s in match.given))}")
     low, high = 0, 1
     if type(site.op) is random.CategoricalRV:
         high = site.parameters[0].data.shape[-1] - 1
@@ -59,7 +59,7 @@ def match_finite(reader: Reader, site: Site) -> FiniteMatch:
     return match
 
 
-def owner_of(snapshot: Snapshot, variable: Variable) -> Index | None:
+def owner_of(snapshot: Snapshot, variable: Variable) -> IntArray | None:
     """For an expression of one free variable: the one element of it behind each of its own, if there is one."""
     if variable.owner is None:
         return positions(snapshot.shape(variable))
@@ -72,12 +72,10 @@ def owner_of(snapshot: Snapshot, variable: Variable) -> Index | None:
     if all(isinstance(v, ops.Constant) for v in rest) and (owner := owner_of(snapshot, first)) is not None:
         owner = np.broadcast_to(owner, snapshot.shape(first))
         return np.asarray(perform(node, [owner, *(v.data for v in rest)])[variable.index], np.intp)
-    looks_up = (
-        isinstance(first, ops.Constant) and first.ndim == 1 and isinstance(node.op, ops.AdvancedSubtensor)
-    )
+    looks_up = isinstance(first, ops.Constant) and first.ndim == 1 and isinstance(node.op, ops.AdvancedSubtensor)
     return owner_of(snapshot, rest[0]) if looks_up and rest[0].dtype != "bool" else None
 
 
-def _common_owner(snapshot: Snapshot, variables: list[Variable]) -> Index | None:
+def _common_owner(snapshot: Snapshot, variables: list[Variable]) -> IntArray | None:
     first, *rest = (owner_of(snapshot, v) for v in variables if not isinstance(v, ops.Constant))
     return first if first is not None and all(o is not None and (o == first).all() for o in rest) else None

@@ -10,8 +10,9 @@ from math import log, pi
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import eye_array, kron
+
+from conjugate.numerics import Array, IntArray
 
 from . import ops
 from .linear import ONE, Linear, Linears, Slots
@@ -19,7 +20,7 @@ from .noise import Noise, read_noise, triangle
 from .ops import Variable, random
 from .product import Product
 from .reader import Match, Reader, check_possible, pair_name
-from .selection import Index, positions
+from .selection import positions
 from .snapshot import Refusal, Site
 
 _PRIORS = (random.NormalRV, random.MvNormalRV, ops.FlatRV)
@@ -30,7 +31,7 @@ class Latent(NamedTuple):
     """`site = mean + sd * (root @ unknowns[columns])`, which `form` spells out in the unknowns alone."""
 
     site: Site
-    columns: Index
+    columns: IntArray
     form: Linear
     mean: Linear
     sd: Product
@@ -46,11 +47,12 @@ class GaussianMatch(Match):
     data_rows: int
     linears: Linears
     log_constant: float
-    log_terms: list[tuple[Variable, Index, NDArray[np.float64]]]  # atom, elements, counts
-    plain: NDArray[np.bool_]  # unknowns whose effect on the means does not vary with other variables
+    log_terms: list[tuple[Variable, IntArray, Array]]  # atom, elements, counts
+    plain: Array  # unknowns whose effect on the means does not vary with other variables
     # With a shared variance or covariance: which of its elements scales each row, and each unknown.
-    row_scale: Index = field(default_factory=lambda: np.zeros(0, np.intp))
-    column_scale: Index = field(default_factory=lambda: np.zeros(0, np.intp))
+    scale_size: int = 0
+    row_scale: IntArray = field(default_factory=lambda: np.zeros(0, np.intp))
+    column_scale: IntArray = field(default_factory=lambda: np.zeros(0, np.intp))
 
     @property
     def slots(self) -> Slots:
@@ -74,9 +76,7 @@ def check_gaussian(reader: Reader, site: Site) -> None:
 def _hint(child: Site) -> str:
     if type(child.op) in (random.BernoulliRV, random.BinomialRV):
         return "without covariates, a Beta prior on the probability would be"
-    return (
-        "without covariates, a Gamma prior on the rate would be" if type(child.op) is random.PoissonRV else ""
-    )
+    return "without covariates, a Gamma prior on the rate would be" if type(child.op) is random.PoissonRV else ""
 
 
 def connected(reader: Reader, seeds: Iterable[Site], candidates: set[Site]) -> list[Site]:
@@ -100,10 +100,10 @@ class _Builder:
     def __init__(self, reader: Reader, latents: list[Site], scale: Site | None) -> None:
         self.reader, self.latents, self.scale = reader, latents, scale
         self.linears = Linears(reader.product, dict.fromkeys(latents))
-        self.signed: list[tuple[Variable, Index]] = []
+        self.signed: list[tuple[Variable, IntArray]] = []
         self.log_constant = 0.0
-        self.log_terms: list[tuple[Variable, Index, NDArray[np.float64]]] = []
-        self.scale_of: dict[Site, Index] = {}
+        self.log_terms: list[tuple[Variable, IntArray, Array]] = []
+        self.scale_of: dict[Site, IntArray] = {}
         self.plain = np.ones(1 + sum(site.size for site in latents), bool)
 
     def build(self, sites: list[Site]) -> GaussianMatch:
@@ -134,7 +134,7 @@ class _Builder:
             self._assign_scales(match, [*children, *(part.site for part in proper)])
         return match
 
-    def _latent(self, site: Site, columns: Index) -> Latent:
+    def _latent(self, site: Site, columns: IntArray) -> Latent:
         form, mean, sd, root = (
             Linear.of_columns(columns),
             Linear.constant(np.zeros(())),
@@ -193,26 +193,16 @@ class _Builder:
             index = factor.index if factor and factor.power == (0.5 if is_variance else -0.5) else None
             noise = Noise(noise.sd.without(scale.value), noise.matrix, noise.index, noise.inverted)
         if index is None and scale not in site.parents:
-            raise Refusal(
-                f"the variance of {site.name} is not a multiple of {scale.name}, as a joint form would need"
-            )
+            raise Refusal(f"the variance of {site.name} is not a multiple of {scale.name}, as a joint form would need")
         if index is None:
             hint = "an InverseWishart belongs on a covariance (cov=), and a Wishart on a precision (tau=)"
-            raise self.reader.misuse(
-                scale, site, hint=hint if len(scale.shape) > 1 and noise.sd.shape else ""
-            )
+            raise self.reader.misuse(scale, site, hint=hint if len(scale.shape) > 1 and noise.sd.shape else "")
         self.reader.check_only_in(scale, site, site.parameters[1], site.parameters[:1])
         unknown = {other.name for other in site.parents - {scale, *self.latents}} | (
             {site.name} if site.free and site not in self.latents else set()
         )
-        if (
-            unknown
-            or noise.sd.factors
-            or not (noise.matrix is None or isinstance(noise.matrix, ops.Constant))
-        ):
-            also = (
-                f"is also bound up with {', '.join(sorted(unknown))}" if unknown else "does so more than once"
-            )
+        if unknown or noise.sd.factors or not (noise.matrix is None or isinstance(noise.matrix, ops.Constant)):
+            also = f"is also bound up with {', '.join(sorted(unknown))}" if unknown else "does so more than once"
             raise self.reader.misuse(scale, site, f"and {also}")
         self.scale_of[site] = np.broadcast_to(index, site.shape).ravel()
         return noise
@@ -220,6 +210,7 @@ class _Builder:
     def _assign_scales(self, match: GaussianMatch, row_sites: list[Site]) -> None:
         """The joint form holds only if no unknown joins rows under different elements of the scale."""
         assert self.scale is not None
+        match.scale_size = self.scale.size
         match.row_scale = np.concatenate([np.zeros(0, np.intp), *(self.scale_of[site] for site in row_sites)])
         match.column_scale = np.zeros(len(self.plain), np.intp)
         rows, columns = _pattern(match.rows)
@@ -233,13 +224,11 @@ class _Builder:
         if type(self.scale.op) in (ops.WishartRV, ops.InverseWishartRV):
             side = self.scale.shape[-1]
             forms = [match.rows, *(part.form for part in match.parts)]
-            if any(s.size % side for s in self.latents) or not all(
-                _columnwise(f, match.size, side) for f in forms
-            ):
+            if any(s.size % side for s in self.latents) or not all(_columnwise(f, match.size, side) for f in forms):
                 raise Refusal(f"the means under {self.scale.name} do not have the same form in every column")
 
 
-def _pattern(form: Linear) -> tuple[Index, Index]:
+def _pattern(form: Linear) -> tuple[IntArray, IntArray]:
     """The row and the unknown of each entry."""
     entries = form.matrix.tocoo()
     columns = form.columns[entries.col]

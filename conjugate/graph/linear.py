@@ -7,14 +7,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
+
+from conjugate.numerics import Array, IntArray
 
 from . import ops
 from .evaluation import Values, evaluate
 from .ops import Variable, scalar
 from .product import Product, Products
-from .selection import Index, distinct, positions, selection
+from .selection import distinct, positions, selection
 from .snapshot import Refusal, Site
 
 ONE = 0  # the column, and the slot, that holds the number one
@@ -40,7 +41,7 @@ class Slots:
             self.size += size
         return self.starts[atom, power]
 
-    def owners(self, used: Index) -> list[tuple[Variable, float, Index]]:
+    def owners(self, used: IntArray) -> list[tuple[Variable, float, IntArray]]:
         """Sorted slot numbers as (atom, power, elements), less the number one."""
         edges = np.searchsorted(used, [*self.starts.values(), self.size])
         return [
@@ -53,7 +54,7 @@ class Slots:
 class Weights:
     """Products of slots, one for each row of `table`, ready to evaluate."""
 
-    def __init__(self, slots: Slots, table: Index) -> None:
+    def __init__(self, slots: Slots, table: IntArray) -> None:
         used, compact = np.unique(np.append(table.ravel(), ONE), return_inverse=True)
         self._table = compact[:-1].reshape(table.shape)
         self._owners = slots.owners(used)
@@ -76,16 +77,16 @@ class Linear:
 
     shape: tuple[int, ...]
     matrix: csr_array
-    features: Index
+    features: IntArray
 
     @classmethod
-    def of_columns(cls, columns: Index) -> "Linear":
+    def of_columns(cls, columns: IntArray) -> "Linear":
         size = columns.size
         matrix = csr_array((np.ones(size), np.arange(size), np.arange(size + 1)), shape=(size, size))
         return cls(columns.shape, matrix, columns.reshape(-1, 1))
 
     @classmethod
-    def constant(cls, values: NDArray[Any]) -> "Linear":
+    def constant(cls, values: Array) -> "Linear":
         size = values.size
         entries = (np.ravel(values).astype(float), np.zeros(size, np.intp), np.arange(size + 1))
         return cls(values.shape, csr_array(entries, shape=(size, 1)), np.array([[ONE]]))
@@ -99,7 +100,7 @@ class Linear:
         return cls((sum(m.shape[0] for m in matrices),), vstack(matrices, format="csr"), features)
 
     @property
-    def columns(self) -> Index:
+    def columns(self) -> IntArray:
         return self.features[:, 0]
 
     def compact(self) -> "Linear":
@@ -107,20 +108,20 @@ class Linear:
         matrix = self.matrix.copy()
         matrix.eliminate_zeros()
         used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-        return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, used.sum()), self.features[used])
+        return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, int(used.sum())), self.features[used])
 
     def design(self, columns: int) -> csr_array:
         """The matrix over columns, with every slot taken as one."""
         return _renumbered(self.matrix, self.columns, columns)
 
-    def take(self, index: Index) -> "Linear":
+    def take(self, index: IntArray) -> "Linear":
         same = index.size == self.matrix.shape[0] and (index.ravel() == np.arange(index.size)).all()
         return Linear(index.shape, self.matrix if same else self.matrix[index.ravel()], self.features)
 
     def broadcast(self, shape: tuple[int, ...]) -> "Linear":
         return self if shape == self.shape else self.take(np.broadcast_to(positions(self.shape), shape))
 
-    def contract(self, index: Index, weights: NDArray[Any]) -> "Linear":
+    def contract(self, index: IntArray, weights: Array) -> "Linear":
         """The sum over the last axis of `weights * self.flat[index]`."""
         index, weights = np.broadcast_arrays(index, weights)
         _check_size(index.size)
@@ -137,13 +138,13 @@ class Linear:
     def __neg__(self) -> "Linear":
         return Linear(self.shape, -self.matrix, self.features)
 
-    def times(self, coefficient: NDArray[np.float64], slots: list[Index]) -> "Linear":
+    def times(self, coefficient: Array, slots: list[IntArray]) -> "Linear":
         """Each element times its own coefficient and slots."""
         shape = np.broadcast_shapes(self.shape, coefficient.shape)
         matrix = self.broadcast(shape).matrix
         lengths = np.diff(matrix.indptr)
 
-        def per_entry(array: NDArray[Any]) -> NDArray[Any]:
+        def per_entry(array: Array) -> Array:
             return np.repeat(np.broadcast_to(array, shape).ravel(), lengths)
 
         data = matrix.data * (coefficient.item() if coefficient.size == 1 else per_entry(coefficient))
@@ -167,20 +168,18 @@ def _check_size(entries: int) -> None:
         raise Refusal(f"its linear map has more than {_MOST_ENTRIES:,} entries")
 
 
-def _renumbered(matrix: csr_array, numbers: Index, count: int) -> csr_array:
+def _renumbered(matrix: csr_array, numbers: IntArray, count: int) -> csr_array:
     entries = (matrix.data.copy(), numbers[matrix.indices], matrix.indptr.copy())  # SciPy sorts rows in place
     return csr_array(entries, shape=(matrix.shape[0], count))
 
 
-def _over_common_features(forms: list[Linear]) -> tuple[list[csr_array], Index]:
+def _over_common_features(forms: list[Linear]) -> tuple[list[csr_array], IntArray]:
     edges = np.cumsum([0, *(len(form.features) for form in forms)])
     features = np.full((edges[-1], max(form.features.shape[1] for form in forms)), ONE)
     for form, start in zip(forms, edges, strict=False):
         features[start : start + len(form.features), : form.features.shape[1]] = form.features
     codes, example = distinct(*features.T)
-    matrices = [
-        _renumbered(f.matrix, codes[start:], len(example)) for f, start in zip(forms, edges, strict=False)
-    ]
+    matrices = [_renumbered(f.matrix, codes[start:], len(example)) for f, start in zip(forms, edges, strict=False)]
     return matrices, features[example]
 
 
@@ -211,7 +210,7 @@ class Linears:
         ]
         return form.times(weight.coefficient, slots)
 
-    def contract(self, form: Linear, index: Index, weight: Product) -> Linear:
+    def contract(self, form: Linear, index: IntArray, weight: Product) -> Linear:
         """The sum over the last axis of `weight * form.flat[index]`."""
         if not weight.factors:
             return form.contract(index, weight.coefficient)
@@ -257,9 +256,7 @@ class Linears:
                 axes = range(index.ndim) if operation.axis is None else operation.axis
                 index = np.moveaxis(index, list(axes), list(range(-len(axes), 0)))
                 kept = index.shape[: index.ndim - len(axes)]
-                return self(inputs[0]).contract(
-                    index.reshape(*kept, prod(index.shape[len(kept) :])), np.ones(1)
-                )
+                return self(inputs[0]).contract(index.reshape(*kept, prod(index.shape[len(kept) :])), np.ones(1))
             case ops.Dot():
                 return self._matrix_product(inputs)
             case ops.CumOp() if operation.mode == "add":

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
-from conjugate.numerics import Array, cholesky_or_nan, solve_lower, triangular_root
+from conjugate.numerics import Array, IntArray, cholesky_or_nan, solve_lower, triangular_root
 
 from . import ops
 from .ops import Variable, random
 from .product import Product
 from .reader import Reader
-from .selection import Index, positions
+from .selection import positions
 from .snapshot import Refusal, Site
 
 
@@ -21,7 +21,7 @@ class Noise:
 
     sd: Product  # broadcasts against the site, and is constant along a multivariate site's last axis
     matrix: Variable | None = None
-    index: Index | None = None  # into the matrix's flattened leading axes
+    index: IntArray | None = None  # into the matrix's flattened leading axes
     inverted: bool = False
 
 
@@ -30,7 +30,7 @@ def inverse_root(root: Array) -> Array:
     return triangular_root(solve_lower(root, np.eye(root.shape[-1])))
 
 
-def read_noise(reader: Reader, site: Site, signed: list[tuple[Variable, Index]]) -> Noise:
+def read_noise(reader: Reader, site: Site, signed: list[tuple[Variable, IntArray]]) -> Noise:
     if type(site.op) is not random.MvNormalRV:
         return Noise(reader.positive(site.parameters[1], site, signed))
     covariance = site.parameters[1]
@@ -48,9 +48,7 @@ def triangle(reader: Reader, site: Site, noise: Noise, whitening: bool) -> Produ
     if isinstance(noise.matrix, ops.Constant):
         matrix = noise.matrix.data
         root = cholesky_or_nan(matrix)
-        if not np.isfinite(root).all() or not np.allclose(
-            matrix, matrix.mT, rtol=1e-8, atol=1e-12 * matrix.max()
-        ):
+        if not np.isfinite(root).all() or not np.allclose(matrix, matrix.mT, rtol=1e-8, atol=1e-12 * matrix.max()):
             raise Refusal(f"the covariance of {site.name} is not symmetric and positive definite")
         if noise.inverted:
             root = inverse_root(root)
@@ -70,7 +68,7 @@ def _covariance(reader: Reader, variable: Variable, is_root: bool = False) -> No
     def per_matrix(array: np.ndarray) -> bool:
         return bool((array == array[..., :1, :1]).all())
 
-    def is_matrix(atom: Variable, index: Index) -> bool:
+    def is_matrix(atom: Variable, index: IntArray) -> bool:
         return not per_matrix(index) or reader.snapshot.shape(atom)[-2:] == (1, 1)
 
     matrices = [factor for factor in product.factors if is_matrix(factor.atom, factor.index)]

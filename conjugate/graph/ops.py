@@ -9,7 +9,7 @@ from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.multivariate import WishartRV
-from pymc.distributions.transforms import LogExpM1, _default_transform
+from pymc.distributions.transforms import CholeskyCovPacked, LogExpM1, _default_transform
 from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
 from pymc.logprob.utils import CheckParameterValue
 from pymc.model.core import BaseModel
@@ -20,6 +20,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, subtensor
 from pytensor.tensor.basic import AllocEmpty, Join, MakeVector, ScalarFromTensor, TensorFromScalar
@@ -30,6 +31,7 @@ from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.core import SolveBase
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random import basic as random
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
@@ -52,7 +54,7 @@ __all__ = [
     "CensoredRV",
     "CheckAndRaise",
     "CheckParameterValue",
-    "Cholesky",
+    "Cholesky", "CholeskyCovPacked",
     "Constant",
     "CumOp",
     "CustomDistRV",
@@ -63,6 +65,7 @@ __all__ = [
     "Elemwise",
     "FlatRV",
     "HalfFlatRV",
+    "HasInnerGraph",
     "IntervalTransform",
     "InverseWishartRV",
     "Join",
@@ -83,6 +86,7 @@ __all__ = [
     "Shape_i",
     "SharedVariable",
     "SolveBase",
+    "SolveTriangular",
     "Sum",
     "TensorFromScalar",
     "TensorType",

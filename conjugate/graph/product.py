@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from conjugate.numerics import Array, IntArray
 
 from . import ops
 from .evaluation import Values
 from .ops import Variable, scalar
-from .selection import Index, positions, selection
+from .selection import positions, selection
 from .snapshot import Site, Snapshot
 
 
 class Factor(NamedTuple):
     atom: Variable  # a free variable, or an expression of some that is no product
-    index: Index  # into the flattened atom
+    index: IntArray  # into the flattened atom
     power: float
 
 
@@ -23,7 +24,7 @@ class Factor(NamedTuple):
 class Product:
     """An array that is known up to a few random factors. Every index has the coefficient's shape."""
 
-    coefficient: NDArray[np.float64]
+    coefficient: Array
     factors: tuple[Factor, ...] = ()
 
     @classmethod
@@ -32,7 +33,7 @@ class Product:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.coefficient.shape
+        return np.shape(self.coefficient)
 
     @property
     def atoms(self) -> list[Variable]:
@@ -56,9 +57,7 @@ class Product:
         coefficient = np.asarray(self.coefficient * other.coefficient)
         factors: list[Factor] = []
         for new in (*self.broadcast(coefficient.shape).factors, *other.broadcast(coefficient.shape).factors):
-            same = [
-                i for i, f in enumerate(factors) if f.atom is new.atom and np.array_equal(f.index, new.index)
-            ]
+            same = [i for i, f in enumerate(factors) if f.atom is new.atom and np.array_equal(f.index, new.index)]
             if same:
                 factors[same[0]] = new._replace(power=new.power + factors[same[0]].power)
             else:
@@ -96,7 +95,7 @@ class Products:
         product = self(variable)
         return product if self._has_roots(product) else Product.of(variable, product.shape)
 
-    def signed(self, product: Product) -> list[tuple[Variable, Index]]:
+    def signed(self, product: Product) -> list[tuple[Variable, IntArray]]:
         """The elements of its atoms that may be negative."""
         return [(atom, np.unique(index)) for atom, index, _ in product.factors if not self._positive(atom)]
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugate.numerics import IntArray
+
 from . import ops
 from .gaussian import GaussianMatch
 from .ops import Variable, random
 from .product import Product
 from .reader import Match, Reader, check_possible, pair_name
-from .selection import Index
 from .snapshot import Refusal, Site
 
 _LOG_ROOT_TWO_PI = log(2 * pi) / 2
@@ -21,9 +22,7 @@ _LOG_ROOT_TWO_PI = log(2 * pi) / 2
 class Likelihood(NamedTuple):
     position: int  # of the parameter that sets the rate
     power: float  # rate = parameter ** power
-    terms: Callable[
-        ..., tuple[Any, Any, Any]
-    ]  # (xp, y, *other parameters) -> events, exposure, log base measure
+    terms: Callable[..., tuple[Any, Any, Any]]  # (xp, y, *other parameters) -> events, exposure, log base measure
     lowest: float = -np.inf  # y must lie above it
     positive: bool = False  # whether the other parameter must be
 
@@ -37,9 +36,7 @@ _LIKELIHOODS = {
     random.PoissonRV: Likelihood(0, 1, lambda xp, y: (y, 1.0, -xp.gammaln(y + 1)), _TINY),
     random.ExponentialRV: Likelihood(0, -1, lambda xp, y: (1.0, y, 0.0), _TINY),
     random.GammaRV: Likelihood(1, -1, lambda xp, y, a: (a, y, (a - 1) * xp.log(y) - xp.gammaln(a)), 0, True),
-    random.InvGammaRV: Likelihood(
-        1, 1, lambda xp, y, a: (a, 1 / y, -(a + 1) * xp.log(y) - xp.gammaln(a)), 0, True
-    ),
+    random.InvGammaRV: Likelihood(1, 1, lambda xp, y, a: (a, 1 / y, -(a + 1) * xp.log(y) - xp.gammaln(a)), 0, True),
     random.NormalRV: Likelihood(1, -2, _normal),
     random.LogNormalRV: Likelihood(
         1, -2, lambda xp, y, mu: (*_normal(xp, xp.log(y), mu)[:2], -_LOG_ROOT_TWO_PI - xp.log(y)), 0
@@ -56,7 +53,7 @@ class RateRows(NamedTuple):
     """The rows of one child, flattened. Row r has the rate `multiplier[r] * rate[group[r]]`."""
 
     child: Site
-    group: Index
+    group: IntArray
     multiplier: Product
     terms: Callable[..., tuple[Any, Any, Any]]
     arguments: list[Product]
@@ -79,7 +76,7 @@ def is_rate(site: Site) -> bool:
 
 def match_rate(reader: Reader, site: Site, gaussian: GaussianMatch | None = None) -> RateMatch:
     reader.check_latent(site)
-    signed: list[tuple[Variable, Index]] = []
+    signed: list[tuple[Variable, IntArray]] = []
     *alpha, scale = (reader.positive(parameter, site, signed) for parameter in site.parameters)
     inverted = type(site.op) is random.InvGammaRV
     others = [child for child in reader.children(site) if not (gaussian and child in gaussian.sites)]
@@ -98,7 +95,7 @@ def match_rate(reader: Reader, site: Site, gaussian: GaussianMatch | None = None
     )
 
 
-def _rows(reader: Reader, site: Site, child: Site, signed: list[tuple[Variable, Index]]) -> RateRows:
+def _rows(reader: Reader, site: Site, child: Site, signed: list[tuple[Variable, IntArray]]) -> RateRows:
     likelihood, parameters = _likelihood(reader, site, child)
     parameter = parameters.pop(likelihood.position)
     reader.check_only_in(site, child, parameter, parameters)
@@ -113,9 +110,7 @@ def _rows(reader: Reader, site: Site, child: Site, signed: list[tuple[Variable, 
     # Only a Poisson rate may be zero, for a row without exposure.
     zero_is_possible = type(child.op) is random.PoissonRV and not child.free and child.value.data == 0
     coefficient = rate.coefficient
-    check_possible(
-        child, np.isfinite(coefficient) & ((coefficient > 0) | ((coefficient == 0) & zero_is_possible))
-    )
+    check_possible(child, np.isfinite(coefficient) & ((coefficient > 0) | ((coefficient == 0) & zero_is_possible)))
     multiplier = rate.without(site.value) ** likelihood.power
     signed += reader.product.signed(multiplier)
     if not child.free:
@@ -124,10 +119,7 @@ def _rows(reader: Reader, site: Site, child: Site, signed: list[tuple[Variable, 
         raise reader.misuse(site, child, "and is itself unknown")
     arguments = [
         reader.product(child.value),
-        *(
-            reader.positive(p, child, signed) if likelihood.positive else reader.product(p)
-            for p in parameters
-        ),
+        *(reader.positive(p, child, signed) if likelihood.positive else reader.product(p) for p in parameters),
     ]
     group = np.broadcast_to(factor.index, child.shape).ravel()
     return RateRows(
@@ -142,11 +134,7 @@ def _likelihood(reader: Reader, site: Site, child: Site) -> tuple[Likelihood, li
         raise reader.misuse(site, child)
     inner, lower, upper = child.parameters
     known = all(isinstance(v, ops.Constant) for v in (child.value, lower, upper))
-    if (
-        not known
-        or type(inner.owner.op) is not random.ExponentialRV
-        or (child.value.data <= lower.data).any()
-    ):
+    if not known or type(inner.owner.op) is not random.ExponentialRV or (child.value.data <= lower.data).any():
         raise Refusal(
             f"{child.name} is censored, which breaks the conjugate form of {site.name}; "
             "only Exponential waits censored from above at known limits keep it"
@@ -157,5 +145,5 @@ def _likelihood(reader: Reader, site: Site, child: Site) -> tuple[Likelihood, li
 
 def _hint(likelihood: Likelihood) -> str:
     if likelihood.power == -2:
-        return "put a Gamma prior on the precision (tau=) or an InverseGamma on the variance, not on the standard deviation"
+        return "put a Gamma on the precision (tau=) or an InverseGamma on the variance, not on a standard deviation"
     return "put a Gamma prior on the rate, or an InverseGamma on its reciprocal"

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from pytensor.graph.traversal import toposort
 
+from conjugate.numerics import IntArray
+
 from . import ops
 from .ops import Variable
 from .product import Product, Products
-from .selection import Index
 from .snapshot import Refusal, Site, Snapshot
 
 
@@ -20,7 +21,7 @@ class Match:
     latents: list[Site]
     children: list[Site]
     name: str  # the conjugate pair, in words
-    signed: list[tuple[Variable, Index]] = field(default_factory=list)  # elements that must be positive
+    signed: list[tuple[Variable, IntArray]] = field(default_factory=list)  # elements that must be positive
 
     @property
     def sites(self) -> set[Site]:
@@ -63,7 +64,7 @@ class Reader:
                 site, child, "in two of its parameters" if twice else "in a parameter that is not conjugate"
             )
 
-    def positive(self, parameter: Variable, site: Site, signed: list[tuple[Variable, Index]]) -> Product:
+    def positive(self, parameter: Variable, site: Site, signed: list[tuple[Variable, IntArray]]) -> Product:
         """A parameter of `site` that must be positive. Random parts that might not be are added to `signed`."""
         product = self.product.scale(parameter)
         if not ((product.coefficient > 0) & np.isfinite(product.coefficient)).all():
@@ -84,9 +85,7 @@ class Reader:
         route = f" through {', '.join(dict.fromkeys(steps))}" if steps else ""
         problem = problem or f"which is not conjugate to its {site.kind} prior"
         separator = " " if problem.startswith("in ") else ", "
-        return Refusal(
-            f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}{hint and '; ' + hint}"
-        )
+        return Refusal(f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}{hint and '; ' + hint}")
 
 
 def check_possible(child: Site, possible: np.ndarray) -> None:

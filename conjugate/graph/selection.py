@@ -4,17 +4,16 @@ from math import prod
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+
+from conjugate.numerics import IntArray
 
 from . import ops
 from .evaluation import perform
 from .ops import Variable, scalar
 from .snapshot import Snapshot
 
-type Index = NDArray[np.intp]
 
-
-def selection(snapshot: Snapshot, variable: Variable) -> tuple[list[Variable], Index] | None:
+def selection(snapshot: Snapshot, variable: Variable) -> tuple[list[Variable], IntArray] | None:
     """The inputs that `variable` copies from, and where each of its elements lies in them, laid end to end.
 
     None if it is no selection, or if what it selects is itself random.
@@ -49,11 +48,11 @@ def selection(snapshot: Snapshot, variable: Variable) -> tuple[list[Variable], I
     return [node.inputs[i] for i in carried], np.asarray(positions).astype(np.intp)
 
 
-def positions(shape: tuple[int, ...]) -> Index:
+def positions(shape: tuple[int, ...]) -> IntArray:
     return np.arange(prod(shape)).reshape(shape)
 
 
-def distinct(*keys: Index) -> tuple[Index, Index]:
+def distinct(*keys: IntArray) -> tuple[IntArray, IntArray]:
     """Number the distinct combinations of non-negative keys: each row's number, and one row for each number."""
     codes = np.zeros(len(keys[0]), np.intp)
     count = min(len(codes), 1)

@@ -4,23 +4,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from conjugate.numerics import Array, IntArray
 
 from . import ops
 from .linear import ONE, Linear, Linears, NotLinear
 from .ops import Variable, random
 from .product import Product
 from .reader import Match, Reader, check_possible, pair_name
-from .selection import Index, positions
+from .selection import positions
 from .snapshot import Site
-
-type Array = NDArray[np.float64]
 
 
 class CountRows(NamedTuple):
     """Rows of counts, each under one element of the latent."""
 
-    group: Index
+    group: IntArray
     counts: Array  # rows by categories
     multinomial: bool  # whether the likelihood holds each row's multinomial coefficient
     log_factor: Array | None = None  # what it holds besides, for each row
@@ -43,7 +42,7 @@ def is_simplex(site: Site) -> bool:
 
 def match_simplex(reader: Reader, site: Site) -> SimplexMatch:
     reader.check_latent(site)
-    signed: list[tuple[Variable, Index]] = []
+    signed: list[tuple[Variable, IntArray]] = []
     if type(site.op) is random.UniformRV:
         concentration = [Product(np.ones(()))] * 2
     else:
@@ -96,13 +95,9 @@ def _beta_rows(reader: Reader, site: Site, child: Site) -> CountRows:
     return CountRows(group, np.column_stack(outcomes), multinomial=True, log_factor=last_succeeds)
 
 
-def _p_or_complement(
-    reader: Reader, site: Site, child: Site, probability: Variable
-) -> tuple[Index, NDArray[np.bool_]]:
+def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Variable) -> tuple[IntArray, Array]:
     """For each probability, which element of the latent it is, and whether it is one minus that."""
-    refusal = reader.misuse(
-        site, child, f"but only {site.name} or 1 - {site.name} is conjugate as its probability"
-    )
+    refusal = reader.misuse(site, child, f"but only {site.name} or 1 - {site.name} is conjugate as its probability")
     linears = Linears(reader.product, {site: Linear.of_columns(positions(site.shape) + 1)})
     try:
         form = linears(probability).compact()
@@ -126,9 +121,7 @@ def _dirichlet_rows(reader: Reader, site: Site, child: Site) -> CountRows:
     categories = site.shape[-1]
     product = reader.product(probability)
     factor = reader.product.factor_of(product, site)
-    refusal = reader.misuse(
-        site, child, f"but only whole rows of {site.name} are conjugate as its probabilities"
-    )
+    refusal = reader.misuse(site, child, f"but only whole rows of {site.name} are conjugate as its probabilities")
     if not factor or factor.power != 1 or len(product.factors) > 1 or (product.coefficient != 1).any():
         raise refusal
     group = factor.index[..., :1] // categories
@@ -139,9 +132,7 @@ def _dirichlet_rows(reader: Reader, site: Site, child: Site) -> CountRows:
     if type(child.op) is random.CategoricalRV:
         check_possible(child, (y >= 0) & (y < categories))
         cells = np.broadcast_to(factor.index, (*child.shape, categories))
-        chosen = np.take_along_axis(
-            cells, np.broadcast_to(y, child.shape).astype(np.intp)[..., None], axis=-1
-        )
+        chosen = np.take_along_axis(cells, np.broadcast_to(y, child.shape).astype(np.intp)[..., None], axis=-1)
         totals = np.bincount(chosen.ravel(), minlength=site.size).astype(float).reshape(-1, categories)
         return CountRows(np.arange(len(totals)), totals, multinomial=False)
     check_possible(child, (y >= 0).all(-1) & (y.sum(-1) == trials[0]))

@@ -11,6 +11,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
@@ -43,7 +44,7 @@ class Site:
         return None if self.distribution is None else self.distribution.owner.op
 
     @property
-    def parameters(self) -> Sequence[Variable]:
+    def parameters(self) -> list[Variable]:
         assert self.distribution is not None
         return list(self.op.dist_params(self.distribution.owner))
 
@@ -62,6 +63,10 @@ class Site:
             return "Potential"
         name = getattr(self.op, "_print_name", ("Unknown",))[0]
         return type(self.op).__name__.strip("_").removesuffix("RV") if name == "Unknown" else str(name)
+
+    def log_density(self) -> Variable:
+        """PyMC's own, term by term, without any Jacobian."""
+        return self.value if self.distribution is None else pm.logp(self.distribution, self.value)
 
     @cached_property
     def keeps_its_law(self) -> bool:
@@ -100,11 +105,16 @@ class Snapshot:
             if not isinstance(variable.type, ops.TensorType):
                 raise Refusal(f"{variable.name} is a pymc.dims variable, and those are not read")
         self._random = set(model.basic_RVs)
-        self._copy(model.basic_RVs)
-        for potential, value in zip(model.potentials, self._copy(model.potentials), strict=True):
-            self._add(Site(potential.name, value, (), parents=self.sources(value)))
-        names = [variable.name for variable in model.deterministics]
-        self.deterministics = dict(zip(names, self._copy(model.deterministics), strict=True))
+        try:
+            self._copy(model.basic_RVs)
+            potentials, deterministics = self._copy(model.potentials), self._copy(model.deterministics)
+        except NotImplementedError as error:
+            raise Refusal(f"the model holds an operation that NumPy cannot evaluate: {error}") from None
+        if _has_draws(*potentials, *deterministics):
+            raise Refusal("a Potential or Deterministic holds a random draw that is not a variable of the model")
+        for potential, value in zip(model.potentials, potentials, strict=True):
+            self._add(Site(potential.name, value, self.shape(value), parents=self.sources(value)))
+        self.deterministics = {v.name: copy for v, copy in zip(model.deterministics, deterministics, strict=True)}
         by_name = {site.name: site for site in self.sites}
         self.free = [by_name[variable.name] for variable in model.free_RVs]
 
@@ -124,7 +134,7 @@ class Snapshot:
             return static
         if variable in self._site_of:
             return self._site_of[variable].shape
-        if any(isinstance(node.op, ops.RNGConsumerOp) for node in toposort([variable])):
+        if _has_draws(variable):
             return self._shape_of_draw(variable)
         return tuple(np.shape(self._example(variable)))
 
@@ -142,16 +152,12 @@ class Snapshot:
             self._examples.update(zip(node.outputs, perform(node, arguments), strict=True))
         return self._examples[variable] if variable in self._examples else value_of(variable)
 
-    def _copy(
-        self, outputs: Iterable[Variable], copies: dict[Variable, Variable] | None = None
-    ) -> list[Variable]:
+    def _copy(self, outputs: Iterable[Variable], copies: dict[Variable, Variable] | None = None) -> list[Variable]:
         known = self._copies if copies is None else copies
 
         def copy_of(variable: Variable) -> Variable:
             if variable not in known:
-                is_data = isinstance(variable, ops.SharedVariable) and isinstance(
-                    variable.type, ops.TensorType
-                )
+                is_data = isinstance(variable, ops.SharedVariable) and isinstance(variable.type, ops.TensorType)
                 known[variable] = _constant(value_of(variable), variable) if is_data else variable
             return known[variable]
 
@@ -185,11 +191,8 @@ class Snapshot:
 
     def _read_site(self, original: Variable, distribution: Variable) -> Variable:
         parents = self.sources(distribution)
-        for node in toposort(distribution.owner.inputs):
-            if isinstance(node.op, ops.RNGConsumerOp) and not isinstance(
-                distribution.owner.op, ops.OpFromGraph
-            ):
-                raise Refusal(f"a parameter of {original.name} holds a random draw that is not in the model")
+        if not isinstance(distribution.owner.op, ops.OpFromGraph) and _has_draws(*distribution.owner.inputs):
+            raise Refusal(f"a parameter of {original.name} holds a random draw that is not in the model")
         given = self._model.rvs_to_values[original]
         if given.owner or isinstance(given, ops.Constant | ops.SharedVariable):
             [value] = self._copy([given])
@@ -199,9 +202,7 @@ class Snapshot:
             return self._add(Site(original.name, value, shape, distribution, parents=parents)).value
         shape = self.shape(distribution)
         value = pt.tensor(original.name, dtype=original.dtype, shape=shape)
-        site = Site(
-            original.name, value, shape, distribution, self._model.rvs_to_transforms[original], parents
-        )
+        site = Site(original.name, value, shape, distribution, self._model.rvs_to_transforms[original], parents)
         self._site_of[value] = site
         self._sources[value] = frozenset([site])
         self._examples[value] = _harmless(site)
@@ -212,6 +213,10 @@ class Snapshot:
         for parent in site.parents:
             parent.children.append(site)
         return site
+
+
+def _has_draws(*variables: Variable) -> bool:
+    return any(isinstance(node.op, ops.RNGConsumerOp) for node in toposort(variables))
 
 
 def _constant(value: Any, like: Variable) -> Variable:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from conjugate.numerics import cholesky_or_nan
+from conjugate.numerics import Array, cholesky_or_nan
 
 from . import ops
 from .gaussian import GaussianMatch
@@ -18,8 +17,8 @@ from .snapshot import Refusal, Site
 class WishartMatch(Match):
     """The covariance, which is the first latent or its inverse, is InverseWishart(nu, root @ root.T)."""
 
-    nu: NDArray[np.float64]
-    root: NDArray[np.float64]
+    nu: Array
+    root: Array
     is_precision: bool
     gaussian: GaussianMatch
 
@@ -34,9 +33,7 @@ def match_wishart(reader: Reader, site: Site, gaussian: GaussianMatch) -> Wishar
         if child not in gaussian.sites:
             raise reader.misuse(site, child)
     if site.parents:
-        raise Refusal(
-            f"the prior of {site.name} depends on {', '.join(sorted(p.name for p in site.parents))}"
-        )
+        raise Refusal(f"the prior of {site.name} depends on {', '.join(sorted(p.name for p in site.parents))}")
     nu, scale = (np.asarray(parameter.data, float) for parameter in site.parameters)
     is_precision = type(site.op) is ops.WishartRV  # which holds the Cholesky factor of its scale
     if is_precision and (np.diagonal(scale, axis1=-2, axis2=-1) > 0).all():

@@ -39,9 +39,7 @@ NUMPY = Backend(
     gather=lambda x, index: np.take(x, index, axis=-1),
 )
 
-_PYTENSOR: dict[str, Any] = {
-    name: getattr(pt, name) for name in ("log", "log1p", "gammaln", "where", "sum", "sqrt")
-}
+_PYTENSOR: dict[str, Any] = {name: getattr(pt, name) for name in ("log", "log1p", "gammaln", "where", "sum", "sqrt")}
 PYTENSOR = Backend(
     **_PYTENSOR,
     branch=lambda condition, if_true, if_false: pt.where(condition, if_true(), if_false()),

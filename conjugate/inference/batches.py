@@ -50,6 +50,5 @@ class Expressions:
     def flat(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
         """As blocks take them: points by elements, in floating point."""
         return {
-            output: value.reshape(len(value), -1).astype(float, copy=False)
-            for output, value in self(point).items()
+            output: value.reshape(len(value), -1).astype(float, copy=False) for output, value in self(point).items()
         }

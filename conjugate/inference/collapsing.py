@@ -87,25 +87,17 @@ def _smaller_model(original: Any, plan: Plan) -> Any:
     variables: dict[Variable, Variable] = {}
 
     def rebuilt(*expressions: Variable) -> list[Variable]:
-        return (
-            list(graph_replace(list(expressions), variables, strict=False))
-            if variables
-            else list(expressions)
-        )
+        return list(graph_replace(list(expressions), variables, strict=False)) if variables else list(expressions)
 
     with pm.Model(check_bounds=original.check_bounds, model=None) as model:
         for dim, labels in original.coords.items():
-            model.add_coord(
-                dim, labels, length=None if labels is not None else int(original.dim_lengths[dim].eval())
-            )
+            model.add_coord(dim, labels, length=None if labels is not None else int(original.dim_lengths[dim].eval()))
         for site in plan.rest:
             if site.distribution is None:
                 pm.Potential(site.name, rebuilt(site.value)[0].copy())
                 continue
             node = site.distribution.owner
-            copy = node.clone_with_new_inputs(rebuilt(*node.inputs), strict=False).outputs[
-                site.distribution.index
-            ]
+            copy = node.clone_with_new_inputs(rebuilt(*node.inputs), strict=False).outputs[site.distribution.index]
             dims = original.named_vars_to_dims.get(site.name)
             if not site.free:
                 model.register_rv(copy, site.name, observed=site.value.data, dims=dims)
@@ -117,12 +109,7 @@ def _smaller_model(original: Any, plan: Plan) -> Any:
             )
         if plan.blocks:
             atoms = list(dict.fromkeys(atom for block in plan.blocks for atom in block.atoms))
-            values = {
-                atom: new.ravel().astype("float64") for atom, new in zip(atoms, rebuilt(*atoms), strict=True)
-            }
-            terms = [
-                b.log_marginal(values, PYTENSOR) if b.match.given else b.exact.log_normaliser
-                for b in plan.blocks
-            ]
+            values = {atom: new.ravel().astype("float64") for atom, new in zip(atoms, rebuilt(*atoms), strict=True)}
+            terms = [b.log_marginal(values, PYTENSOR) if b.match.given else b.exact.log_normaliser for b in plan.blocks]
             pm.Potential("collapsed_likelihood", pt.as_tensor(sum(terms)))
     return model

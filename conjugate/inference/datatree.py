@@ -31,11 +31,7 @@ class Frame:
         """Chains by draws by the variable's own axes, in the model's order of labels."""
         dims = [dim for dim in self._dims.get(str(draws.name), ()) if dim in draws.dims]
         for dim in dims:
-            if (
-                dim in self._coords
-                and dim in draws.coords
-                and not np.array_equal(draws[dim], self._coords[dim])
-            ):
+            if dim in self._coords and dim in draws.coords and not np.array_equal(draws[dim], self._coords[dim]):
                 draws = draws.reindex({dim: self._coords[dim]})
         return draws.transpose("chain", "draw", *(dims if len(dims) == draws.ndim - 2 else [...])).to_numpy()
 
@@ -48,9 +44,7 @@ class Frame:
     ) -> xr.DataTree:
         """`draws` have the chains laid end to end. `sampled` is the MCMC run behind them, if there was one."""
         by_chain = {name: x.reshape(chains, len(x) // chains, *x.shape[1:]) for name, x in draws.items()}
-        groups = {
-            name: data.dataset(values, self._dims, self._coords, ()) for name, values in self._data.items()
-        }
+        groups = {name: data.dataset(values, self._dims, self._coords, ()) for name, values in self._data.items()}
         if sampled is None:
             never = np.zeros(next(iter(by_chain.values())).shape[:2], bool)
             groups["sample_stats"] = data.dataset({"diverging": never}, {}, {})
@@ -59,7 +53,13 @@ class Frame:
         if "sample_stats" in sampled.children:
             groups["sample_stats"] = sampled["sample_stats"].to_dataset()
         coords = self._coords | {dim: run[dim].values for dim in ("chain", "draw")}
-        return data.datatree(by_chain, self._dims, coords, {**run.attrs, **attrs}, **groups)
+        return data.datatree(
+            by_chain,
+            self._dims,
+            coords,
+            {str(key): value for key, value in run.attrs.items()} | dict(attrs),
+            **groups,
+        )
 
 
 def element_labels(model: Any, name: str) -> list[str]:

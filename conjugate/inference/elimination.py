@@ -10,14 +10,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.sparse import csr_array
 
 from conjugate.graph.linear import ONE
-from conjugate.graph.selection import Index, distinct
+from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import Array, triangular_root
+from conjugate.numerics import Array, IntArray, triangular_root
 
 from .backends import NUMPY
 
@@ -26,11 +25,11 @@ _MOST_ENTRIES = 100_000_000
 
 
 class Round(NamedTuple):
-    pivots: Index
-    diagonal: Index  # the entry of each pivot
-    links: Index  # the entries that join a pivot to a later unknown, sorted by pivot
-    owner: Index  # for each link, the position of its pivot
-    other: Index  # and the later unknown
+    pivots: IntArray
+    diagonal: IntArray  # the entry of each pivot
+    links: IntArray  # the entries that join a pivot to a later unknown, sorted by pivot
+    owner: IntArray  # for each link, the position of its pivot
+    other: IntArray  # and the later unknown
     by_pivot: csr_array  # sums the links of each pivot
 
 
@@ -38,12 +37,12 @@ class _Update(NamedTuple):
     """The next round's entries are `keep @ entries - sums @ (multiplier[left] * link[right])`."""
 
     keep: csr_array
-    left: Index
-    right: Index
+    left: IntArray
+    right: IntArray
     sums: csr_array
 
 
-def summing(target: Index, size: int, source: Index | None = None, sources: int | None = None) -> csr_array:
+def summing(target: IntArray, size: int, source: IntArray | None = None, sources: int | None = None) -> csr_array:
     """The matrix that adds element `source[i]` (by default i) of a vector into element `target[i]`."""
     columns = np.arange(len(target)) if source is None else source
     return csr_array((np.ones(len(target)), (target, columns)), shape=(size, sources or len(target)))
@@ -52,7 +51,7 @@ def summing(target: Index, size: int, source: Index | None = None, sources: int 
 class Elimination:
     """The schedule for a symmetric matrix with entries at (high, low), high >= low, its whole diagonal among them."""
 
-    def __init__(self, high: Index, low: Index, size: int) -> None:
+    def __init__(self, high: IntArray, low: IntArray, size: int) -> None:
         self.size = size
         self.diagonal = _diagonal_entries(high, low, size)
         self.rounds: list[Round] = []
@@ -73,16 +72,14 @@ class Elimination:
             self.cost += sparse_cost
             high, low = self._plan_update(high, low, chosen, round_, degrees)
         if rest > _MOST_DENSE or count * rest > _MOST_ENTRIES:
-            raise Refusal(
-                f"its Gaussian block leaves {rest:,.0f} densely coupled unknowns, too many to factorise"
-            )
+            raise Refusal(f"its Gaussian block leaves {rest:,.0f} densely coupled unknowns, too many to factorise")
         self.cost += dense_cost
         self._plan_top(high, low, left, round_)
         self.order = np.concatenate([*(round_.pivots for round_ in self.rounds), self.top[:-1]])
 
     def _plan_update(
-        self, high: Index, low: Index, chosen: Any, round_: Round, degrees: Index
-    ) -> tuple[Index, Index]:
+        self, high: IntArray, low: IntArray, chosen: Any, round_: Round, degrees: IntArray
+    ) -> tuple[IntArray, IntArray]:
         first_link = (np.cumsum(degrees) - degrees)[round_.owner]
         partners = np.arange(len(first_link)) - first_link + 1
         left = np.repeat(np.arange(len(partners)), partners)
@@ -95,7 +92,7 @@ class Elimination:
         self._updates.append(_Update(keep, left, right, summing(codes[len(kept) :], len(example))))
         return new_high[example], new_low[example]
 
-    def _plan_top(self, high: Index, low: Index, left: Any, last: Round) -> None:
+    def _plan_top(self, high: IntArray, low: IntArray, left: Any, last: Round) -> None:
         """Lay out the dense remainder, with ONE last. Absent entries point at a zero appended to the rest."""
         self.top = np.append(np.flatnonzero(left), ONE)
         place = np.full(self.size, -1)
@@ -115,9 +112,7 @@ class Elimination:
             pivots.append(entries[..., round_.diagonal])
             links.append(entries[..., round_.links])
             if update:
-                products = (links[-1] / pivots[-1][..., round_.owner])[..., update.left] * links[-1][
-                    ..., update.right
-                ]
+                products = (links[-1] / pivots[-1][..., round_.owner])[..., update.left] * links[-1][..., update.right]
                 entries = xp.apply(update.keep, entries) - xp.apply(update.sums, products)
         padded = xp.concatenate([entries, 0 * entries[..., :1]], axis=-1)
         coupling = xp.gather(padded, self._coupling) / xp.sqrt(pivots[-1])[..., None]
@@ -160,9 +155,7 @@ class Factor:
     def _multipliers(self) -> list[csr_array]:
         """Of an unbatched factor: for each round, its pivots by all unknowns."""
         return [
-            csr_array(
-                (links / pivots[r.owner], r.other, r.by_pivot.indptr), shape=(len(pivots), self.plan.size)
-            )
+            csr_array((links / pivots[r.owner], r.other, r.by_pivot.indptr), shape=(len(pivots), self.plan.size))
             for r, pivots, links in zip(self.plan.rounds, self.pivots, self.links, strict=True)
         ]
 
@@ -190,9 +183,7 @@ class Factor:
             x = solve_triangular(root[:-1, :-1], x.T, lower=True, trans="T", check_finite=False).T
         else:
             for k in reversed(range(len(top))):
-                x[..., k] = (x[..., k] - np.vecdot(root[..., k + 1 : -1, k], x[..., k + 1 :])) / root[
-                    ..., k, k
-                ]
+                x[..., k] = (x[..., k] - np.vecdot(root[..., k + 1 : -1, k], x[..., k + 1 :])) / root[..., k, k]
         noise[..., top], noise[..., ONE] = x, one
         return self._substitute(noise, noise)
 
@@ -201,9 +192,7 @@ class Factor:
         noise = np.zeros_like(x)
         noise[..., self.plan.top[:-1]] = (x[..., None, self.plan.top] @ self.root[..., :-1])[..., 0, :]
         for number, round_ in enumerate(self.plan.rounds):
-            noise[..., round_.pivots] = (x[..., round_.pivots] + self._pull(number, x)) * np.sqrt(
-                self.pivots[number]
-            )
+            noise[..., round_.pivots] = (x[..., round_.pivots] + self._pull(number, x)) * np.sqrt(self.pivots[number])
         return noise
 
     def variances(self, forms: csr_array) -> Array:
@@ -232,13 +221,13 @@ def upper_root(rows: csr_array, directions: Any) -> Array:
     return upper
 
 
-def _diagonal_entries(high: Index, low: Index, size: int) -> Index:
+def _diagonal_entries(high: IntArray, low: IntArray, size: int) -> IntArray:
     entries = np.zeros(size, np.intp)
     entries[high[high == low]] = np.flatnonzero(high == low)
     return entries
 
 
-def _independent(high: Index, low: Index, candidates: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _independent(high: IntArray, low: IntArray, candidates: Array) -> Array:
     """A maximal set of candidates no two of which are linked, preferring those with few links."""
     size = len(candidates)
     edges = (high != low) & candidates[high] & candidates[low]
@@ -256,7 +245,7 @@ def _independent(high: Index, low: Index, candidates: NDArray[np.bool_]) -> NDAr
     return chosen
 
 
-def _round(high: Index, low: Index, chosen: NDArray[np.bool_]) -> Round:
+def _round(high: IntArray, low: IntArray, chosen: Array) -> Round:
     pivots = np.flatnonzero(chosen)
     links = np.flatnonzero(chosen[high] != chosen[low])
     pivot = np.where(chosen[high[links]], high[links], low[links])
@@ -264,6 +253,4 @@ def _round(high: Index, low: Index, chosen: NDArray[np.bool_]) -> Round:
     links, pivot = links[order], pivot[order]
     owner = (np.cumsum(chosen) - 1)[pivot]
     diagonal = _diagonal_entries(high, low, len(chosen))[pivots]
-    return Round(
-        pivots, diagonal, links, owner, high[links] + low[links] - pivot, summing(owner, len(pivots))
-    )
+    return Round(pivots, diagonal, links, owner, high[links] + low[links] - pivot, summing(owner, len(pivots)))

@@ -95,6 +95,4 @@ def _forward_finding(site: Site, findings: Mapping[Site, Finding], plan: Plan) -
         return Finding("sampled", "no data depend on it, but the model has nothing else to solve")
     exact = all(findings[parent].status == "exact" for parent in site.parents)
     given = f" given {names(site.parents)}" if site.parents else ""
-    return Finding(
-        "exact" if exact else "collapsed", f"no data depend on it: drawn from its {site.kind}{given}"
-    )
+    return Finding("exact" if exact else "collapsed", f"no data depend on it: drawn from its {site.kind}{given}")

@@ -7,9 +7,9 @@ from scipy.sparse import coo_array, csr_array, eye_array
 
 from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import ONE, Linear, Slots, Weights
-from conjugate.graph.selection import Index, distinct
+from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import Array
+from conjugate.numerics import Array, IntArray
 
 from .backends import Backend
 from .elimination import Elimination, Factor, summing, upper_root
@@ -20,11 +20,7 @@ _MOST_PRECONDITIONED = 300
 
 
 class Singular(Refusal):
-    """The rows leave unknown number `column` undetermined."""
-
-    def __init__(self, column: int) -> None:
-        super().__init__("its Gaussian block is singular to working precision")
-        self.column = column
+    """The rows leave some unknown undetermined."""
 
 
 def solve_once(design: csr_array) -> Factor:
@@ -43,16 +39,14 @@ def solve_once(design: csr_array) -> Factor:
             factor = factor.refined(design)
             loss = factor.cancellation()
             loss[sparse:] **= 0.5
-    if len(failed := np.flatnonzero(~((loss > 0) & (loss < 1e13)))):
-        raise Singular(int(plan.order[failed[0]]))
+    if not ((loss > 0) & (loss < 1e13)).all():
+        raise Singular("its Gaussian block is singular to working precision")
     if (loss > 1e10).any():
-        raise Refusal(
-            "its Gaussian block is too ill-conditioned to solve accurately; centre and scale the covariates"
-        )
+        raise Refusal("its Gaussian block is too ill-conditioned to solve accurately; centre and scale the covariates")
     return factor
 
 
-def _gram(matrix: csr_array, columns: Index) -> tuple[Index, Index, Array]:
+def _gram(matrix: csr_array, columns: IntArray) -> tuple[IntArray, IntArray, Array]:
     """The products of pairs of features, the first of which belongs to the higher (or the same) column."""
     rows, features = matrix.shape
     lengths = np.diff(matrix.indptr).astype(float)
@@ -93,15 +87,9 @@ class WeightedProblem:
         entry, example = distinct(high, low)
         self.plan = Elimination(high[example], low[example], size)
         kind, _ = distinct(np.zeros(len(rows.features), np.intp), *rows.features[:, 1:].T)
-        monomial, one_of = distinct(
-            np.maximum(kind[first], kind[second]), np.minimum(kind[first], kind[second])
-        )
-        self.weights = Weights(
-            slots, np.hstack([rows.features[first[one_of], 1:], rows.features[second[one_of], 1:]])
-        )
-        self._assembly = csr_array(
-            (products, (entry[: len(first)], monomial)), shape=(len(example), len(one_of))
-        )
+        monomial, one_of = distinct(np.maximum(kind[first], kind[second]), np.minimum(kind[first], kind[second]))
+        self.weights = Weights(slots, np.hstack([rows.features[first[one_of], 1:], rows.features[second[one_of], 1:]]))
+        self._assembly = csr_array((products, (entry[: len(first)], monomial)), shape=(len(example), len(one_of)))
         self.cost = self.plan.cost + self._assembly.nnz + 2 * rows.features.shape[1] * len(one_of)
 
     def _in_new_basis(self, rows: Linear, size: int) -> Linear:

@@ -1,13 +1,15 @@
 """Decide what to solve, what to integrate out and what to sample."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import pymc as pm
 
 from conjugate.errors import ImproperPosteriorError
-from conjugate.graph import ops
+from conjugate.graph import evaluate, ops
 from conjugate.graph.gaussian import is_gaussian
 from conjugate.graph.matching import find_matches, has_conjugate_prior
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
@@ -44,7 +46,8 @@ class Plan:
     @property
     def has_proper_prior(self) -> bool:
         """A Potential or a transform such as `ordered` leaves the prior's total mass unknown."""
-        return all(site.op is not None and not _is_flat(site) and site.keeps_its_law for site in self.sites)
+        tilted = any(site.op is None and site.parents for site in self.sites)
+        return not tilted and all(site.keeps_its_law and not _is_flat(site) for site in self.sites)
 
     @property
     def suits_quadrature(self) -> bool:
@@ -55,9 +58,19 @@ class Plan:
             and sum(site.size for site in remaining) <= MOST_DIMENSIONS
         )
 
+    @cached_property
+    def log_constant(self) -> float:
+        """What the exact blocks, and data that depend on no free variable, add to the log evidence."""
+        fixed = [site.log_density() for site in self.rest if not site.free and not site.parents]
+        solved = (block.exact.log_normaliser for block in self.blocks if not block.match.given)
+        return float(sum(solved) + sum(term.sum() for term in evaluate(fixed, {})))
+
     def check_proper(self) -> None:
         if self.improper:
             raise ImproperPosteriorError(self.improper)
+        if not math.isfinite(self.log_constant):
+            fixed = names(site for site in self.rest if not site.free and not site.parents)
+            raise ImproperPosteriorError(f"there is no posterior: the model gives its data ({fixed}) no probability")
 
 
 def model_of(model: Any) -> Any:
@@ -119,9 +132,7 @@ def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site], thrifty: bo
                 plan.improper = str(refusal)
     for site in plan.sites:
         if site.free and _is_flat(site) and not set(site.children).intersection(plan.sites):
-            plan.improper = plan.reasons[site] = (
-                f"the posterior is improper: {site.name} has a flat prior and no data"
-            )
+            plan.improper = plan.reasons[site] = f"the posterior is improper: {site.name} has a flat prior and no data"
     _choose(plan)
     if thrifty:
         _drop_what_does_not_pay(plan)
@@ -131,14 +142,14 @@ def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site], thrifty: bo
 def _choose(plan: Plan) -> None:
     """Two blocks that share a site cannot both go: the larger one does, and on a tie the one in the mean."""
     owners: dict[Site, Block] = {}
-    for block in sorted(
-        plan.candidates, key=lambda b: (b.match.size, is_gaussian(b.match.latents[0])), reverse=True
-    ):
+    for block in sorted(plan.candidates, key=lambda b: (b.match.size, is_gaussian(b.match.latents[0])), reverse=True):
         match = block.match
         if rival := next((owners[site] for site in match.sites if site in owners), None):
-            reason = f"conjugate only given {names(match.given)}, and {names(rival.match.latents)} is integrated out instead"
+            reason = (
+                f"conjugate only given {names(match.given)}, and {names(rival.match.latents)} is integrated out instead"
+            )
         elif match.given and all(child.free for child in match.children):
-            reason = f"conjugate only given {names(match.given)}; no data depend on it directly, so integrating it out would not pay"
+            reason = f"conjugate only given {names(match.given)}; with no data of its own, that would not pay"
         else:
             plan.blocks.append(block)
             owners |= dict.fromkeys(match.sites, block)

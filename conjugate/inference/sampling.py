@@ -16,6 +16,7 @@ from conjugate.errors import ImproperPosteriorError
 from conjugate.graph import ops
 from conjugate.graph.snapshot import Refusal, Snapshot
 
+from .batches import Point
 from .collapsing import Collapsed
 from .datatree import Frame
 from .density import CollapsedDensity
@@ -157,9 +158,7 @@ def _option_for_pymc(options: dict[str, Any]) -> str | None:
     if set(options.get("idata_kwargs") or ()) - {"log_likelihood"}:
         return "idata_kwargs"
     asked = (
-        name
-        for name, value in options.items()
-        if name not in _OPTIONS or _NEED_ITS_RUN.get(name, value) is not value
+        name for name, value in options.items() if name not in _OPTIONS or _NEED_ITS_RUN.get(name, value) is not value
     )
     return next(asked, None)
 
@@ -170,8 +169,8 @@ def _independent(
     if plan.remaining and not plan.suits_quadrature:
         return None
     attrs: dict[str, Any] = {"method": "quadrature" if plan.remaining else "exact"}
-    evidence = {"log_evidence": sum(b.exact.log_normaliser for b in plan.blocks if not b.match.given)}
-    given = {}
+    evidence = {"log_evidence": plan.log_constant}
+    given: Point = {}
     if plan.remaining:
         try:
             density = CollapsedDensity(plan, cores)
@@ -209,13 +208,9 @@ def _collapsed_mcmc(
 
     def of_kept(start: Any) -> Any:
         if isinstance(start, dict):
-            return {
-                name: value for key, value in start.items() if (name := getattr(key, "name", key)) in kept
-            }
+            return {name: value for key, value in start.items() if (name := getattr(key, "name", key)) in kept}
         return start and [of_kept(one) for one in start]
 
     options["initvals"] = of_kept(options.get("initvals"))
-    idata = pm.sample(
-        draws, chains=chains, random_seed=int(rng.integers(2**30)), model=collapsed.model, **options
-    )
+    idata = pm.sample(draws, chains=chains, random_seed=int(rng.integers(2**30)), model=collapsed.model, **options)
     return collapsed.recover(idata, rng, wanted)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 
 from conjugate.data import summary_table
@@ -44,23 +43,16 @@ class Solution:
         # A listed value says more than its index in the list, so it is reported too.
         listed = {site for site in snapshot.free if is_finite(site) and site not in plan.forward}
         self._listed = [
-            n
-            for n, v in snapshot.deterministics.items()
-            if len(s := snapshot.sources(v)) == 1 and s <= listed
+            n for n, v in snapshot.deterministics.items() if len(s := snapshot.sources(v)) == 1 and s <= listed
         ]
 
     def __getitem__(self, name: str) -> Elementwise:
         if name not in self._expressions:
-            raise KeyError(
-                f"{name!r} is not a variable of the posterior; these are: {', '.join(self._expressions)}"
-            )
+            raise KeyError(f"{name!r} is not a variable of the posterior; these are: {', '.join(self._expressions)}")
         expression = self._expressions[name]
         sources = self._plan.snapshot.sources(expression)
         for block in self._plan.blocks:
-            if (
-                sources.intersection(block.match.latents)
-                and (law := block.exact.marginal(expression)) is not None
-            ):
+            if sources.intersection(block.match.latents) and (law := block.exact.marginal(expression)) is not None:
                 return law
         raise NoClosedFormError(f"{name} has no closed-form marginal; to_datatree() holds exact draws of it.")
 
@@ -69,6 +61,11 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return f"<p>Exact posterior</p>{self.summary().to_html(max_rows=60)}"
+
+    @property
+    def observed(self) -> dict[str, Array]:
+        """The data, by the name of the observed variable."""
+        return {site.name: site.value.data for site in self._plan.sites if site.op and not site.free}
 
     def labels(self, name: str) -> list[str]:
         """ArviZ's label for each element of a variable."""
@@ -88,7 +85,7 @@ class Solution:
     @property
     def log_normaliser(self) -> float:
         """The model's log density, without Jacobians, less the posterior's. Defined under flat priors too."""
-        return float(sum(block.exact.log_normaliser for block in self._plan.blocks))
+        return self._plan.log_constant
 
     @property
     def log_evidence(self) -> float:
@@ -102,9 +99,7 @@ class Solution:
         """The joint log density of the free variables: at one point, or along a leading axis of points."""
         plan = self._plan
         if unknown := set(values) - set(self._expressions):
-            raise ValueError(
-                f"{min(unknown)}: not a variable of the model, which has {', '.join(self._expressions)}"
-            )
+            raise ValueError(f"{min(unknown)}: not a variable of the model, which has {', '.join(self._expressions)}")
         drawn = [site for site in plan.forward if site.name in values]
         sites = {site for site in plan.sites if site.free}.union(drawn, *(site.parents for site in drawn))
         point, lengths = {}, set()
@@ -118,13 +113,8 @@ class Solution:
                 )
             lengths |= set(value.shape[: value.ndim - len(site.shape)])
             point[site] = value
-        point = {
-            site: np.broadcast_to(value, (max(lengths, default=1), *site.shape))
-            for site, value in point.items()
-        }
-        terms = Expressions([pm.logp(site.distribution, site.value) for site in drawn], list(point)).flat(
-            point
-        )
+        point = {site: np.broadcast_to(value, (max(lengths, default=1), *site.shape)) for site, value in point.items()}
+        terms = Expressions([site.log_density() for site in drawn], list(point)).flat(point)
         with np.errstate(all="ignore"):
             total = np.zeros(1) + sum(block.exact.logpdf(point) for block in plan.blocks)
         total = total + sum(term.sum(axis=1) for term in terms.values())
@@ -206,10 +196,6 @@ def solve(model: Any = None) -> Solution:
         raise NotConjugateError(f"No closed form for {names(model.free_RVs)}: {refusal}.") from None
     plan.check_proper()
     if plan.remaining:
-        reasons = [
-            f"  {name}: {f.reason}" for name, f in explanation_of(plan).items() if f.status == "sampled"
-        ]
-        raise NotConjugateError(
-            "\n".join(["The model has no closed form; cj.sample draws from it.", *reasons])
-        )
+        reasons = [f"  {name}: {f.reason}" for name, f in explanation_of(plan).items() if f.status == "sampled"]
+        raise NotConjugateError("\n".join(["The model has no closed form; cj.sample draws from it.", *reasons]))
     return Solution(plan, Frame(model))

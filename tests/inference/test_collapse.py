@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from oracle import PYTHON, model_logp
+from oracle import model_logp
 from scipy import stats
 
 import conjugate as cj
@@ -51,43 +51,69 @@ def random_walk():
 # In each, t is integrated out.
 MODELS = {
     "beta-binomial": lambda: pm.Binomial(
-        "y", counts + 5, pm.Beta("t", (phi := pm.Uniform("phi")) * (k := pm.Gamma("k", 2, 0.2)), (1 - phi) * k, shape=G)[group],
-        observed=counts),
+        "y",
+        counts + 5,
+        pm.Beta("t", (phi := pm.Uniform("phi")) * (k := pm.Gamma("k", 2, 0.2)), (1 - phi) * k, shape=G)[group],
+        observed=counts,
+    ),
     "beta regression": lambda: pm.Bernoulli(
-        "y", pm.Beta("t", mu=pm.math.sigmoid(pm.Normal("a") + pm.Normal("b") * covariate), nu=5)[group], observed=y > 0),
-    "gamma-poisson": lambda: pm.Poisson("y", pm.Gamma("t", scale("a"), scale("b"), shape=G)[group] * exposure, observed=counts),
+        "y", pm.Beta("t", mu=pm.math.sigmoid(pm.Normal("a") + pm.Normal("b") * covariate), nu=5)[group], observed=y > 0
+    ),
+    "gamma-poisson": lambda: pm.Poisson(
+        "y", pm.Gamma("t", scale("a"), scale("b"), shape=G)[group] * exposure, observed=counts
+    ),
     "frailty": lambda: pm.Poisson(
-        "y", pm.Gamma("t", a := scale("a"), a, shape=G)[group] * pm.LogNormal("base") * exposure, observed=counts),
+        "y", pm.Gamma("t", a := scale("a"), a, shape=G)[group] * pm.LogNormal("base") * exposure, observed=counts
+    ),
     "frailty with a covariate": lambda: pm.Poisson(
-        "y", pm.Gamma("t", a := scale("a"), a, shape=G)[group] * pt.exp(pm.Normal("b0") + pm.Normal("b1") * x), observed=counts),
+        "y",
+        pm.Gamma("t", a := scale("a"), a, shape=G)[group] * pt.exp(pm.Normal("b0") + pm.Normal("b1") * x),
+        observed=counts,
+    ),
     "gamma-exponential": lambda: pm.Exponential("y", pm.Gamma("t", 2, scale("b"), shape=G)[group], observed=exposure),
-    "gamma data of unknown shape": lambda: pm.Gamma("y", scale("a"), pm.Gamma("t", 2, 1, shape=G)[group], observed=exposure),
-    "variances by group": lambda: measured(pm.StudentT("m", nu=3), pt.sqrt(pm.InverseGamma("t", 3, scale("b"), shape=G))[group]),
+    "gamma data of unknown shape": lambda: pm.Gamma(
+        "y", scale("a"), pm.Gamma("t", 2, 1, shape=G)[group], observed=exposure
+    ),
+    "variances by group": lambda: measured(
+        pm.StudentT("m", nu=3), pt.sqrt(pm.InverseGamma("t", 3, scale("b"), shape=G))[group]
+    ),
     "dirichlet-multinomial": lambda: pm.Multinomial(
-        "y", 30, pm.Dirichlet("t", pm.Dirichlet("base", np.ones(3)) * pm.LogNormal("k", 2, 1), shape=(G, 3)), observed=table),
+        "y",
+        30,
+        pm.Dirichlet("t", pm.Dirichlet("base", np.ones(3)) * pm.LogNormal("k", 2, 1), shape=(G, 3)),
+        observed=table,
+    ),
     "centred": lambda: measured(pm.Normal("t", pm.Normal("mu", 0, 5), scale("tau"), shape=G)[group] + pm.Flat("b") * x),
     "non-centred": lambda: measured((pm.Normal("mu", 0, 5) + scale("tau") * pm.Normal("t", shape=G))[group]),
     "normal prior on a scale": lambda: measured(pm.Normal("tau", 1, 0.2) * pm.Normal("t", shape=G)[group]),
     "student hyper-mean": lambda: measured(pm.Normal("t", pm.StudentT("mu", nu=3), scale("tau"), shape=G)[group]),
     "group covariate": lambda: measured(
-        pm.Normal("t", pm.Normal("g0") + pm.Normal("g1") * covariate, pt.exp(pm.Normal("s") * covariate / 3))[group]),
+        pm.Normal("t", pm.Normal("g0") + pm.Normal("g1") * covariate, pt.exp(pm.Normal("s") * covariate / 3))[group]
+    ),
     "nested": lambda: measured(
-        pm.Normal("t", pm.Normal("d", pm.Normal("mu"), scale("between"), shape=3)[district], scale("within"))[group]),
+        pm.Normal("t", pm.Normal("d", pm.Normal("mu"), scale("between"), shape=3)[district], scale("within"))[group]
+    ),
     "crossed": lambda: measured(
-        pm.Normal("mu") + pm.Normal("t", 0, scale("a"), shape=G)[group] + pm.Normal("u", 0, scale("b"), shape=4)[other]),
-    "noise by group": lambda: measured(pm.Normal("t", 0, scale("tau"), shape=G)[group], scale("sigma", shape=4)[other] * exposure),
+        pm.Normal("mu") + pm.Normal("t", 0, scale("a"), shape=G)[group] + pm.Normal("u", 0, scale("b"), shape=4)[other]
+    ),
+    "noise by group": lambda: measured(
+        pm.Normal("t", 0, scale("tau"), shape=G)[group], scale("sigma", shape=4)[other] * exposure
+    ),
     "correlated slopes": lambda: varying_slopes(centred=True),
     "correlated slopes, non-centred": lambda: varying_slopes(centred=False),
     "random walk": random_walk,
     "unknown covariance": lambda: pm.MvNormal(
-        "y", pm.Normal("t", 0, 5, shape=2), tau=pm.Wishart("w", nu=4, V=np.eye(2)), observed=y.reshape(-1, 2)),
+        "y", pm.Normal("t", 0, 5, shape=2), tau=pm.Wishart("w", nu=4, V=np.eye(2)), observed=y.reshape(-1, 2)
+    ),
     "ridge regression": lambda: measured(np.vander(x, 4) @ pm.Normal("t", 0, scale("tau"), shape=4)),
     "precisions": lambda: pm.Normal(
-        "y", pm.Normal("t", 0, tau=pm.Gamma("a", 2, 2), shape=G)[group], tau=pm.Gamma("b", 2, 2), observed=y),
+        "y", pm.Normal("t", 0, tau=pm.Gamma("a", 2, 2), shape=G)[group], tau=pm.Gamma("b", 2, 2), observed=y
+    ),
     "with missing rows and a solved block": lambda: (
         pm.Normal("y", pm.Normal("t", 0, scale("tau"), shape=G)[group], 1, observed=np.where(x > 1, np.nan, y)),
-        pm.Binomial("z", 9, pm.Beta("p", 1, 1), observed=6)),
-}  # fmt: skip
+        pm.Binomial("z", 9, pm.Beta("p", 1, 1), observed=6),
+    ),
+}
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -140,18 +166,20 @@ def test_both_backends_give_one_density(case):
     plan, collapsed = make_plan(Snapshot(model)), cj.collapse(model).model
     density = CollapsedDensity(plan)
     points = np.random.default_rng(2).normal(0.5, 0.3, (3, density.dimensions))
-    logp, start = collapsed.compile_logp(mode=PYTHON), {}
-    solved = sum(block.exact.log_normaliser for block in plan.blocks if not block.match.given)
-    for point, expected in zip(points, density(points), strict=True):
-        used = 0
-        for variable in collapsed.value_vars:
-            size = sum(
-                density.site_of(axis).name == collapsed.values_to_rvs[variable].name
-                for axis in range(len(point))
-            )
-            start[variable.name] = point[used : used + size].reshape([-1] * variable.ndim)
-            used += size
-        assert logp(start) == pytest.approx(expected + solved, abs=1e-8)
+    values, log_jacobian = density.constrain(points)
+    logp = model_logp(collapsed)
+    ours = density(points) - log_jacobian + plan.log_constant
+    assert [logp({site.name: v[i] for site, v in values.items()}) for i in range(3)] == pytest.approx(ours, abs=1e-8)
+
+
+def test_jacobian_of_a_cholesky_factors_coordinates():
+    with pm.Model() as model:
+        pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+    density = CollapsedDensity(make_plan(Snapshot(model)))
+    point = np.array([[0.3, -0.7, 0.2]])
+    nudged, log_jacobian = density.constrain(point + 1e-6 * np.eye(4, 3, -1))
+    [values] = nudged.values()
+    assert log_jacobian[0] == pytest.approx(np.linalg.slogdet((values[1:] - values[0]) / 1e-6)[1], abs=1e-5)
 
 
 def test_recovered_draws_follow_their_conditionals(case):

@@ -86,9 +86,7 @@ def test_evidence_and_draws_against_brute_force(prior, law):
     assert idata.posterior.attrs["log_evidence"] == pytest.approx(np.log(mass(1)), abs=1e-5)
     tau = idata.posterior["tau"].values.ravel()
     for share in (0.05, 0.5, 0.9):
-        assert (
-            stats.binomtest(int((tau < law.ppf(share)).sum()), len(tau), mass(share) / mass(1)).pvalue > 1e-4
-        )
+        assert stats.binomtest(int((tau < law.ppf(share)).sum()), len(tau), mass(share) / mass(1)).pvalue > 1e-4
 
 
 def test_second_mode_gets_its_weight():
@@ -113,9 +111,7 @@ def test_a_million_rows_far_from_zero():
 
 def pooled_rates_without_a_prior():
     with pm.Model() as model:
-        pm.Binomial(
-            "y", 20, pm.Beta("p", pm.HalfFlat("a"), pm.HalfFlat("b"), shape=6), observed=[1, 9, 4, 2, 12, 5]
-        )
+        pm.Binomial("y", 20, pm.Beta("p", pm.HalfFlat("a"), pm.HalfFlat("b"), shape=6), observed=[1, 9, 4, 2, 12, 5])
     return model
 
 

@@ -148,9 +148,7 @@ class Author:
                 lambda: pm.LogNormal(name, self.mean(), self.sigma(), observed=t),
                 lambda: pm.Normal(name, self.mean(), self.sigma(), observed=t),
                 lambda: pm.Normal(name, 1, tau=self.rate(), observed=t),
-                lambda: pm.MvNormal(
-                    name, self.mean(), self.sigma()[0] ** 2 * (np.eye(ROWS) + 0.3), observed=t
-                ),
+                lambda: pm.MvNormal(name, self.mean(), self.sigma()[0] ** 2 * (np.eye(ROWS) + 0.3), observed=t),
                 self.shared_variance,
             ],
             [

@@ -1,8 +1,11 @@
 """Conjugate models, however they are spelled: each is solved, and agrees with PyMC's logp."""
 
+import json
+import tracemalloc
 import warnings
 from contextlib import suppress
 
+import mpmath
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -127,7 +130,10 @@ MODELS = {
     "half-normal precision": lambda: pm.HalfNormal("y", tau=gamma(), observed=waits),
     "variance": lambda: observe(1, variance(shape=4)[group] ** 0.5),
     "variance of a known shape": lambda: pm.MvNormal("y", 0, variance() * S, observed=Y),
-    "counts and waits": lambda: (pm.Poisson("y", g := gamma(), observed=counts), pm.Exponential("z", 2 * g, observed=waits)),
+    "counts and waits": lambda: (
+        pm.Poisson("y", g := gamma(), observed=counts),
+        pm.Exponential("z", 2 * g, observed=waits),
+    ),
     "mean": lambda: observe(normal(), waits),
     "lognormal mean": lambda: pm.LogNormal("y", normal(), 0.7, observed=waits),
     "line": lambda: observe(normal() + normal("b") * x - 3),
@@ -184,9 +190,10 @@ MODELS = {
         "y", 12, pt.as_tensor([0.1, 0.3])[pm.Bernoulli("k", 0.4, shape=4)][group], observed=counts
     ),
     "independent blocks": lambda: (pm.Bernoulli("z", beta(), observed=flips), observe(normal())),
+    "constant terms": lambda: (observe(normal()), pm.Poisson("z", 2, observed=counts), pm.Potential("c", pt.ones(2))),
     "no data": lambda: (beta(), gamma(), dirichlet(), wishart(), pm.Normal("b", normal(), 1)),
     "a prediction": lambda: (pm.Bernoulli("y", p := beta(), observed=flips), pm.Binomial("next", 5, p)),
-}  # fmt: skip
+}
 
 
 def build(name):
@@ -221,9 +228,7 @@ def test_draws_follow_the_marginals_and_the_conditionals(solved):
         *((p.law, p.values) for p in found),
     ]:
         if np.isfinite(spread := law.std()).all():
-            assert (
-                np.abs((values - law.mean()).mean(axis=0)) <= 5.5 * spread / np.sqrt(len(values)) + 1e-12
-            ).all()
+            assert (np.abs((values - law.mean()).mean(axis=0)) <= 5.5 * spread / np.sqrt(len(values)) + 1e-12).all()
         if len(np.unique(values)) > 100:
             with suppress(NoClosedFormError):
                 shares = law.cdf(values[:500]).reshape(500, -1)
@@ -239,7 +244,78 @@ def test_mode_tops_the_models_density(solved):
     if set(mode) >= {rv.name for rv in model.free_RVs}:
         logp, draws = model_logp(model), solution.sample(6, random_seed=2)
         for i in range(6):
-            nearby = {
-                n: v if draws[n].dtype != float else v + 1e-3 * (draws[n][i] - v) for n, v in mode.items()
-            }
+            nearby = {n: v if draws[n].dtype != float else v + 1e-3 * (draws[n][i] - v) for n, v in mode.items()}
             assert logp(nearby) <= logp(mode) + 1e-10
+
+
+def test_linear_deterministic_has_a_marginal_and_others_say_so():
+    with pm.Model() as model:
+        coef = pm.Normal("coef", 0, 1, shape=2)
+        pm.Normal("y", coef[0] + coef[1] * np.array([1, 2]), 1, observed=[1, 3])
+        pm.Deterministic("at_three", coef[0] + 3 * coef[1]), pm.Deterministic("ratio", coef[0] / coef[1])
+    solution = cj.solve(model)
+    # cases.md: the mean is (1/3, 1) and the covariance [[2, -1], [-1, 1]] / 3.
+    np.testing.assert_allclose(solution["coef"].mean(), [1 / 3, 1])
+    np.testing.assert_allclose(solution["coef"].var(), [2 / 3, 1 / 3])
+    assert (solution["at_three"].mean(), solution["at_three"].var()) == pytest.approx((10 / 3, 5 / 3))
+    np.testing.assert_allclose(solution.mle()["coef"], [-1, 2])
+    np.testing.assert_allclose(solution.prior("coef").std(), 1)
+    with pytest.raises(NoClosedFormError, match="ratio"):
+        solution["ratio"]
+
+
+def test_difference_of_means_under_separate_variances_is_not_a_student():
+    with pm.Model() as model:
+        means = pm.Normal("m", 0, pt.sqrt(variance(shape=2)))
+        pm.Deterministic("gap", means[0] - means[1])
+    with pytest.raises(NoClosedFormError):
+        cj.solve(model)["gap"]
+
+
+def test_ten_thousand_groups_need_no_dense_matrix():
+    size, rows = 10_000, np.random.default_rng(1).normal(size=(3, 10_000))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("a", pm.Normal("mu", 0, 10), 2, shape=size), 1, observed=rows)
+    tracemalloc.start()
+    solution = cj.solve(model)
+    sd, peak = solution["a"].std(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < size**2 * 8 / 20
+    hyper = 1 / (1 / 100 + size / (4 + 1 / 3))  # the textbook two-level formulas
+    own = 1 / (1 / 4 + 3)
+    assert solution["mu"].mean() == pytest.approx(hyper * rows.mean(0).sum() / (4 + 1 / 3), rel=1e-9)
+    np.testing.assert_allclose(sd**2, own + (own / 4) ** 2 * hyper, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "case", ["niw_offset_1e9_prior_at_zero", "niw_collinear", "bb_count_1e15_uniform", "gp_count_1e15"]
+)
+def test_hard_evidence(data_file, case):
+    [case] = (c for c in json.loads(data_file("../reference/hard_cases.json").read_text()) if c["name"] == case)
+    prior, data = case["prior"], case["data"]
+    with pm.Model() as model:
+        if "X" in data:
+            cov = InverseWishart("cov", nu=prior["nu"], psi=np.array(prior["psi"]))
+            pm.MvNormal("y", pm.MvNormal("mu", prior["mu"], cov / prior["kappa"]), cov, observed=data["X"])
+        elif "k" in data:
+            pm.Binomial("y", data["n"], pm.Beta("p", **prior), observed=data["k"])
+        else:
+            pm.Poisson("y", pm.Gamma("rate", **prior), observed=data["x"])
+    assert cj.solve(model).log_evidence == pytest.approx(float(case["value"]), abs=1e-6)
+
+
+@pytest.mark.parametrize("prior_sd", [1e2, 1e5, 1e8])
+def test_ill_conditioned_design_against_mpmath(prior_sd):
+    design = np.column_stack([np.vander(2000.0 + np.arange(N), 3), np.eye(3)[other]])  # dummies repeat the intercept
+    with pm.Model() as model:
+        observe(design @ pm.Normal("b", 0, prior_sd, shape=6), 1)
+    with mpmath.workdps(60):
+        exact = mpmath.matrix(design.tolist())
+        covariance = (exact.T * exact + mpmath.eye(6) / mpmath.mpf(prior_sd) ** 2) ** -1
+        mean, sd = (
+            covariance * exact.T * mpmath.matrix(y.tolist()),
+            [mpmath.sqrt(covariance[i, i]) for i in range(6)],
+        )
+    law, sd = cj.solve(model)["b"], np.array(sd, float)
+    np.testing.assert_allclose(law.std(), sd, rtol=1e-7)
+    np.testing.assert_allclose((law.mean() - np.array(mean.tolist(), float).ravel()) / sd, 0, atol=1e-6)

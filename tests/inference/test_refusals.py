@@ -58,18 +58,31 @@ def measured(mu, sigma=1, **options):
 NEAR_MISSES = {
     "potential": (lambda: (flipped(t := beta()), pm.Potential("tilt", -t)), "Potential tilt"),
     "potential through a deterministic": (
-        lambda: (measured(t := normal()), pm.Potential("tilt", pm.Deterministic("d", t**2))), "Potential tilt"),
+        lambda: (measured(t := normal()), pm.Potential("tilt", pm.Deterministic("d", t**2))),
+        "Potential tilt",
+    ),
     "ordered": (lambda: measured(normal(shape=2, transform=transforms.ordered, initval=[0, 1])[pair]), "ordered"),
     "ordered beta": (lambda: flipped(beta(shape=2, transform=transforms.ordered)[pair]), "transform"),
     "positive normal": (lambda: measured(normal(transform=transforms.log)), "log transform"),
-    "narrowed uniform": (lambda: flipped(pm.Uniform("t", 0, 1, default_transform=transforms.Interval(0.2, 0.6))), "transform"),
+    "narrowed uniform": (
+        lambda: flipped(pm.Uniform("t", 0, 1, default_transform=transforms.Interval(0.2, 0.6))),
+        "transform",
+    ),
     "short uniform": (lambda: flipped(pm.Uniform("t", 0, 0.5)), "Uniform prior"),
     "truncated prior": (lambda: flipped(pm.Truncated("t", pm.Beta.dist(2, 2), upper=0.7)), "Truncated"),
     "truncated data": (lambda: pm.TruncatedNormal("y", normal(), 1, lower=-5, observed=y), "TruncatedNormal"),
-    "truncated counts": (lambda: pm.Truncated("y", pm.Poisson.dist(gamma()), lower=1, observed=counts + 1), "Truncated"),
-    "censored normal": (lambda: pm.Censored("y", pm.Normal.dist(normal(), 1), lower=None, upper=3, observed=y), "Censored"),
+    "truncated counts": (
+        lambda: pm.Truncated("y", pm.Poisson.dist(gamma()), lower=1, observed=counts + 1),
+        "Truncated",
+    ),
+    "censored normal": (
+        lambda: pm.Censored("y", pm.Normal.dist(normal(), 1), lower=None, upper=3, observed=y),
+        "Censored",
+    ),
     "left-censored waits": (
-        lambda: pm.Censored("y", pm.Exponential.dist(gamma()), lower=1, upper=None, observed=np.maximum(waits, 1)), "censored"),
+        lambda: pm.Censored("y", pm.Exponential.dist(gamma()), lower=1, upper=None, observed=np.maximum(waits, 1)),
+        "censored",
+    ),
     "logit": (lambda: pm.Bernoulli("y", logit_p=normal(), observed=flips), "logit"),
     "beta as a logit": (lambda: pm.Bernoulli("y", logit_p=beta(), observed=flips), "logit"),
     "log link": (lambda: counted(pt.exp(normal())), "log link"),
@@ -91,7 +104,10 @@ NEAR_MISSES = {
     "gamma on a scale": (lambda: pm.Exponential("y", scale=gamma(), observed=waits), "rate"),
     "gamma on a shape": (lambda: pm.Gamma("y", gamma(), 1, observed=waits), "parameter"),
     "gamma by its mean": (lambda: pm.Gamma("y", mu=gamma(), sigma=1, observed=waits), "two of its parameters"),
-    "negative binomial mean": (lambda: pm.NegativeBinomial("y", mu=gamma(), alpha=2, observed=counts), "NegativeBinomial"),
+    "negative binomial mean": (
+        lambda: pm.NegativeBinomial("y", mu=gamma(), alpha=2, observed=counts),
+        "NegativeBinomial",
+    ),
     "mean and spread": (lambda: measured(t := normal(), pt.exp(t)), "two of its parameters"),
     "mean and precision": (lambda: pm.Normal("y", t := gamma(), tau=t, observed=y), "two of its parameters"),
     "squared mean": (lambda: measured(normal() ** 2), "power"),
@@ -103,16 +119,26 @@ NEAR_MISSES = {
     "half-normal scale": (lambda: measured(0, pm.HalfNormal("t")), "InverseGamma prior on the variance"),
     "independent mean and variance": (lambda: measured(normal("m"), pt.sqrt(variance())), "only given m"),
     "variances under one mean": (
-        lambda: measured(pm.Normal("m", 0, (s := variance(shape=2) ** 0.5)[0]), s[pair]), "given"),
+        lambda: measured(pm.Normal("m", 0, (s := variance(shape=2) ** 0.5)[0]), s[pair]),
+        "given",
+    ),
     "mixture": (lambda: pm.NormalMixture("y", w=[0.5, 0.5], mu=normal(shape=2), sigma=1, observed=y), "Mixture"),
     "mixture weights": (lambda: pm.NormalMixture("y", w=dirichlet(), mu=[-1, 0, 1], sigma=1, observed=y), "Mixture"),
     "zero inflation": (lambda: pm.ZeroInflatedPoisson("y", 0.8, gamma(), observed=counts), "Mixture"),
-    "minibatch": (lambda: pm.Normal("y", normal(), 1, observed=pm.Minibatch(y, batch_size=4), total_size=8), "minibatch"),
+    "minibatch": (
+        lambda: pm.Normal("y", normal(), 1, observed=pm.Minibatch(y, batch_size=4), total_size=8),
+        "minibatch",
+    ),
     "total size": (lambda: measured(normal(), total_size=80), "total_size"),
     "custom logp": (lambda: pm.CustomDist("y", normal(), logp=lambda v, m: -((v - m) ** 4), observed=y), "y"),
     "custom dist": (
-        lambda: pm.CustomDist("y", normal(), dist=lambda m, size: pm.Normal.dist(m, size=size) * 2, observed=y), "y"),
-    "merged categories": (lambda: pm.Categorical("y", pt.stack([(t := dirichlet())[0], t[1] + t[2]]), observed=flips), "rows"),
+        lambda: pm.CustomDist("y", normal(), dist=lambda m, size: pm.Normal.dist(m, size=size) * 2, observed=y),
+        "y",
+    ),
+    "merged categories": (
+        lambda: pm.Categorical("y", pt.stack([(t := dirichlet())[0], t[1] + t[2]]), observed=flips),
+        "rows",
+    ),
     "columns of a dirichlet": (lambda: pm.Categorical("y", dirichlet(shape=(3, 3))[:, 0], observed=labels), "rows"),
     "one category as a rate": (lambda: flipped(dirichlet()[0]), "Bernoulli"),
     "wishart on a covariance": (lambda: pm.MvNormal("y", 0, cov=pm.Wishart("t", nu=4, V=I2), observed=Y), "precision"),
@@ -120,11 +146,18 @@ NEAR_MISSES = {
     "covariance as a root": (lambda: pm.MvNormal("y", 0, chol=covariance(), observed=Y), "matrix product"),
     "jittered covariance": (lambda: pm.MvNormal("y", 0, covariance() + 0.1 * I2, observed=Y), "sum"),
     "diagonal of a covariance": (lambda: pm.MvNormal("y", 0, covariance() * I2, observed=Y), "product"),
-    "independent mean and covariance": (lambda: pm.MvNormal("y", normal("m", shape=2), covariance(), observed=Y), "multiple"),
+    "independent mean and covariance": (
+        lambda: pm.MvNormal("y", normal("m", shape=2), covariance(), observed=Y),
+        "multiple",
+    ),
     "swapped columns": (
-        lambda: pm.MvNormal("y", pm.MvNormal("m", 0, t := covariance())[::-1], t, observed=Y), "every column"),
+        lambda: pm.MvNormal("y", pm.MvNormal("m", 0, t := covariance())[::-1], t, observed=Y),
+        "every column",
+    ),
     "half-observed rows": (
-        lambda: pm.MvNormal("y", normal(shape=2), I2, observed=np.where(Y > 1, np.nan, Y)), "missing"),
+        lambda: pm.MvNormal("y", normal(shape=2), I2, observed=np.where(Y > 1, np.nan, Y)),
+        "missing",
+    ),
     "impossible count": (lambda: pm.Binomial("y", 10, beta(), observed=[3, 12]), "row 1"),
     "impossible flip": (lambda: pm.Bernoulli("y", beta(), observed=[0, 1, 2]), "row 2"),
     "negative wait": (lambda: pm.Exponential("y", gamma(), observed=[1, -1.0]), "row 1"),
@@ -134,8 +167,11 @@ NEAR_MISSES = {
     "collinear flat priors": (lambda: measured(pm.Flat("t") + pm.Flat("u")), "improper"),
     "flat prior on an empty group": (lambda: measured(pm.Flat("t", shape=3)[pair]), "improper"),
     "flat prior without data": (lambda: (pm.HalfFlat("t"), measured(normal("m"))), "improper"),
-    "named dims": (lambda: pmd.Normal("y", pmd.Normal("t", 0, 1), 1, observed=pmd.as_xtensor(y, dims="row")), "pymc.dims"),
-}  # fmt: skip
+    "named dims": (
+        lambda: pmd.Normal("y", pmd.Normal("t", 0, 1), 1, observed=pmd.as_xtensor(y, dims="row")),
+        "pymc.dims",
+    ),
+}
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)

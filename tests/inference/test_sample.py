@@ -45,9 +45,7 @@ def test_result_is_laid_out_as_pymcs_own(hierarchical, method):
     for group in ("observed_data", "constant_data"):
         assert ours[group].to_dataset().equals(theirs[group].to_dataset())
     assert ours.posterior.to_dataset().coords.equals(theirs.posterior.to_dataset().coords)
-    layouts = [
-        {name: (v.dims, v.dtype) for name, v in run.posterior.data_vars.items()} for run in (ours, theirs)
-    ]
+    layouts = [{name: (v.dims, v.dtype) for name, v in run.posterior.data_vars.items()} for run in (ours, theirs)]
     assert layouts[0] == layouts[1]
     p = ours.posterior["p"]
     np.testing.assert_allclose(ours.posterior["odds"], p / (1 - p))
@@ -59,9 +57,7 @@ def test_pymc_and_arviz_take_the_result():
     idata = cj.sample(model, random_seed=0, idata_kwargs={"log_likelihood": True})
     predicted = pm.sample_posterior_predictive(idata, model, progressbar=False, random_seed=0)
     successes = np.bincount(arm, hits)
-    assert predicted.posterior_predictive["y"].mean() == pytest.approx(
-        ((successes + 2) / 14).mean(), abs=0.01
-    )
+    assert predicted.posterior_predictive["y"].mean() == pytest.approx(((successes + 2) / 14).mean(), abs=0.01)
     assert az.summary(idata, var_names="p")["ess_bulk"].min() > 3000
     # Leaving out one flip of an arm of ten gives its other nine and the prior.
     same = np.where(hits, successes[arm], 10 - successes[arm])

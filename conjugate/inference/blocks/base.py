@@ -12,9 +12,9 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.ops import Variable
 from conjugate.graph.product import Product
 from conjugate.graph.reader import Match
-from conjugate.graph.selection import Index, distinct
+from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Site
-from conjugate.numerics import Array
+from conjugate.numerics import Array, IntArray
 
 from ..backends import Backend
 from ..batches import Point
@@ -27,7 +27,7 @@ class Residuals(NamedTuple):
     description: str
     law: Elementwise
     values: Array
-    elements: Index | None = None  # of the flattened site; by default all
+    elements: IntArray | None = None  # of the flattened site; by default all
 
 
 class Conditional(ABC):
@@ -119,20 +119,14 @@ def shaped[E: Distribution](law: E, shape: tuple[int, ...]) -> E:
     return law.map(lambda parameter: parameter.reshape((*shape, *parameter.shape[batch:])))
 
 
-def alike_groups(priors: Sequence[Product], statistics: Array) -> tuple[list[Product], Index, Array]:
+def alike_groups(priors: Sequence[Product], statistics: Array) -> tuple[list[Product], IntArray, Array]:
     """Groups (first axis) with the same prior and statistics count as one: their priors, one of each, how many."""
     columns = [statistics]
     for prior in priors:
-        columns += [
-            array for array in (prior.coefficient, *(f.index for f in prior.factors)) if len(array) > 1
-        ]
+        columns += [array for array in (prior.coefficient, *(f.index for f in prior.factors)) if len(array) > 1]
     keys = [
-        np.unique(column, return_inverse=True)[1]
-        for array in columns
-        for column in array.reshape(len(array), -1).T
+        np.unique(column, return_inverse=True)[1] for array in columns for column in array.reshape(len(array), -1).T
     ]
     codes, example = distinct(*keys)
-    picked = [
-        prior if len(prior.coefficient) == 1 else prior.map(lambda array: array[example]) for prior in priors
-    ]
+    picked = [prior if len(prior.coefficient) == 1 else prior.map(lambda array: array[example]) for prior in priors]
     return picked, example, np.bincount(codes).astype(float)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pymc as pm
 from scipy.special import logsumexp
 
 from conjugate.distributions import Elementwise, Finite
@@ -22,16 +21,14 @@ class FinitePosterior(Posterior):
     def __init__(self, match: FiniteMatch) -> None:
         self._match, [self._site] = match, match.latents
         site = self._site
-        terms = [pm.logp(own.distribution, own.value) for own in (site, *match.children)]
+        terms = [own.log_density() for own in (site, *match.children)]
         expressions = Expressions(terms, [site])
         logs = np.zeros((len(terms), site.size, len(match.support)))
         for part in batches(len(match.support), sum(own.size for own in match.sites)):
             results = expressions({site: self._filled(match.support[part])})
             for table, term, owner in zip(logs, terms, [positions(site.shape), *match.owners], strict=True):
                 index = np.broadcast_to(owner, results[term].shape[1:]).ravel()
-                table[:, part] = Segments(index, site.size).sum(
-                    results[term].reshape(len(results[term]), -1).T
-                )
+                table[:, part] = Segments(index, site.size).sum(results[term].reshape(len(results[term]), -1).T)
         self._likelihood, joint = logs[1:].sum(axis=0), logs.sum(axis=0)
         self._evidence = logsumexp(joint, axis=1, keepdims=True)
         if not np.isfinite(self._evidence).all():
@@ -45,9 +42,7 @@ class FinitePosterior(Posterior):
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         return {
-            self._site: self._law.sample(count, rng)
-            .astype(self._site.value.dtype)
-            .reshape(count, *self._site.shape)
+            self._site: self._law.sample(count, rng).astype(self._site.value.dtype).reshape(count, *self._site.shape)
         }
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
@@ -66,12 +61,8 @@ class FinitePosterior(Posterior):
         owner = np.zeros((), np.intp) if self._site.size == 1 else owner_of(snapshot, expression)
         if owner is None or snapshot.sources(expression) != {self._site}:
             return None
-        values = Expressions([expression], [self._site])({self._site: self._filled(self._match.support)})[
-            expression
-        ]
-        return Finite(
-            np.moveaxis(values, 0, -1), log_weights=self._logs[np.broadcast_to(owner, values.shape[1:])]
-        )
+        values = Expressions([expression], [self._site])({self._site: self._filled(self._match.support)})[expression]
+        return Finite(np.moveaxis(values, 0, -1), log_weights=self._logs[np.broadcast_to(owner, values.shape[1:])])
 
     def logpdf(self, point: Point) -> Array:
         return self._law.logpdf(point[self._site].reshape(-1, self._site.size)).sum(axis=1)

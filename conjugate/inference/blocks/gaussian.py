@@ -32,9 +32,7 @@ class GaussianBlock(Block[GaussianMatch]):
         _check_flat_priors(match)
         self._problem = WeightedProblem(match.rows, match.slots, match.plain)
         self.cost = self._problem.cost
-        self._needs(
-            *self._problem.weights.atoms, *self.unknowns.atoms, *(atom for atom, _, _ in match.log_terms)
-        )
+        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *(atom for atom, _, _ in match.log_terms))
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
         factor = self._problem.factorise(values, xp)
@@ -53,14 +51,11 @@ def _log_volume(match: GaussianMatch, factor: Factor, xp: Backend = NUMPY) -> Ar
     return match.log_constant + (match.size * LOG_2PI - xp.sum(xp.log(factor.all_pivots(xp)), axis=-1)) / 2
 
 
-def _improper(match: GaussianMatch, column: int) -> Exception:
-    flat = [part for part in match.parts if isinstance(part.site.op, ops.FlatRV)]
+def _undetermined(match: GaussianMatch) -> Exception:
+    flat = ", ".join(site.name for site in match.latents if isinstance(site.op, ops.FlatRV))
     if not flat:
         return Refusal("its Gaussian block is too ill-conditioned to solve accurately; narrow the priors")
-    part = next((part for part in flat if column in part.columns.ravel()), flat[0])
-    return ImproperPosteriorError(
-        f"the posterior is improper: {part.site.name} has a flat prior, and the data do not determine all of it"
-    )
+    return ImproperPosteriorError(f"the posterior is improper: the data do not determine all that is flat ({flat})")
 
 
 def _check_flat_priors(match: GaussianMatch) -> None:
@@ -72,8 +67,8 @@ def _check_flat_priors(match: GaussianMatch) -> None:
         weighted = csr_array(rows.matrix * slots[rows.features[:, 1:]].prod(axis=1))
         try:
             solve_once(Linear(rows.shape, weighted, rows.features).design(1 + match.size)[:, columns])
-        except Singular as singular:
-            raise _improper(match, columns[singular.column]) from None
+        except Singular:
+            raise _undetermined(match) from None
 
 
 class Unknowns:
@@ -82,9 +77,7 @@ class Unknowns:
     def __init__(self, match: GaussianMatch) -> None:
         self.match = match
         self._weights = {part.site: Weights(match.slots, part.form.features[:, 1:]) for part in match.parts}
-        self._mean_weights = {
-            part.site: Weights(match.slots, part.mean.features[:, 1:]) for part in match.parts
-        }
+        self._mean_weights = {part.site: Weights(match.slots, part.mean.features[:, 1:]) for part in match.parts}
         self.atoms = [
             atom
             for part in match.parts
@@ -94,14 +87,10 @@ class Unknowns:
         ]
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
-        return rng.standard_normal(
-            (1 + self.match.size, count)
-        ).T  # sparse products want points last in memory
+        return rng.standard_normal((1 + self.match.size, count)).T  # sparse products want points last in memory
 
     def to_latents(self, x: Array, values: Values) -> Point:
-        return {
-            part.site: _value(part.form, self._weights[part.site], x, values) for part in self.match.parts
-        }
+        return {part.site: _value(part.form, self._weights[part.site], x, values) for part in self.match.parts}
 
     def of_latents(self, point: Point, values: Values) -> Array:
         x = np.ones((len(next(iter(point.values()))), 1 + self.match.size), order="F")
@@ -117,9 +106,7 @@ class Unknowns:
 
     def residuals(self, whitened: Array) -> Iterator[Residuals]:
         for part in self.match.parts:
-            yield Residuals(
-                part.site, "given other variables", Normal(0, 1), whitened[:, part.columns.ravel()]
-            )
+            yield Residuals(part.site, "given other variables", Normal(0, 1), whitened[:, part.columns.ravel()])
 
 
 def _value(form: Linear, weights: Weights, x: Array, values: Values) -> Array:
@@ -142,8 +129,8 @@ class Solved:
         self._design = match.rows.design(1 + match.size)
         try:
             self.factor = solve_once(self._design)
-        except Singular as singular:
-            raise _improper(match, singular.column) from None
+        except Singular:
+            raise _undetermined(match) from None
         self.mean = self.factor.colour(np.zeros((1, 1 + match.size)))
         self.errors = self._design @ self.mean[0]
         self.log_volume = float(_log_volume(match, self.factor))
@@ -168,12 +155,8 @@ class Solved:
             best = solve_once(design).colour(np.zeros_like(self.mean))
         except Refusal:
             names = ", ".join(site.name for site in self.match.latents)
-            raise NoUniqueModeError(
-                f"The data alone do not determine {names}: many values fit equally well."
-            ) from None
-        return {site: value[0] for site, value in self.unknowns.to_latents(best, {}).items()}, design @ best[
-            0
-        ]
+            raise NoUniqueModeError(f"The data alone do not determine {names}: many values fit equally well.") from None
+        return {site: value[0] for site, value in self.unknowns.to_latents(best, {}).items()}, design @ best[0]
 
     def logpdf(self, deviations: Array) -> Array:
         whitened = self.factor.whiten(deviations)
@@ -190,16 +173,12 @@ class Solved:
         except Refusal:
             return None
         design = form.design(1 + self.match.size)
-        mean, sd = (
-            a.reshape(form.shape) for a in (design @ self.mean[0], np.sqrt(self.factor.variances(design)))
-        )
+        mean, sd = (a.reshape(form.shape) for a in (design @ self.mean[0], np.sqrt(self.factor.variances(design))))
         if variances is None:
             return Normal(mean, sd) if (sd > 0).all() else None
         latent = next((part for part in self.match.parts if part.site.value is expression), None)
-        if latent is None and (
-            variances.shape[0] == 1 or np.ptp(variances.beta[1:]) or np.ptp(variances.alpha[1:])
-        ):
-            return None
+        if latent is None and self.match.scale_size > 1:
+            return None  # a sum of Student-t variables is one only if they share their variance
         own = variances[latent.columns if latent else -1]
         return StudentT(2 * own.alpha, mean, sd * np.sqrt(own.beta / own.alpha)) if (sd > 0).all() else None
 

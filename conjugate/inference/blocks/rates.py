@@ -36,17 +36,13 @@ class RateBlock(Block[RateMatch]):
         self.gaussian = Solved(match.gaussian) if match.gaussian else None
         self._data, self._log_volume = self.direct, 0.0
         if self.gaussian:
-            self.unknowns_under = np.bincount(
-                self.gaussian.match.column_scale[ONE + 1 :], minlength=site.size
-            )
+            self.unknowns_under = np.bincount(self.gaussian.match.column_scale[ONE + 1 :], minlength=site.size)
             self._data = self.direct.merge(self.errors_as_events(self.gaussian.errors, self.unknowns_under))
             self._log_volume = self.gaussian.log_volume
-        self._needs(*(atom for holder in (*self._priors, *self._varying) for atom in holder.atoms))
+        self._needs(*match.alpha.atoms, *match.beta.atoms, *(atom for rows in self._varying for atom in rows.atoms))
         self.cost = 10.0 * site.size + sum(rows.cost for rows in self._varying)
         if match.given and self._data.events.sum() > MOST_EVENTS:
-            raise Refusal(
-                f"{site.name} has over {MOST_EVENTS:.0e} events, too many to integrate out accurately"
-            )
+            raise Refusal(f"{site.name} has over {MOST_EVENTS:.0e} events, too many to integrate out accurately")
 
     def errors_as_events(self, errors: Array, fitted: Array) -> Events:
         """Each Gaussian row is half an event, and each unknown fitted to them takes half an event away."""
@@ -59,9 +55,7 @@ class RateBlock(Block[RateMatch]):
         log_base = float(self._data.log_base.sum()) + self._log_volume
         if self._varying:
             return self._priors, slice(None), 1.0, log_base
-        return *alike_groups(
-            self._priors, np.column_stack([self._data.events, self._data.exposure])
-        ), log_base
+        return *alike_groups(self._priors, np.column_stack([self._data.events, self._data.exposure])), log_base
 
     def _totals(self, values: Values, xp: Backend) -> list[Array]:
         """The events, the exposure, and the part of the log base measure that varies."""
@@ -102,9 +96,7 @@ def _terms(rows: RateRows, values: Values, xp: Backend) -> list[Array]:
 
 def _statistic(rows: RateRows, groups: int) -> Events:
     segments = Segments(rows.group, groups)
-    if (
-        type(rows.child.op) is random.PoissonRV
-    ):  # whose counts may be too large for a plain sum of log factorials
+    if type(rows.child.op) is random.PoissonRV:  # whose counts may be too large for a plain sum of log factorials
         counts = np.broadcast_to(rows.arguments[0].coefficient, rows.group.shape)
         return Events.from_poisson(counts, rows.multiplier.coefficient, segments)
     return Events.from_totals(*map(segments.sum, _terms(rows, {}, NUMPY)))
@@ -118,9 +110,7 @@ class _VaryingRows:
         self.atoms = [atom for product in (rows.multiplier, *rows.arguments) for atom in product.atoms]
         multiplier = rows.multiplier.broadcast(rows.group.shape)
         cell, example = distinct(rows.group, *(factor.index for factor in multiplier.factors))
-        self._multiplier = Product(
-            np.ones(len(example)), multiplier.map(lambda array: array[example]).factors
-        )
+        self._multiplier = Product(np.ones(len(example)), multiplier.map(lambda array: array[example]).factors)
         self._to_cells, self._to_groups = summing(cell, len(example)), summing(rows.group[example], groups)
         self._cells = None if any(argument.factors for argument in rows.arguments) else self._sum({}, NUMPY)
         self.cost = 8.0 * len(example if self._cells else cell)
@@ -160,11 +150,7 @@ class _RatePosterior(Posterior):
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         values = draw_each(self._law, count, rng)
-        joint = (
-            self._gaussian.at(self._gaussian.deviations(count, rng) * self._sd(values))
-            if self._gaussian
-            else {}
-        )
+        joint = self._gaussian.at(self._gaussian.deviations(count, rng) * self._sd(values)) if self._gaussian else {}
         return {self._site: values.reshape(count, *self._site.shape), **joint}
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
@@ -190,18 +176,16 @@ class _RatePosterior(Posterior):
         total = self._law.logpdf(values.reshape(len(values), -1)).sum(axis=1)
         if self._gaussian:
             sd = self._sd(values)
-            given = self._gaussian.logpdf(self._gaussian.deviations_of(point) / sd) - np.log(
-                sd[:, ONE + 1 :]
-            ).sum(axis=1)
+            given = self._gaussian.logpdf(self._gaussian.deviations_of(point) / sd) - np.log(sd[:, ONE + 1 :]).sum(
+                axis=1
+            )
             total = np.where(np.isfinite(total), total + given, total)
         return total
 
     def mode(self) -> Point:
         joint, extra = (self._gaussian.mode(), self._block.unknowns_under / 2) if self._gaussian else ({}, 0)
         return {
-            self._site: self._family(self._rate.alpha + extra, self._rate.beta)
-            .mode()
-            .reshape(self._site.shape),
+            self._site: self._family(self._rate.alpha + extra, self._rate.beta).mode().reshape(self._site.shape),
             **joint,
         }
 
@@ -213,8 +197,6 @@ class _RatePosterior(Posterior):
             data = data.merge(self._block.errors_as_events(errors, 0))
         with np.errstate(divide="ignore"):
             return {
-                self._site: (data.mle() ** (-1.0 if self._block.match.inverted else 1.0)).reshape(
-                    self._site.shape
-                ),
+                self._site: (data.mle() ** (-1.0 if self._block.match.inverted else 1.0)).reshape(self._site.shape),
                 **joint,
             }

@@ -36,15 +36,11 @@ class SimplexBlock(Block[SimplexMatch]):
             prior = prior.map(np.ravel) if len(shape) == 1 else prior
             self._priors = [prior.broadcast(shape).map(lambda array: array.reshape(-1, categories))]
         each = [_statistic(rows, groups) for rows in match.rows]
-        self._data = (
-            reduce(Counts.merge, each) if each else Counts.from_sequence(np.zeros((groups, categories)))
-        )
+        self._data = reduce(Counts.merge, each) if each else Counts.from_sequence(np.zeros((groups, categories)))
         self._needs(*(atom for prior in self._priors for atom in prior.atoms))
         self.cost = 10.0 * groups * categories
         if match.given and self._data.total.sum() > MOST_EVENTS:
-            raise Refusal(
-                f"{self._site.name} has over {MOST_EVENTS:.0e} trials, too many to integrate out accurately"
-            )
+            raise Refusal(f"{self._site.name} has over {MOST_EVENTS:.0e} trials, too many to integrate out accurately")
 
     @cached_property
     def _reduced(self) -> tuple[Any, ...]:
@@ -72,11 +68,7 @@ def _statistic(rows: CountRows, groups: int) -> Counts:
         return Counts.from_sequence(rows.counts)
     segments = Segments(rows.group, groups)
     counts = Counts.from_multinomial(rows.counts, segments)
-    return (
-        counts
-        if rows.log_factor is None
-        else Counts(counts.counts, counts.peak + segments.sum(rows.log_factor))
-    )
+    return counts if rows.log_factor is None else Counts(counts.counts, counts.peak + segments.sum(rows.log_factor))
 
 
 class _SimplexPosterior(Posterior):
@@ -99,9 +91,7 @@ class _SimplexPosterior(Posterior):
         with np.errstate(invalid="ignore"):
             ratios = (shares / left)[..., :-1].reshape(len(shares), -1)
         # Tiny concentrations round whole remainders to zero, and nothing can be said of those.
-        usable = np.isfinite(ratios).all(axis=0) & (
-            mass_left[..., :-1].reshape(-1, ratios.shape[1]) > 0.5
-        ).all(axis=0)
+        usable = np.isfinite(ratios).all(axis=0) & (mass_left[..., :-1].reshape(-1, ratios.shape[1]) > 0.5).all(axis=0)
         elements = np.arange(self._site.size).reshape(self._layout)[..., :-1].ravel()
         law = shaped(law, (*law.shape[:-2], ratios.shape[1])).map(lambda parameter: parameter[..., usable])
         yield Residuals(
@@ -127,6 +117,4 @@ class _SimplexPosterior(Posterior):
 
     def mle(self) -> Point:
         shares = self._data.mle()
-        return {
-            self._site: (shares[:, 0] if isinstance(self._law, Beta) else shares).reshape(self._site.shape)
-        }
+        return {self._site: (shares[:, 0] if isinstance(self._law, Beta) else shares).reshape(self._site.shape)}

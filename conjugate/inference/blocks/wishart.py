@@ -63,16 +63,14 @@ class WishartPosterior(Posterior):
         """The roots of the matrices as declared, the covariance roots, and the deviations in units of those."""
         declared = cholesky_or_nan(point[self._site].reshape(-1, len(self._fitted), self._side, self._side))
         roots, deviations = self._covariance_roots(declared), self._gaussian.deviations_of(point)
-        deviations[:, ONE + 1 :] = solve_lower(roots, self._vectors(deviations)[..., None]).reshape(
-            len(roots), -1
-        )
+        deviations[:, ONE + 1 :] = solve_lower(roots, self._vectors(deviations)[..., None]).reshape(len(roots), -1)
         return declared, roots, deviations
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         declared, deviations = self._law.sample_root(count, rng), self._gaussian.deviations(count, rng)
-        deviations[:, ONE + 1 :] = np.matvec(
-            self._covariance_roots(declared), self._vectors(deviations)
-        ).reshape(count, -1)
+        deviations[:, ONE + 1 :] = np.matvec(self._covariance_roots(declared), self._vectors(deviations)).reshape(
+            count, -1
+        )
         return {self._site: gram(declared).reshape(count, *self._site.shape), **self._gaussian.at(deviations)}
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
@@ -90,9 +88,7 @@ class WishartPosterior(Posterior):
     def log_normaliser(self) -> float:
         counted_twice = -self._weight.sum() * self._side * LOG_2PI / 2
         return float(
-            self._prior.log_evidence(self._weight, self._scatter).sum()
-            + self._gaussian.log_volume
-            - counted_twice
+            self._prior.log_evidence(self._weight, self._scatter).sum() + self._gaussian.log_volume - counted_twice
         )
 
     def marginal(self, expression: Variable) -> Elementwise | None:
@@ -100,18 +96,12 @@ class WishartPosterior(Posterior):
             return shaped(self._law.marginal(), self._site.shape)
         nu, diagonal = self._covariance.nu[self._group], (self._covariance.root**2).sum(axis=-1)[self._group]
         alpha = np.repeat((nu - self._side + 1) / 2, self._side)
-        return self._gaussian.marginal(
-            expression, InverseGamma(np.append(1, alpha), np.append(1, diagonal / 2))
-        )
+        return self._gaussian.marginal(expression, InverseGamma(np.append(1, alpha), np.append(1, diagonal / 2)))
 
     def logpdf(self, point: Point) -> Array:
-        own = self._law.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(
-            axis=1
-        )
+        own = self._law.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(axis=1)
         _, roots, deviations = self._standardised(point)
-        return np.where(
-            np.isfinite(own), own + self._gaussian.logpdf(deviations) - log_det(roots).sum(axis=1) / 2, own
-        )
+        return np.where(np.isfinite(own), own + self._gaussian.logpdf(deviations) - log_det(roots).sum(axis=1) / 2, own)
 
     def mode(self) -> Point:
         joint = InverseWishart(self._covariance.nu + self._fitted, self._covariance.root)

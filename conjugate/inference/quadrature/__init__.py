@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from conjugate.numerics import Array
+
 from .lattice import fit_lattice
 from .mixture import Mixture, log_student
-from .peaks import Array, LogDensity, Peak, Unbounded, Uncomputable, Unsure, find_peaks
+from .peaks import LogDensity, Peak, Unbounded, Uncomputable, Unsure, find_peaks
 
 __all__ = ["MOST_DIMENSIONS", "Integral", "Unbounded", "Uncomputable", "Unsure", "integrate"]
 
@@ -43,13 +45,9 @@ def integrate(density: LogDensity, dims: int, draws: int, rng: np.random.Generat
     def propose(count: int) -> tuple[Array, Array]:
         counts = rng.multinomial(count, shares)
         parts = [
-            (share, *lattice.propose(n, rng))
-            for lattice, share, n in zip(lattices, shares, counts, strict=True)
-            if n
+            (share, *lattice.propose(n, rng)) for lattice, share, n in zip(lattices, shares, counts, strict=True) if n
         ]
-        return np.concatenate([p for _, p, _ in parts]), np.concatenate(
-            [w - np.log(share) for share, _, w in parts]
-        )
+        return np.concatenate([p for _, p, _ in parts]), np.concatenate([w - np.log(share) for share, _, w in parts])
 
     # The proposals fall between the lattice's points, so they would show what it stepped over.
     sampled = _draw(propose, draws, rng, repeats=0.001)

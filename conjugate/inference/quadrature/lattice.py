@@ -8,12 +8,11 @@ from contextlib import suppress
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import logsumexp, softmax
 
-from .peaks import Array, LogDensity, Peak, Unbounded, Uncomputable, Unsure
+from conjugate.numerics import Array, IntArray
 
-type Cells = NDArray[np.int64]
+from .peaks import LogDensity, Peak, Unbounded, Uncomputable, Unsure
 
 _FIRST_STEP = 0.7  # in standard deviations
 _DEPTH = 18.0  # cells this far below the top, in log mass, do not grow
@@ -50,32 +49,30 @@ class Lattice:
         self._grow(self._key(box[(box**2).sum(axis=1) <= 25]))
         while True:
             self.error = self._disagreement() + 20 * self._unresolved()
-            if self.error <= (
-                1e-5 if len(self._keys) < 300 else _TOLERANCE
-            ):  # a small lattice is cheap to refine
+            if self.error <= (1e-5 if len(self._keys) < 300 else _TOLERANCE):  # a small lattice is cheap to refine
                 break
             self._halve_step()
         self.log_mass = float(logsumexp(self._logs[np.isfinite(self._logs)]) + dims * np.log(self._step))
         self._fit_cells()
 
-    def _key(self, cells: Cells) -> Cells:
+    def _key(self, cells: IntArray) -> IntArray:
         if np.abs(cells).max(initial=0) >= 1 << _BITS - 2:
             raise Unsure("the lattice grew too wide")
         return (cells + (1 << _BITS - 1)) @ self._strides
 
-    def _cells(self, keys: Cells) -> Cells:
+    def _cells(self, keys: IntArray) -> IntArray:
         return keys[:, None] // self._strides % (1 << _BITS) - (1 << _BITS - 1)
 
-    def _place(self, cells: Array | Cells) -> tuple[Array, Array]:
+    def _place(self, cells: Array) -> tuple[Array, Array]:
         """The points, and the log Jacobian of the stretch."""
         angle = np.clip(cells * (self._step / self._stretch), -300, 300)
         points = self._peak.centre + self._stretch * np.sinh(angle) @ self._peak.frame.T
-        return points, np.log(np.cosh(angle)).sum(axis=1) + (self._peak.log_mass - self._peak.height)
+        return points, np.log(np.cosh(angle)).sum(axis=1) + self._peak.log_volume
 
-    def _neighbours(self, keys: Cells) -> Cells:
+    def _neighbours(self, keys: IntArray) -> IntArray:
         return keys[:, None] + np.concatenate([self._strides, -self._strides])
 
-    def _grow(self, keys: Cells) -> None:
+    def _grow(self, keys: IntArray) -> None:
         while len(keys := np.setdiff1d(keys, self._keys)):
             if len(self._keys) + len(keys) > self._most_cells:
                 self._check_edges()
@@ -89,7 +86,7 @@ class Lattice:
             keys = np.append(ring, self._neighbours(ring)) if len(ring) < 100 else ring
         self._check_edges()
 
-    def _is_live(self, logs: Array) -> NDArray[np.bool_]:
+    def _is_live(self, logs: Array) -> Array:
         return logs > np.fmax.reduce(self._logs) - _DEPTH
 
     def _check_edges(self) -> None:
@@ -151,6 +148,4 @@ class Lattice:
         offsets = np.log1p(rng.random(slopes.shape) * np.expm1(slopes)) / slopes - 0.5
         points, log_jacobian = self._place(self._live[chosen] + offsets)
         log_proposal = self._heights[chosen] + (slopes * offsets).sum(axis=1) - total
-        return points, self._density(points) + log_jacobian + slopes.shape[1] * np.log(
-            self._step
-        ) - log_proposal
+        return points, self._density(points) + log_jacobian + slopes.shape[1] * np.log(self._step) - log_proposal

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-type Array = NDArray[np.float64]
+from conjugate.numerics import Array
+
 # Points by dimensions in; one value per point out: -inf where there is no mass, NaN where it cannot be computed.
 type LogDensity = Callable[[Array], Array]
 
@@ -37,8 +37,12 @@ class Peak(NamedTuple):
     height: float
 
     @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.frame)[1])
+
+    @property
     def log_mass(self) -> float:
-        return self.height + float(np.linalg.slogdet(self.frame)[1])
+        return self.height + self.log_volume
 
     def scores(self, points: Array) -> Array:
         return (points - self.centre) @ np.linalg.inv(self.frame).T
@@ -52,8 +56,9 @@ def find_peaks(density: LogDensity, dims: int, rng: np.random.Generator) -> list
     if not peaks:
         raise Uncomputable("no point of positive density was found")
     for peak in peaks:  # grows as it goes
-        peaks += _merge(peaks, _climb(density, _look_around(density, peak), peaks))
-        if len(_worthwhile(peaks)) > _CLIMBERS or len(peaks) > 3 * _CLIMBERS:
+        if any(peak is other for other in _worthwhile(peaks)):
+            peaks += _merge(peaks, _climb(density, _look_around(density, peak), peaks))
+        if len(_worthwhile(peaks)) > _CLIMBERS:
             raise Unsure("the density has too many peaks")
     return _worthwhile(peaks)
 
@@ -124,7 +129,7 @@ def _climb(density: LogDensity, starts: Array, known: list[Peak] | None = None) 
         for peak in [*(known or []), *peaks]:
             done |= (np.linalg.norm(peak.scores(centres), axis=1) < 1.5) & (top < peak.height + 1)
             # One that crawls along far below a summit is given up.
-            done |= (remaining < 135) & (top + 20 * (top - height[:, 0]) < peak.height - _NEGLIGIBLE)
+            done |= (remaining < 142) & (top + 20 * (top - height[:, 0]) < peak.height - _NEGLIGIBLE)
         centres, frames = centres[~done], frames[~done]
     if len(centres):
         raise Unsure("the search for the mode did not settle")
@@ -144,9 +149,7 @@ def _look_around(density: LogDensity, peak: Peak) -> Array:
     offsets = np.concatenate([-reach[::-1], [0], reach])
     lines = peak.centre + offsets[None, :, None] * np.diag(widths)[:, None]
     mirrors = peak.centre * np.vstack([1 - 2 * np.eye(dims), -np.ones(dims)])
-    heights, reflected = np.split(
-        density(np.concatenate([lines.reshape(-1, dims), mirrors])), [dims * len(offsets)]
-    )
+    heights, reflected = np.split(density(np.concatenate([lines.reshape(-1, dims), mirrors])), [dims * len(offsets)])
     heights = heights.reshape(dims, -1)
     for axis, line in enumerate(heights):
         for outwards in (line[len(reach) :], line[len(reach) :: -1]):
@@ -156,12 +159,11 @@ def _look_around(density: LogDensity, peak: Peak) -> Array:
         middle = heights[:, 1:-1]
         rise = middle - np.maximum(heights[:, :-2], heights[:, 2:])
         is_hill = (rise > 1e-3 + 1e-6 * np.abs(middle)) & (offsets[1:-1] != 0)
-    if is_hill.sum() > _CLIMBERS:
+    if (middle[is_hill] > peak.height - 1000).sum() > _CLIMBERS:
         raise Unsure("the density has too many peaks")
+    hills = lines[:, 1:-1][is_hill][np.argsort(-middle[is_hill])[:_CLIMBERS]]
     distant = np.linalg.norm(peak.scores(mirrors), axis=1) > 6
-    return np.concatenate(
-        [lines[:, 1:-1][is_hill], mirrors[distant & (reflected > peak.height - _NEGLIGIBLE)]]
-    )
+    return np.concatenate([hills, mirrors[distant & (reflected > peak.height - _NEGLIGIBLE)]])
 
 
 def _check_tail(axis: int, distances: Array, heights: Array) -> None:

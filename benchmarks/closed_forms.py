@@ -108,9 +108,7 @@ def joint_draws(d: int, peer_seconds: float, peer_mean: list[list[float]]) -> It
 def hdis(groups: int, goal: float | None) -> Row:
     rng = np.random.default_rng(0)
     trials = rng.integers(5, 500, groups)
-    theta = cj.BetaBernoulli(2, 2).update(rng.binomial(trials, 0.1), trials=trials, by=np.arange(groups))[
-        "theta"
-    ]
+    theta = cj.BetaBernoulli(2, 2).update(rng.binomial(trials, 0.1), trials=trials, by=np.arange(groups))["theta"]
 
     def optimised(a: float, b: float) -> float:
         def width(tail: float) -> float:
@@ -145,9 +143,7 @@ def grouped_update(count: int, groups: int, goal: float | None) -> Row:
     assert_allclose([post.alpha - 1, post.alpha + post.beta - 2], totals.T)
     growth = seconds / timed(lambda: update(table[: count // 10]), 0.3)[0]
     work = f"Grouped update, {count:,} rows in {groups:,} groups"
-    return Row(
-        work, "pandas `groupby().agg`", seconds, peer_seconds, goal, peak_mb=peak_mb(update), growth=growth
-    )
+    return Row(work, "pandas `groupby().agg`", seconds, peer_seconds, goal, peak_mb=peak_mb(update), growth=growth)
 
 
 def matrix_update(count: int, d: int, goal: float | None) -> Row:
@@ -158,6 +154,4 @@ def matrix_update(count: int, d: int, goal: float | None) -> Row:
     assert_allclose(post.mle(unbiased=True)["cov"], cov, atol=1e-10)
     growth = seconds / timed(lambda: prior.update(X[: count // 10]), 0.3)[0]
     memory = peak_mb(lambda: prior.update(X))
-    return Row(
-        f"NIW update, {count:,} × {d}", "`np.cov`", seconds, peer_seconds, goal, peak_mb=memory, growth=growth
-    )
+    return Row(f"NIW update, {count:,} × {d}", "`np.cov`", seconds, peer_seconds, goal, peak_mb=memory, growth=growth)

@@ -54,9 +54,7 @@ def mixed(first, second, weight):
     """The case whose prior is the first's with this weight, and otherwise the second's."""
 
     def log_prior(**values):
-        return special.logsumexp(
-            [first.log_prior(**values), second.log_prior(**values)], b=[weight, 1 - weight]
-        )
+        return special.logsumexp([first.log_prior(**values), second.log_prior(**values)], b=[weight, 1 - weight])
 
     prior = f.Mixture([first.prior, second.prior], [weight, 1 - weight])
     return Case(prior, first.rows, log_prior, first.log_rows, first.settings)
@@ -177,9 +175,7 @@ CASES = {
     "normal_inverse_wishart": Case(
         f.NormalInverseWishart(MU, 2, 4.5, PSI),
         vectors,
-        lambda mu, cov: (
-            stats.invwishart.logpdf(cov, 4.5, PSI) + stats.multivariate_normal.logpdf(mu, MU, cov / 2)
-        ),
+        lambda mu, cov: stats.invwishart.logpdf(cov, 4.5, PSI) + stats.multivariate_normal.logpdf(mu, MU, cov / 2),
         lambda r, mu, cov: stats.multivariate_normal.logpdf(r["X"], mu, cov),
     ),
     "mv_known_covariance": Case(

@@ -27,7 +27,7 @@ def chunks(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Replace names of columns by the columns: those of `data`, or else of a table that is the first argument.
+    """Replace names by columns: those of `data`, or else of a table that is the first argument.
 
     In the second case the data are the columns that no other argument names.
     """
@@ -50,9 +50,7 @@ def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
             continue
         for absent in (column for column in names if column not in available):
             near = get_close_matches(absent, [str(column) for column in available]) or available
-            raise ValueError(
-                f"`{name}` names the column {absent!r}, which the table lacks. Nearest: {listed(near)}."
-            )
+            raise ValueError(f"`{name}` names the column {absent!r}, which the table lacks. Nearest: {listed(near)}.")
         used += names
         resolved[name] = _select(table, value)
     if data is None and used:

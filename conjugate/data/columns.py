@@ -44,9 +44,7 @@ class Column:
         """The values as numbers: NaN where missing, and inf, which no rule allows, where not a number."""
         if self.levels is None:
             return self.values
-        known = [
-            float(item) if isinstance(item, Real | Decimal | np.bool_) else np.inf for item in self.levels
-        ]
+        known = [float(item) if isinstance(item, Real | Decimal | np.bool_) else np.inf for item in self.levels]
         return np.array([*known, np.nan])[self.values]
 
 
@@ -160,9 +158,7 @@ def _from_series(name: str, series: Any, labels: bool) -> Column:
         # Polars shares the levels of plain categoricals between columns, so they say nothing about this one.
         declared = dtype == nw.Enum or (dtype == nw.Categorical and not series.implementation.is_polars())
         levels = coded.dictionary.to_pylist()
-        if coded.type.value_type not in (pa.string(), pa.large_string()) and hasattr(
-            series.to_native(), "cat"
-        ):
+        if coded.type.value_type not in (pa.string(), pa.large_string()) and hasattr(series.to_native(), "cat"):
             levels = series.cat.get_categories().to_list()  # Arrow would turn pandas' intervals into mappings
         return Column(codes, levels, declared)
     return encode(name, series.to_list())

@@ -53,13 +53,11 @@ def binary_rows(x: Any, trials: Any = None, success: Any = None, **options: Unpa
     return table.rows(failure=failure)
 
 
-def category_rows(
-    x: Any, counts: Any, alpha: Array, labels: Labels | None, **options: Unpack[RowOptions]
-) -> Rows:
-    """Labels `x`, which come out as codes; or `counts`, which come out as a matrix in the order of the labels.
+def category_rows(x: Any, counts: Any, alpha: Array, labels: Labels | None, **options: Unpack[RowOptions]) -> Rows:
+    """Labels `x`, which come out as codes; or `counts`, which come out as a matrix in label order.
 
-    `alpha` (..., categories) and `labels` are the prior's. A prior without labels numbers its categories from 0,
-    or takes the labels of the data where their order is given or does not matter.
+    `alpha` (..., categories) and `labels` are the prior's. A prior without labels numbers its categories
+    from 0, or takes the labels of the data where their order is given or does not matter.
     """
     if (x is None) == (counts is None):
         raise ValueError("Pass either labels, as `x`, or `counts=`.")
@@ -72,9 +70,7 @@ def category_rows(
     table = Table({"x": read_column("x", x, labels=True)}, **options)
     column = table.column("x")
     if labels is None and column.levels is None:
-        table.numbers(
-            "x", Rule(f"a category from 0 to {size - 1} (counts go in `counts=`)", 0, size - 1, True)
-        )
+        table.numbers("x", Rule(f"a category from 0 to {size - 1} (counts go in `counts=`)", 0, size - 1, True))
         rows = table.rows()
         rows.columns["x"] = rows["x"].astype(np.intp, copy=False)
         return _within_limit(rows, size)
@@ -82,8 +78,8 @@ def category_rows(
     if labels is None and not set(found) <= set(range(size)):
         if len(found) != size or not (column.declared or np.all(alpha == alpha[..., :1])):
             raise ValueError(
-                f"`x` has the labels {listed(found)}, and the prior does not say which of its {size} categories "
-                "they are. Give `alpha` as a mapping from label."
+                f"`x` has the labels {listed(found)}, and the prior does not say which of its {size} "
+                "categories they are. Give `alpha` as a mapping from label."
             )
         labels = found
     known = labels or range(size)
@@ -175,9 +171,7 @@ def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
     """A matrix of `width` columns in the order of `labels`. A vector is one column, or else one row."""
     column = read_column(name, value) if width == 1 else labelled(name, value)
     if column.values.ndim < 2:
-        column.values = column.values.reshape(
-            (-1, width) if width == 1 or not column.values.size else (1, -1)
-        )
+        column.values = column.values.reshape((-1, width) if width == 1 or not column.values.size else (1, -1))
     elif column.values.ndim == 2 and column.index is not None and labels is not None:
         on_rows = len(column.index) == width and set(column.index) == set(labels)
         if on_rows and set(column.names or ()) != set(labels):  # xarray's dimensions come in any order
@@ -187,9 +181,7 @@ def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
     if labels is not None and column.names not in (None, labels):
         column.values = column.values[:, matching(name, column.names or (), labels)]
     if column.values.shape[1:] != (width,):
-        raise ValueError(
-            f"`{name}` must have {width} columns, as the prior has; its shape is {column.values.shape}."
-        )
+        raise ValueError(f"`{name}` must have {width} columns, as the prior has; its shape is {column.values.shape}.")
     column.names = labels or column.names
     return column
 
@@ -200,26 +192,20 @@ def _count_matrix(counts: Any, size: int, labels: Labels | None) -> tuple[Column
         column.values = column.values.reshape((1, -1) if column.values.size else (0, size))
     names = column.names
     if names is None and hasattr(counts, "index") and not isinstance(counts, list | tuple | range):
-        numbered = tuple(
-            range(column.values.shape[-1])
-        )  # a series or frame numbered from 0 may mean those labels
+        numbered = tuple(range(column.values.shape[-1]))  # a series or frame numbered from 0 may mean those labels
         names = numbered if labels is not None and set(numbered) <= set(labels) else None
     if names is not None and column.values.ndim == 2:
         if labels is None and len(names) == size and not set(names) <= set(range(size)):
             labels = names
         known = labels or tuple(range(size))
         if (unknown := np.flatnonzero(positions(names, known) < 0)).size:
-            raise ValueError(
-                f"`counts` has the label {names[unknown[0]]!r}; expected some of {listed(known)}."
-            )
+            raise ValueError(f"`counts` has the label {names[unknown[0]]!r}; expected some of {listed(known)}.")
         # A category that is not named was not seen: it takes a column of zeros, appended last.
         zero, levels = (0, None) if column.levels is None else (len(column.levels), [*column.levels, 0])
         padded = np.pad(column.values, ((0, 0), (0, 1)), constant_values=zero)
         column = Column(padded[:, positions(known, names)], levels, index=column.index)
     if column.values.shape[1:] != (size,):
-        raise ValueError(
-            f"`counts` must have {size} categories, as `alpha` has; its shape is {column.values.shape}."
-        )
+        raise ValueError(f"`counts` must have {size} categories, as `alpha` has; its shape is {column.values.shape}.")
     column.names = labels
     return column, labels
 

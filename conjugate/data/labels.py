@@ -90,7 +90,7 @@ def key_columns(by: Any) -> list[Column]:
     if isinstance(by, list | tuple) and by:
         if isinstance(by[0], tuple):
             return [encode("by", by)]
-        if not isinstance(by[0], str | bytes) and hasattr(by[0], "__len__"):
+        if isinstance(by[0], Column) or (hasattr(by[0], "__len__") and not isinstance(by[0], str | bytes)):
             return [read_column("by", part, labels=True) for part in by]
     column = read_column("by", by, labels=True)
     if column.values.ndim == 2:

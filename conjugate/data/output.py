@@ -32,6 +32,11 @@ def element_labels(name: str, axes: Sequence[Sequence[Hashable]]) -> list[str]:
     return [f"{name}[{', '.join(parts)}]" for parts in product(*(map(label_text, axis) for axis in axes))]
 
 
+def interval_columns(ci_prob: float, ci_kind: str = "eti") -> list[str]:
+    """ArviZ's names for the ends of an interval, such as "eti89_lb" and "eti89_ub"."""
+    return [f"{ci_kind}{int(ci_prob * 100)}_{end}" for end in ("lb", "ub")]
+
+
 def summary_table(
     marginals: Mapping[str, Elementwise],
     labels: Mapping[str, Sequence[str]],
@@ -49,11 +54,10 @@ def summary_table(
     for law in marginals.values():
         values = (law.mean(), law.std(), *(law.interval if ci_kind == "eti" else law.hdi)(ci_prob))
         blocks.append(np.stack([np.broadcast_to(value, law.shape).ravel() for value in values], axis=1))
-    interval = f"{ci_kind}{int(ci_prob * 100)}"
     return pd.DataFrame(
         np.concatenate(blocks),
         index=[label for name in marginals for label in labels[name]],
-        columns=["mean", "sd", f"{interval}_lb", f"{interval}_ub"],
+        columns=["mean", "sd", *interval_columns(ci_prob, ci_kind)],
     )
 
 
@@ -75,8 +79,7 @@ def dataset(
         arrays[name] = (names, values)
         sizes.update(zip(names, np.shape(values), strict=True))
     labels = {
-        dim: np.arange(size) if coords.get(dim) is None else coordinate(coords[dim])
-        for dim, size in sizes.items()
+        dim: np.arange(size) if coords.get(dim) is None else coordinate(coords[dim]) for dim, size in sizes.items()
     }
     marks = {"inference_library": "conjugate", **({"sample_dims": list(sample_dims)} if sample_dims else {})}
     return xr.Dataset(arrays, labels, {**marks, **(attrs or {})})
@@ -99,7 +102,5 @@ def coordinate(labels: Any) -> Any:
     """Labels as xarray and PyMC can hold them: tuples, and labels of mixed types, become text."""
     if not isinstance(labels, tuple):
         return labels
-    uniform = len({type(label) for label in labels}) <= 1 and not any(
-        isinstance(label, tuple) for label in labels[:1]
-    )
+    uniform = len({type(label) for label in labels}) <= 1 and not any(isinstance(label, tuple) for label in labels[:1])
     return list(labels) if uniform else [label_text(label) for label in labels]

@@ -17,9 +17,7 @@ MOST_COLUMNS = 4096  # one matrix of that size takes 134 MB
 def check_width(name: str, columns: int) -> None:
     """Refuse more variables than a dense matrix of them allows."""
     if not 1 <= columns <= MOST_COLUMNS:
-        raise ValueError(
-            f"`{name}` has {columns:,} columns; expected from 1 to the limit of {MOST_COLUMNS:,}."
-        )
+        raise ValueError(f"`{name}` has {columns:,} columns; expected from 1 to the limit of {MOST_COLUMNS:,}.")
 
 
 def scalar(name: str, value: Any, rule: Rule = POSITIVE) -> float:
@@ -61,9 +59,7 @@ def vector(name: str, value: Any, rule: Rule = REAL) -> tuple[Array, Labels | No
     """A vector, and its labels if it is a mapping or a series."""
     column = labelled(name, value)
     if column.values.ndim != 1 or not column.values.size:
-        raise ValueError(
-            f"`{name}` must be a vector, or a mapping from label; its shape is {column.values.shape}."
-        )
+        raise ValueError(f"`{name}` must be a vector, or a mapping from label; its shape is {column.values.shape}.")
     return numbers(name, column, rule), column.names
 
 
@@ -93,7 +89,7 @@ def mean_and_matrix(mean: Any, matrix: Any, name: str) -> tuple[Array, Array, La
 
 
 def positive_definite(name: str, value: Any, size: int, labels: Labels | None = None) -> Array:
-    """A symmetric, positive definite matrix. A vector stands for its diagonal, and a scalar for a multiple of I."""
+    """A positive definite matrix. A vector stands for its diagonal, and a scalar for a multiple of I."""
     check_width("mu", size)
     column = labelled(name, value)
     if column.values.shape not in ((), (size,), (size, size)):
@@ -112,9 +108,7 @@ def positive_definite(name: str, value: Any, size: int, labels: Labels | None = 
 
 def degrees_of_freedom(nu: Any, size: int) -> float:
     """`nu` of a Wishart or inverse Wishart matrix."""
-    return scalar(
-        "nu", nu, Rule(f"a finite number above d − 1 = {size - 1}", float(np.nextafter(size - 1, size)))
-    )
+    return scalar("nu", nu, Rule(f"a finite number above d − 1 = {size - 1}", float(np.nextafter(size - 1, size))))
 
 
 def concentrations(alpha: Any) -> tuple[Array, Labels | None]:
@@ -126,7 +120,7 @@ def concentrations(alpha: Any) -> tuple[Array, Labels | None]:
 
 
 def shares(weights: Any, size: int, of: str) -> Array:
-    """`weights` that sum to 1. Those that already do keep their last bit, so that a saved prior reloads exactly."""
+    """`weights` that sum to 1. Those that already do are left alone, so that saved priors reload exactly."""
     weights, _ = vector("weights", np.ones(size) if weights is None else weights, NON_NEGATIVE)
     if len(weights) != size or not weights.any():
         raise ValueError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
@@ -145,10 +139,6 @@ def size_or_labels(name: str, value: Any) -> tuple[int, Labels | None]:
     """A number of columns or categories, or their labels."""
     if isinstance(value, int | np.integer) and value >= 1:
         return int(value), None
-    if (
-        isinstance(value, str)
-        or not hasattr(value, "__iter__")
-        or len(set(labels := tuple(value))) < len(labels)
-    ):
+    if isinstance(value, str) or not hasattr(value, "__iter__") or len(set(labels := tuple(value))) < len(labels):
         raise ValueError(f"`{name}` must be a number of at least 1, or distinct labels; got {value!r}.")
     return len(labels), labels

@@ -34,7 +34,8 @@ class DataError(ValueError):
     def __str__(self) -> str:
         place = f"row {self.row}" + ("" if self.column is None else f", column {self.column!r}")
         if self.value is None:
-            return f'`{self.argument}` is missing at {place}; expected {self.expected}. missing="drop" skips such rows.'
+            hint = 'missing="drop" skips such rows'
+            return f"`{self.argument}` is missing at {place}; expected {self.expected}. {hint}."
         return f"`{self.argument}` has {self.value!r} at {place}; expected {self.expected}."
 
     def shifted(self, rows: int) -> "DataError":

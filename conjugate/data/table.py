@@ -59,11 +59,13 @@ class Rows:
 
 
 class Table:
-    """Lines up the arguments by their row labels, and checks them one at a time. Scalars apply to every row."""
+    """Lines up the arguments by their row labels, and checks them. Scalars apply to every row."""
 
     def __init__(
-        self, arguments: dict[str, Any], weights: Any = None, by: Any = None, missing: str = "raise"
+        self, arguments: dict[str, Any], weights: Any = None, by: Any = None, missing: str = "raise", **unknown: Any
     ) -> None:
+        if unknown:
+            raise TypeError(f"This kind of data takes no argument `{next(iter(unknown))}`.")
         if missing not in ("raise", "drop"):
             raise ValueError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
         self._drop = missing == "drop"
@@ -73,9 +75,7 @@ class Table:
         self._index: tuple[str, Any] | None = None
         if weights is not None:
             arguments = {**arguments, "weights": weights}
-        self.columns = {
-            name: self._lined_up(name, read_column(name, value)) for name, value in arguments.items()
-        }
+        self.columns = {name: self._lined_up(name, read_column(name, value)) for name, value in arguments.items()}
         self._keys = None if by is None else [self._lined_up("by", key) for key in key_columns(by)]
         self.count = 1 if self._leader is None else len(self._leader[1].values)
 
@@ -129,9 +129,7 @@ class Table:
             if column.values.ndim == 0 and self.count == 1:
                 column.values = column.values.reshape(1)
             if column.values.ndim != 1:
-                raise ValueError(
-                    "`by` must hold a group label for each row. To name a column, pass `data=` too."
-                )
+                raise ValueError("`by` must hold a group label for each row. To name a column, pass `data=` too.")
             codes, labels = factorize(column)
             if (column.levels is not None or column.values.dtype.kind == "f") and (codes < 0).any():
                 self._refuse("by", column, codes < 0, "a group label", codes < 0)
@@ -159,9 +157,7 @@ class Table:
         self._leader = self._leader or (name, column)
         first, leader = self._leader
         if len(column.values) != len(leader.values):
-            raise ValueError(
-                f"`{name}` has {len(column.values):,} rows, but `{first}` has {len(leader.values):,}."
-            )
+            raise ValueError(f"`{name}` has {len(column.values):,} rows, but `{first}` has {len(leader.values):,}.")
         if column.values.ndim == 1 and column.names is not None:  # a mapping's keys label its rows
             column.index = as_index(column.names)
         if column.index is None:
@@ -170,10 +166,7 @@ class Table:
         first, index = self._index
         if column.index.equals(index):
             return column
-        if (
-            not (column.index.is_unique and index.is_unique)
-            or ((order := column.index.get_indexer(index)) < 0).any()
-        ):
+        if not (column.index.is_unique and index.is_unique) or ((order := column.index.get_indexer(index)) < 0).any():
             raise ValueError(
                 f"The row labels of `{name}` cannot be matched one to one with those of `{first}`. "
                 "To match rows by position, pass NumPy arrays."

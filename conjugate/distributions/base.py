@@ -12,6 +12,7 @@ from conjugate.numerics import Array, IntArray, Seed, solve_increasing
 
 DEFAULT_PROB = 0.89  # ArviZ's default
 MOST_NUMBERS = 2**30  # in one result: 8 GiB
+WIDEST_SPLIT = 100.0  # a tail e^100 times smaller than the other is as good as none
 
 
 def check_prob(prob: float, name: str = "prob") -> None:
@@ -26,8 +27,8 @@ def check_draws(draws: int, numbers_each: int, name: str = "draws") -> None:
         raise ValueError(f"`{name}` must be a whole number of at least 1; got {draws!r}.")
     if int(draws) * int(numbers_each) > MOST_NUMBERS:
         raise ValueError(
-            f"{draws:,} `{name}` of {numbers_each:,} numbers each are beyond the limit of {MOST_NUMBERS:,} numbers "
-            "(8 GiB). Draw in several calls, or use the exact marginals, which need no draws."
+            f"{draws:,} `{name}` of {numbers_each:,} numbers each are beyond the limit of "
+            f"{MOST_NUMBERS:,} numbers (8 GiB). Draw in several calls, or use the exact marginals."
         )
 
 
@@ -146,7 +147,7 @@ class Elementwise(Distribution):
         """The shortest interval (low, high) of mass `prob`."""
 
     def hdr(self, prob: float = DEFAULT_PROB) -> list[tuple[Array, Array]]:
-        """The highest-density region, as a list of intervals. An element with fewer parts than others has NaN."""
+        """The highest-density region, as a list of intervals. Elements with fewer parts have NaN."""
         return [self.hdi(prob)]
 
     def marginal(self) -> Self:
@@ -162,7 +163,7 @@ class Unimodal(Elementwise):
         """The derivative of the log density."""
 
     def _peaks_at_ends(self) -> tuple[Array, Array]:
-        """Where the shortest interval starts at the lower end of the support, and where it stops at the upper."""
+        """Where the shortest interval touches the lower end of the support, and where the upper."""
         return False, False
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
@@ -170,7 +171,7 @@ class Unimodal(Elementwise):
         at_low, at_high = (np.broadcast_to(end, self.shape) for end in self._peaks_at_ends())
         split = np.where(at_low, -np.inf, np.where(at_high, np.inf, 0.0))
         inner = ~(at_low | at_high)
-        split[inner] = self[inner]._level_split(prob, 1.0)
+        split[inner] = self[inner]._level_split(prob, 1.0, -WIDEST_SPLIT, WIDEST_SPLIT)
         return self._ends(split, prob)
 
     def _ends(self, split: Array, prob: float) -> tuple[Array, Array]:
@@ -178,7 +179,7 @@ class Unimodal(Elementwise):
         lower, upper = (1 - prob) * scipy.special.expit(split), (1 - prob) * scipy.special.expit(-split)
         return self._quantile(lower, False)[()], self._quantile(upper, True)[()]
 
-    def _level_split(self, prob: float, sign: float) -> Array:
+    def _level_split(self, prob: float, sign: float, least: Array, most: Array) -> Array:
         """The split at which both ends have the same density: about a peak (sign 1) or a trough (−1)."""
 
         def imbalance(split: Array, which: IntArray) -> tuple[Array, Array]:
@@ -189,11 +190,11 @@ class Unimodal(Elementwise):
             slope = law._score(low) * np.exp(-at_low) - law._score(high) * np.exp(-at_high)
             return sign * np.where(at_low == at_high, 0.0, at_low - at_high), sign * slope * moved
 
-        return solve_increasing(imbalance, np.zeros(self.shape), -100.0, 100.0, 1e-5)
+        return solve_increasing(imbalance, np.zeros(self.shape) + (least + most) / 2, least, most, 1e-5)
 
 
 class Joint(Distribution):
-    """A distribution of vectors, with a joint `logpdf` and draws; its other methods are those of its elements."""
+    """A distribution of vectors, with a joint `logpdf` and draws; its other methods are elementwise."""
 
     @abstractmethod
     def marginal(self) -> Elementwise:

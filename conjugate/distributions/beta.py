@@ -19,7 +19,7 @@ from conjugate.numerics import (
 )
 from conjugate.statistics import Counts
 
-from .base import DEFAULT_PROB, Distribution, Unimodal, check_prob
+from .base import DEFAULT_PROB, WIDEST_SPLIT, Distribution, Unimodal, check_prob
 from .gamma import SMALL_SHAPE, log_gamma_draws
 
 _SIMPLEX_TOLERANCE = 1e-6  # admits points that were stored in float32
@@ -67,9 +67,7 @@ class Beta(Unimodal):
         refuse(
             (alpha < 1) & (beta < 1),
             NoUniqueModeError,
-            lambda at: (
-                f"Beta({alpha[at]:g}, {beta[at]:g}) has two modes: its density is infinite at 0 and at 1."
-            ),
+            lambda at: f"Beta({alpha[at]:g}, {beta[at]:g}) has two modes: its density is infinite at 0 and at 1.",
         )
         refuse(
             (alpha == 1) & (beta == 1),
@@ -93,7 +91,11 @@ class Beta(Unimodal):
             return [(low[()], high[()])]
         law, second = self[hollow], np.full(self.shape, np.nan)
         low[hollow] = 0.0
-        high[hollow], second[hollow] = law._ends(law._level_split(1 - prob, -1.0), 1 - prob)
+        # The gap holds the density's lowest point, which bounds the mass on either side of it.
+        trough = (1 - law.alpha) / (2 - law.alpha - law.beta)
+        shares = np.minimum(np.stack([law.sf(trough), law.cdf(trough)]) / prob, 1)
+        upper, lower = np.clip(scipy.special.logit(shares), -WIDEST_SPLIT, WIDEST_SPLIT)
+        high[hollow], second[hollow] = law._ends(law._level_split(1 - prob, -1.0, -upper, lower), 1 - prob)
         return [(low[()], high[()]), (second[()], np.where(hollow, 1.0, np.nan)[()])]
 
     def _tail(self, x: Array, upper: bool) -> Array:
@@ -111,9 +113,7 @@ class Beta(Unimodal):
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         if np.any(np.minimum(self.alpha, self.beta) < SMALL_SHAPE):
-            return scipy.special.expit(
-                log_gamma_draws(self.alpha, size, rng) - log_gamma_draws(self.beta, size, rng)
-            )
+            return scipy.special.expit(log_gamma_draws(self.alpha, size, rng) - log_gamma_draws(self.beta, size, rng))
         return rng.beta(self.alpha, self.beta, size)
 
 
@@ -167,9 +167,7 @@ class Dirichlet(Distribution):
         def candidates(at: tuple[int, ...]) -> str:
             level = np.flatnonzero(self.alpha[at] == 1).tolist()
             where = f"every split among the categories at positions {level}" if level else "every corner"
-            return (
-                f"Dirichlet({np.array2string(self.alpha[at], threshold=12)}) has many modes: {where} is one."
-            )
+            return f"Dirichlet({np.array2string(self.alpha[at], threshold=12)}) has many modes: {where} is one."
 
         refuse(flat & ((self.alpha == 1).sum(-1) != 1), NoUniqueModeError, candidates)
         rise = np.where(flat[..., None], self.alpha == 1, rise)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
-from conjugate.numerics import Array, IntArray, beta_tail, log_rising, quantile_nodes
+from conjugate.numerics import Array, IntArray, beta_tail, quantile_nodes
 from conjugate.statistics import Counts, Events
 
 from .base import DEFAULT_PROB, Elementwise, Joint, check_prob
@@ -55,9 +55,7 @@ class Counting(Elementwise):
         # A tail too long to list only falls, so it is enough to go as far again as the interval is wide.
         last = np.where(last - first < MOST_TABULATED, last, 2 * self.ppf((1 + prob) / 2) - first)
         if np.any(last - first >= MOST_TABULATED):
-            raise ValueError(
-                f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead."
-            )
+            raise ValueError(f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead.")
         regions = []
         for at in np.ndindex(self.shape):
             counts = np.arange(first[at], last[at] + 1)
@@ -72,9 +70,7 @@ class Counting(Elementwise):
 
     def _quantile(self, q: Array, upper: bool) -> Array:
         def reached(k: Array) -> Array:  # with slack, so that a quantile at a step survives rounding
-            return (
-                self._tail(k, True) <= q * (1 + 1e-12) if upper else self._tail(k, False) >= q * (1 - 1e-12)
-            )
+            return self._tail(k, True) <= q * (1 + 1e-12) if upper else self._tail(k, False) >= q * (1 - 1e-12)
 
         low = self._lowest() + np.zeros(np.broadcast_shapes(self.shape, q.shape))
         end, high = np.minimum(self._highest(), _LARGEST_COUNT), low
@@ -108,9 +104,7 @@ class BetaBinomial(Counting):
         return self.trials * Beta(self.alpha, self.beta).mean()
 
     def std(self) -> Array:
-        return Beta(self.alpha, self.beta).std() * np.sqrt(
-            self.trials * (self.alpha + self.beta + self.trials)
-        )
+        return Beta(self.alpha, self.beta).std() * np.sqrt(self.trials * (self.alpha + self.beta + self.trials))
 
     def _highest(self) -> Array:
         return self.trials
@@ -130,14 +124,12 @@ class BetaBinomial(Counting):
         return _exceeds(Beta(self.alpha, self.beta), Beta(k + 1, np.maximum(self.trials - k, 1)), upper)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
-        return rng.binomial(
-            self.trials.astype(np.int64), shared_draws(Beta(self.alpha, self.beta), size, rng), size
-        )
+        return rng.binomial(self.trials.astype(np.int64), shared_draws(Beta(self.alpha, self.beta), size, rng), size)
 
 
 @dataclass(frozen=True, eq=False)
 class BetaNegativeBinomial(Counting):
-    """`shift` plus the failures before `successes` successes, whose chance is drawn from Beta(alpha, beta)."""
+    """`shift` plus the failures before `successes` successes, at a chance drawn from Beta(alpha, beta)."""
 
     successes: Array
     alpha: Array
@@ -166,15 +158,14 @@ class BetaNegativeBinomial(Counting):
         failures = k - self.shift + 1
         if np.any(self.successes != 1):
             return _exceeds(Beta(self.alpha, self.beta), Beta(self.successes, failures), not upper)
-        none = log_rising(self.beta, self.alpha) - log_rising(self.beta + failures, self.alpha)
+        none = Beta(self.alpha, self.beta).log_evidence(Counts.from_sequence(pair(0.0, failures)))
         return np.exp(none) if upper else -np.expm1(none)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
         chance = shared_draws(Beta(self.alpha, self.beta), size, rng)
         with np.errstate(divide="ignore", over="ignore"):
-            return self.shift + _poisson(
-                rng.standard_gamma(self.successes, size) * (1 - chance) / chance, rng
-            )
+            mean = rng.standard_gamma(self.successes, size) * (1 - chance) / chance
+        return self.shift.astype(np.int64) + _poisson(mean, rng)
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,9 +220,7 @@ class DirichletMultinomial(Joint):
         """The joint log probability of count vectors (..., categories)."""
         x = np.asarray(x, dtype=float)
         if x.shape[-1:] != self.alpha.shape[-1:]:
-            raise ValueError(
-                f"`x` must hold {self.alpha.shape[-1]} counts on its last axis; its shape is {x.shape}."
-            )
+            raise ValueError(f"`x` must hold {self.alpha.shape[-1]} counts on its last axis; its shape is {x.shape}.")
         whole = ((x >= 0) & (x == np.floor(x))).all(-1)
         value = Dirichlet(self.alpha).log_evidence(Counts.each(np.where(whole[..., None], x, 0.0)))
         return np.where(whole & (x.sum(-1) == self.trials), value, -np.inf)[()]
@@ -252,9 +241,7 @@ def likeliest(values: Array, mass: Array, prob: float, contiguous: bool) -> list
         return [(values[starts[best]], values[stops[best] - 1])]
     order = np.argsort(-mass, kind="stable")
     kept = np.sort(order[: np.searchsorted(mass[order].cumsum(), wanted) + 1])
-    return [
-        (values[run[0]], values[run[-1]]) for run in np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
-    ]
+    return [(values[run[0]], values[run[-1]]) for run in np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)]
 
 
 def as_regions(regions: list[list[tuple[float, float]]], shape: tuple[int, ...]) -> list[tuple[Array, Array]]:
@@ -280,10 +267,7 @@ def _poisson(mean: Array, rng: np.random.Generator) -> Array:
 def _exceeds(first: Beta, second: Beta, above: bool) -> Array:
     """P(first > second), or its complement, integrated over whichever is narrower in log odds."""
     shape = np.broadcast_shapes(first.shape, second.shape)
-    widths = [
-        scipy.special.polygamma(1, law.alpha) + scipy.special.polygamma(1, law.beta)
-        for law in (first, second)
-    ]
+    widths = [scipy.special.polygamma(1, law.alpha) + scipy.special.polygamma(1, law.beta) for law in (first, second)]
     swap = widths[0] > widths[1]
     narrow = Beta(np.where(swap, second.alpha, first.alpha), np.where(swap, second.beta, first.beta))
     wide = Beta(np.where(swap, first.alpha, second.alpha), np.where(swap, first.beta, second.beta))

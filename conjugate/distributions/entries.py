@@ -1,7 +1,7 @@
 """The entries of Wishart and inverse Wishart matrices, one at a time.
 
-A diagonal entry is Gamma or inverse Gamma. An off-diagonal one has exact moments but no closed-form cdf: given
-its row's diagonal entry it is Normal or Student-t, and that one-dimensional integral is taken by quadrature.
+A diagonal entry is Gamma or inverse Gamma. An off-diagonal one has exact moments but no closed-form cdf:
+given its row's diagonal entry it is Normal or Student-t, and that one integral is taken by quadrature.
 """
 
 from abc import abstractmethod
@@ -17,6 +17,7 @@ from .base import DEFAULT_PROB, Elementwise, check_prob
 from .gamma import Gamma, InverseGamma
 from .normal import Normal, StudentT
 
+_FEWEST_DEGREES = 0.5
 _BLOCK = 4096  # elements integrated at a time
 
 
@@ -24,7 +25,8 @@ _BLOCK = 4096  # elements integrated at a time
 class _Entries(Elementwise):
     """Entry (i, j) of a matrix with scale S: `size` is √(Sᵢᵢ Sⱼⱼ), `rho` Sᵢⱼ / size, and `slack` √(1 − rho²).
 
-    Off the diagonal, probabilities are right to 1e-8 when `nu` ≥ 10 and to 1e-3 when `nu` ≥ 1.
+    Off the diagonal, probabilities are right to 1e-8 when `nu` ≥ 10, to 1e-3 when `nu` ≥ 1 and to 1e-2 when
+    `nu` ≥ 1/2. Below that the tails are too heavy for the rule, and they are NaN.
     """
 
     nu: Array
@@ -83,9 +85,7 @@ class _Entries(Elementwise):
         def lower_tail(law: Self, outside: Array) -> Array:
             def imbalance(tail: Array, which: IntArray) -> tuple[Array, Array]:
                 own, both = law[which], np.stack([tail, tail * (1 - 1e-5)])
-                gap = own.logpdf(own._quantile(both, False)) - own.logpdf(
-                    own._quantile(1 - prob - both, True)
-                )
+                gap = own.logpdf(own._quantile(both, False)) - own.logpdf(own._quantile(1 - prob - both, True))
                 return gap[0], (gap[0] - gap[1]) / (tail * 1e-5)
 
             return solve_increasing(imbalance, outside / 2, 0.0, outside, 1e-6 * outside)
@@ -97,16 +97,14 @@ class _Entries(Elementwise):
         tail = self._by_kind(1 - prob, exact, lower_tail)
         return self._quantile(tail, False), self._quantile(1 - prob - tail, True)
 
-    def _by_kind(
-        self, x: Array, exact: Callable[[Self, Array], Array], other: Callable[[Self, Array], Array]
-    ) -> Array:
+    def _by_kind(self, x: Array, exact: Callable[[Self, Array], Array], other: Callable[[Self, Array], Array]) -> Array:
         """Apply `exact` to diagonal entries and `other` to the rest, as flat vectors of bounded length."""
         shape = np.broadcast_shapes(self.shape, np.shape(x))
         flat, at = self.map(np.ravel, shape), np.broadcast_to(x, shape).ravel()
-        result = np.empty(at.shape)
+        result = np.full(at.shape, np.nan)
         diagonal = flat.slack == 0
         result[diagonal] = exact(flat[diagonal], at[diagonal])
-        rest = np.flatnonzero(~diagonal)
+        rest = np.flatnonzero(~diagonal & (flat.nu >= _FEWEST_DEGREES))
         with np.errstate(all="ignore"):
             for start in range(0, len(rest), _BLOCK):
                 block = rest[start : start + _BLOCK]

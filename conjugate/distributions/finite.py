@@ -19,9 +19,7 @@ def reweigh(log_weights: Array, log_likelihoods: Array) -> tuple[Array, Array]:
     """Bayes' rule along the last axis: the posterior log weights, and the log evidence."""
     joint = log_weights + log_likelihoods
     top = joint.max(-1, keepdims=True)
-    refuse(
-        top[..., 0] == -np.inf, ValueError, "The data are impossible under every value that the prior allows."
-    )
+    refuse(top[..., 0] == -np.inf, ValueError, "The data are impossible under every value that the prior allows.")
     rest = scipy.special.logsumexp(joint - top, axis=-1, keepdims=True)
     return joint - top - rest, (top + rest)[..., 0]
 

@@ -54,9 +54,7 @@ class Gamma(Unimodal):
         gap = data.events * (self.beta / post.beta) - self.alpha * (data.exposure / post.beta)
         rate = np.maximum(post.mean(), TINY)
         surprise = deviance(self.alpha, np.maximum(self.beta * rate, TINY), gap)
-        return (
-            data.log_likelihood(rate) - surprise + log_gamma_excess(post.alpha) - log_gamma_excess(self.alpha)
-        )
+        return data.log_likelihood(rate) - surprise + log_gamma_excess(post.alpha) - log_gamma_excess(self.alpha)
 
     def mean(self) -> Array:
         return self.alpha / self.beta

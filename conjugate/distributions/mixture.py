@@ -95,7 +95,7 @@ class CountingMixture(_ElementwiseMixed, Counting):
 
 
 class Mixture(_ElementwiseMixed):
-    """A mixture of continuous distributions. Its mode, `hdi` and `hdr` are searched for, an element at a time.
+    """A mixture of continuous distributions. Its mode, `hdi` and `hdr` are searched for, one at a time.
 
     Examples
     --------
@@ -138,9 +138,7 @@ class Mixture(_ElementwiseMixed):
     def _rising(self, x: Array) -> Array:
         with np.errstate(all="ignore"):
             total = self.logpdf(x)
-            return (
-                self._expect(lambda part: np.nan_to_num(np.exp(part.logpdf(x) - total) * part._score(x))) > 0
-            )
+            return self._expect(lambda part: np.nan_to_num(np.exp(part.logpdf(x) - total) * part._score(x))) > 0
 
     def _peaks(self) -> Array:
         grid = self._grid()
@@ -158,9 +156,7 @@ class Mixture(_ElementwiseMixed):
 
         lower = np.linspace(0, 1 - prob, 257)
         best = int(np.argmin(-np.subtract(*ends(lower))))
-        for _ in range(
-            6
-        ):  # the width falls while the density is lower at the lower end: close in on the turn
+        for _ in range(6):  # the width falls while the density is lower at the lower end: close in on the turn
             lower = np.linspace(lower[max(best - 1, 0)], lower[min(best + 1, len(lower) - 1)], 129)
             low, high = ends(lower)
             turned = self.logpdf(low) >= self.logpdf(high)
@@ -175,9 +171,7 @@ class Mixture(_ElementwiseMixed):
             """For each level and each monotone stretch, the part of it above that level."""
             above = height >= levels[:, None]
             start, stop = np.broadcast_arrays(grid[:-1], grid[1:], levels[:, None])[:2]
-            cross = first_reaching(
-                lambda x: (self.logpdf(x) >= levels[:, None]) != above[:, :-1], start, stop
-            )
+            cross = first_reaching(lambda x: (self.logpdf(x) >= levels[:, None]) != above[:, :-1], start, stop)
             return np.where(above[:, :-1], start, cross), np.where(above[:, 1:], stop, cross), above
 
         finite = height[np.isfinite(height)]
@@ -208,9 +202,7 @@ class JointMixture(_Mixed, Joint):
     def mode(self) -> Array:
         """The mode of a single scalar variable."""
         if not isinstance(self.components[0], Elementwise):
-            raise NoClosedFormError(
-                "The joint mode of a mixture has no closed form; each component has its own."
-            )
+            raise NoClosedFormError("The joint mode of a mixture has no closed form; each component has its own.")
         return Mixture(self.log_weights, self.components).mode()
 
     def _elementwise(self, parts: tuple[Any, ...]) -> Any:

@@ -34,9 +34,7 @@ class Normal(Elementwise):
         """The posterior of the mean of rows with known noise."""
         precision = self.sigma**-2.0
         with np.errstate(divide="ignore"):
-            return Normal(
-                data.blend(self.mu[..., None], precision)[..., 0], 1 / np.sqrt(precision + data.weight)
-            )
+            return Normal(data.blend(self.mu[..., None], precision)[..., 0], 1 / np.sqrt(precision + data.weight))
 
     def log_evidence(self, data: Measurements) -> Array:
         """log p(data)."""
@@ -111,7 +109,8 @@ class StudentT(Elementwise):
         return scipy.special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        standard = np.copysign(scipy.special.stdtrit(self.nu, q), q - 0.5)  # SciPy gives +inf at q = 0
+        size = np.abs(scipy.special.stdtrit(self.nu, q))  # SciPy gives +inf at q = 0, and saturates near 1e152
+        standard = np.copysign(np.where(size > 1e150, np.inf, size), q - 0.5)
         return self.mu + (-self.sigma if upper else self.sigma) * standard
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -161,9 +160,7 @@ class MultivariateT(Joint):
 
     def logpdf(self, x: Array) -> Array:
         """The joint log density at points (..., d)."""
-        return (
-            _t_logpdf(_distance(x, self.mu, self.root), self.nu, self.mu.shape[-1]) - log_det(self.root) / 2
-        )
+        return _t_logpdf(_distance(x, self.mu, self.root), self.nu, self.mu.shape[-1]) - log_det(self.root) / 2
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         spread = np.sqrt(InverseGamma(self.nu / 2, self.nu / 2)._draw(size, rng))[..., None]

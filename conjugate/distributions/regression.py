@@ -41,9 +41,7 @@ class Coefficients(Distribution):
         prior = np.concatenate([self.root, np.zeros_like(self.root[..., :1, :])], axis=-2)
         whole = stacked_root(np.concatenate([design, residual], axis=-2), prior)
         root = whole[..., :-1, :-1]
-        with np.errstate(
-            divide="ignore", invalid="ignore"
-        ):  # an improper posterior is refused where it is used
+        with np.errstate(divide="ignore", invalid="ignore"):  # an improper posterior is refused where it is used
             step = solve_upper(root, whole[..., -1, :-1, None])[..., 0]
             return Coefficients(self.mu + step, root), whole[..., -1, -1]
 
@@ -141,9 +139,7 @@ class Regression(Distribution):
 
     def logpdf(self, coef: Array, variance: Array) -> Array:
         """The joint log density."""
-        return self.variance.logpdf(variance) + self.coefficients.logpdf(
-            coef, np.where(variance > 0, variance, 1)
-        )
+        return self.variance.logpdf(variance) + self.coefficients.logpdf(coef, np.where(variance > 0, variance, 1))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
         variance = self.variance._draw(size, rng)

@@ -47,7 +47,7 @@ class _Bartlett(Distribution):
 
     @abstractmethod
     def bartlett_factor(self, root: Array) -> Array:
-        """The lower-triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
+        """The triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
 
     @abstractmethod
     def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
@@ -156,6 +156,7 @@ class InverseWishart(_Bartlett):
     def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
         # The inverse of the factor by substitution, with each row of the factor drawn as it is needed.
         inverse, diagonal = np.zeros((*chi.shape, self.dimension)), np.arange(self.dimension)
+        chi = np.maximum(chi, 1e-140)  # with nu just above d − 1, draws outgrow float64
         inverse[..., diagonal, diagonal] = 1 / chi
         for i in diagonal[1:]:
             row = rng.standard_normal((*chi.shape[:-1], 1, i))

@@ -40,9 +40,7 @@ class Family(Belief):
     @property
     def dims(self) -> dict[str, tuple[str, ...]]:
         """The dimensions of each variable, with "group" first if there are groups."""
-        return {
-            name: dims if self.groups is None else ("group", *dims) for name, dims in self.variables.items()
-        }
+        return {name: dims if self.groups is None else ("group", *dims) for name, dims in self.variables.items()}
 
     @property
     def coords(self) -> dict[str, Sequence[Hashable]]:
@@ -60,9 +58,7 @@ class Family(Belief):
     def __getitem__(self, name: str) -> Elementwise:
         """The exact marginal of a variable, elementwise."""
         if name not in self.variables:
-            raise UnknownLabelError(
-                f"There is no variable {name!r}; expected one of {listed(self.variables)}."
-            )
+            raise UnknownLabelError(f"There is no variable {name!r}; expected one of {listed(self.variables)}.")
         marginal: Elementwise = self._named(self.law.marginal())[name]
         return marginal
 
@@ -113,7 +109,8 @@ class Family(Belief):
         """The prior that the data choose. Takes the arguments of `update` and of `selection.fit_prior`."""
         from .selection import fit_prior
 
-        return fit_prior(cls, x, **arguments)
+        prior: Self = fit_prior(cls, x, **arguments)
+        return prior
 
     @property
     def scores(self) -> "pd.DataFrame | None":
@@ -201,26 +198,20 @@ class Family(Belief):
 
     def _point(self, values: Mapping[str, Any]) -> list[Array]:
         if values.keys() != self.variables.keys():
-            raise ValueError(
-                f"Expected a value for each of {listed(self.variables)}; got {listed(values) or 'none'}."
-            )
+            raise ValueError(f"Expected a value for each of {listed(self.variables)}; got {listed(values) or 'none'}.")
         point = []
         for name, dims in self.variables.items():
-            value = np.asarray(
-                aligned(name, values[name], self.labels if dims else self.groups, len(dims)), float
-            )
+            value = np.asarray(aligned(name, values[name], self.labels if dims else self.groups, len(dims)), float)
             if dims and value.shape[-len(dims) :] != (shape := (self._width,) * len(dims)):
                 raise ValueError(f"`{name}` must end in the shape {shape}; its shape is {value.shape}.")
             point.append(value)
         return point
 
     def _setting(self, name: str, value: Any, rule: Rule) -> Array:
-        """An argument of `predictive`: one number, or one for each group, matched by label if it has labels."""
+        """An argument of `predictive`: one number, or one for each group, matched by any labels it has."""
         setting = numbers(name, aligned(name, labelled(name, value), self.groups), rule)
         if self.groups is not None and setting.shape[-1:] not in ((), (1,), (len(self.groups),)):
-            raise ValueError(
-                f"`{name}` must be one number, or one for each of the {len(self.groups)} groups."
-            )
+            raise ValueError(f"`{name}` must be one number, or one for each of the {len(self.groups)} groups.")
         return setting
 
 
@@ -244,12 +235,7 @@ class Hyperparameter:
     @classmethod
     def names(cls, family: type) -> list[str]:
         """The hyperparameters of a family, in the order of their declaration."""
-        return [
-            name
-            for base in family.__mro__[::-1]
-            for name, item in vars(base).items()
-            if isinstance(item, cls)
-        ]
+        return [name for base in family.__mro__[::-1] for name, item in vars(base).items() if isinstance(item, cls)]
 
 
 def with_labels(values: Array, labels: Sequence[Hashable] | None) -> Any:

@@ -64,9 +64,7 @@ class Belief(ABC):
         vars(self).update(_law=law, labels=labels, recipe=(None, arguments))
 
     @classmethod
-    def _improper_prior(
-        cls, method: str, law: Any, labels: Labels | None = None, /, **arguments: Any
-    ) -> Self:
+    def _improper_prior(cls, method: str, law: Any, labels: Labels | None = None, /, **arguments: Any) -> Self:
         prior = object.__new__(cls)
         vars(prior).update(_law=law, labels=labels, recipe=(method, arguments), proper=False)
         return prior
@@ -97,9 +95,7 @@ class Belief(ABC):
         if data.failure is not None:
             data = replace(data, failure=None)  # another update may well spell its failures otherwise
         if self.labels is not None and data.labels not in (None, self.labels):
-            raise ValueError(
-                f"The data have the labels {listed(data.labels or ())}; expected {listed(self.labels)}."
-            )
+            raise ValueError(f"The data have the labels {listed(data.labels or ())}; expected {listed(self.labels)}.")
         # The first grouped data start every group from what pooled data have taught.
         if self.data is None or (self.data.groups is None and data.groups is not None):
             prior = self
@@ -107,9 +103,7 @@ class Belief(ABC):
             prior, data = self._prior, self.data.merge(data)
         post = object.__new__(type(self))
         state = vars(post)
-        state.update(
-            recipe=self.recipe, proper=self.proper, labels=self.labels or data.labels, data=data, _prior=prior
-        )
+        state.update(recipe=self.recipe, proper=self.proper, labels=self.labels or data.labels, data=data, _prior=prior)
         try:
             state["_law"] = self._posterior(prior._law, data.statistic)
         except ValueError as error:
@@ -129,8 +123,9 @@ class Belief(ABC):
             problem = "An improper prior is not a distribution: update it with data first."
             if self.data is not None:
                 problem = (
-                    "Too little data for an improper prior: the posterior does not integrate to one. It needs more "
-                    "rows than it has means or coefficients, varying in every direction; or use a proper prior."
+                    "Too little data for an improper prior: the posterior does not integrate to one. "
+                    "Add rows, until they outnumber the means or coefficients and vary in every direction; "
+                    "or use a proper prior."
                 )
             with self._naming_group():
                 refuse(self._law.improper(), ImproperError, problem)
@@ -146,12 +141,8 @@ class Belief(ABC):
         if self.data is None or self.groups is None:
             raise ValueError("This posterior has no groups: pass `by=` to `update`.")
         if label not in self._group_positions:
-            raise UnknownLabelError(
-                f"There is no group {label!r}; `label` must be one of {listed(self.groups)}."
-            )
-        return self.prior.absorb(
-            Reduced(self.data.statistic[self._group_positions[label]], None, self.labels)
-        )
+            raise UnknownLabelError(f"There is no group {label!r}; `label` must be one of {listed(self.groups)}.")
+        return self.prior.absorb(Reduced(self.data.statistic[self._group_positions[label]], None, self.labels))
 
     @property
     def log_evidence(self) -> float:
@@ -188,7 +179,8 @@ class Belief(ABC):
 
     def _reduce(self, arguments: Mapping[str, Any]) -> Reduced:
         if is_partitioned(arguments):
-            return reduce_partitions(self._reduce, arguments)
+            merged: Reduced = reduce_partitions(self._reduce, arguments)
+            return merged
         if not is_chunked(arguments):
             rows, statistic = self._summarise(with_columns(arguments))
             return Reduced(statistic, rows.groups, rows.labels, rows.count, rows.failure)

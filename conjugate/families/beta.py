@@ -118,7 +118,7 @@ class BetaBernoulli(BetaPrior, Trials):
 
 
 class BetaGeometric(BetaPrior):
-    """theta ~ Beta(alpha, beta); each row counts the trials up to and including the first success, as in PyMC.
+    """theta ~ Beta(alpha, beta); each row counts the trials up to and including the first success.
 
     Examples
     --------

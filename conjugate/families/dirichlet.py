@@ -76,9 +76,7 @@ class DirichletMultinomial(Family):
         **options
             `weights`, `by`, `missing` and `data`, as in every family.
         """
-        return self._update(
-            **({"x": x, "counts": counts} if x is not None else {"counts": counts, "x": x}), **options
-        )
+        return self._update(**({"x": x, "counts": counts} if x is not None else {"counts": counts, "x": x}), **options)
 
     def read(self, x: Any = None, counts: Any = None, **options: Unpack[RowOptions]) -> Rows:
         return category_rows(x, counts, self._law.alpha, self.labels, **options)
@@ -99,9 +97,7 @@ class DirichletMultinomial(Family):
 
     def _log_likelihood(self, statistic: Counts, *values: Array) -> Array:
         (theta,) = values
-        return np.where(
-            off_simplex(theta), -np.inf, statistic.log_likelihood(theta / theta.sum(-1, keepdims=True))
-        )
+        return np.where(off_simplex(theta), -np.inf, statistic.log_likelihood(theta / theta.sum(-1, keepdims=True)))
 
     @classmethod
     def _symmetric(cls, categories: Any, alpha: float) -> Self:

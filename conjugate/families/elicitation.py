@@ -31,9 +31,7 @@ def beta_between(low: float, high: float, tail: float) -> tuple[float, float]:
 
 def gamma_between(low: float, high: float, tail: float) -> tuple[float, float]:
     """The Gamma with `tail` below `low` and above `high`. The ratio of the ends settles the shape."""
-    alpha = _zero(
-        lambda alpha: Gamma(alpha, 1.0).cdf(Gamma(alpha, 1.0).isf(tail) * low / high) - tail, (-6.0, 42.0)
-    )
+    alpha = _zero(lambda alpha: Gamma(alpha, 1.0).cdf(Gamma(alpha, 1.0).isf(tail) * low / high) - tail, (-6.0, 42.0))
     return alpha, float(Gamma(alpha, 1.0).isf(tail)) / high
 
 

@@ -15,7 +15,7 @@ from .beta import Trials
 
 
 class DiscreteBernoulli(Trials):
-    """theta is one of `values`, with chances in proportion to `weights`; each trial succeeds with chance theta.
+    """theta is one of `values`, with prior `weights`; each trial succeeds with chance theta.
 
     The MLE is the likeliest of the values.
 

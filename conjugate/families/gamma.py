@@ -17,7 +17,7 @@ from .elicitation import gamma_between, read_interval
 
 
 class GammaPrior(Family):
-    """rate ~ Gamma(alpha, beta), where beta is a rate: the prior is worth alpha events in an exposure of beta."""
+    """rate ~ Gamma(alpha, beta), where beta is a rate: alpha events in an exposure of beta."""
 
     _variables = {"rate": ()}  # noqa: RUF012
     alpha = Hyperparameter()
@@ -87,9 +87,7 @@ class GammaPoisson(GammaPrior):
 
     def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
         """The number of events in a further `exposure`."""
-        return NegativeBinomial(
-            self._setting("exposure", exposure, NON_NEGATIVE), self.law.alpha, self.law.beta
-        )
+        return NegativeBinomial(self._setting("exposure", exposure, NON_NEGATIVE), self.law.alpha, self.law.beta)
 
 
 class GammaExponential(GammaPrior):

@@ -19,8 +19,8 @@ from .predictive import Predictive
 class Mixture(Family):
     """One of several priors is true. Data update each of them, and reweigh them by their evidence.
 
-    `update` and `predictive` take the arguments of the components' family. The mode of a single scalar variable
-    is found numerically; for other families `map` raises `NoClosedFormError`.
+    `update` and `predictive` take the arguments of the components' family. The mode of a single scalar
+    variable is found numerically; for other families `map` raises `NoClosedFormError`.
 
     Parameters
     ----------
@@ -49,12 +49,11 @@ class Mixture(Family):
         for position, part in enumerate(components):
             if isinstance(part, Mixture | DiscreteBernoulli) or not part.proper or part.data is not None:
                 raise ValueError(
-                    f"`components` must be proper, continuous priors, without data and not mixtures; number {position} is not."
+                    "`components` must be proper, continuous priors, without data and not mixtures; "
+                    f"number {position} is not."
                 )
             if part.coords != first.coords or not _same_constants(part, first):
-                raise ValueError(
-                    f"`components` must share their labels, sizes and known values; number {position} differs."
-                )
+                raise ValueError(f"`components` must share labels, sizes and known values; number {position} differs.")
         weights = shares(weights, len(components), "components")
         with np.errstate(divide="ignore"):
             law = JointMixture(np.log(weights), tuple(part.law for part in components))
@@ -118,9 +117,7 @@ class Mixture(Family):
 
     def _posterior(self, law: JointMixture, statistic: Statistic) -> JointMixture:
         log_weights, _ = reweigh(law.log_weights, self._each_log_evidence(law, statistic))
-        return JointMixture(
-            log_weights, tuple(self._first._posterior(part, statistic) for part in law.components)
-        )
+        return JointMixture(log_weights, tuple(self._first._posterior(part, statistic) for part in law.components))
 
     def _log_evidence(self, law: JointMixture, statistic: Statistic) -> Array:
         return reweigh(law.log_weights, self._each_log_evidence(law, statistic))[1]

@@ -149,7 +149,7 @@ class MvNormalKnownCovariance(Vectors):
         return Predictive(MultivariateNormal(self.law.mu, root), self.labels)
 
     def _as_regression(self, law: Coefficients, statistic: Gaussian) -> tuple[Coefficients, Array]:
-        """The whitened mean of the rows is a regression on the identity, here measured from the prior mean."""
+        """The whitened mean of the rows is a regression on the identity, measured from the prior mean."""
         design = np.sqrt(statistic.weight)[..., None, None] * _whitener(self.noise_cov).T
         response = statistic.offset(law.mu)[..., None, :] @ design
         return Coefficients(0 * law.mu, law.root), np.concatenate([design, response], axis=-2)
@@ -187,9 +187,7 @@ class MvNormalKnownMean(Vectors):
     def __init__(self, nu: float, psi: Any, mu: Any = 0.0) -> None:
         mu, psi, labels = mean_and_matrix(mu, psi, "psi")
         nu = degrees_of_freedom(nu, len(mu))
-        self._begin(
-            InverseWishart(nu, np.linalg.cholesky(psi)), labels, nu=nu, psi=psi, mu=with_labels(mu, labels)
-        )
+        self._begin(InverseWishart(nu, np.linalg.cholesky(psi)), labels, nu=nu, psi=psi, mu=with_labels(mu, labels))
 
     @property
     def mu(self) -> Array:
@@ -200,9 +198,7 @@ class MvNormalKnownMean(Vectors):
     def predictive(self) -> Predictive:
         """A new row: a multivariate Student-t."""
         nu = self.law.nu - self._width + 1
-        return Predictive(
-            MultivariateT(nu, self.mu, self.law.root / np.sqrt(nu)[..., None, None]), self.labels
-        )
+        return Predictive(MultivariateT(nu, self.mu, self.law.root / np.sqrt(nu)[..., None, None]), self.labels)
 
     def _posterior(self, law: InverseWishart, statistic: Gaussian) -> InverseWishart:
         return law.update(statistic.weight, statistic.factor_about(self.mu))

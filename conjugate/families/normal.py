@@ -25,7 +25,7 @@ class Scalars(Family):
     """Any prior for Normal rows of unknown variance."""
 
     def update(self, x: Any, **options: Unpack[Options]) -> Self:
-        """The posterior, given measurements `x`; `weights`, `by`, `missing` and `data` are as in every family."""
+        """The posterior, given measurements `x`. Takes `weights`, `by`, `missing` and `data`."""
         return self._update(x=x, **options)
 
     read = staticmethod(real_rows)
@@ -40,7 +40,9 @@ class Scalars(Family):
 
 
 class NormalInverseGamma(Scalars):
-    """variance ~ InverseGamma(alpha, beta) and mu ~ Normal(mu, variance / kappa); rows are Normal(mu, variance).
+    """Normal rows of unknown mean and variance.
+
+    variance ~ InverseGamma(alpha, beta) and mu ~ Normal(mu, variance / kappa).
 
     Parameters
     ----------
@@ -77,9 +79,7 @@ class NormalInverseGamma(Scalars):
     def from_mean(cls, mean: float, variance: float, strength: float) -> Self:
         """The prior that is worth `strength` rows with this mean and variance."""
         strength = scalar("strength", strength)
-        return cls(
-            scalar("mean", mean, REAL), strength, strength / 2, strength / 2 * scalar("variance", variance)
-        )
+        return cls(scalar("mean", mean, REAL), strength, strength / 2, strength / 2 * scalar("variance", variance))
 
     def mle(self, unbiased: bool = False) -> dict[str, Any]:
         """The mean, and the sum of squares over n; over n − 1 if `unbiased`."""
@@ -194,15 +194,11 @@ class NormalNormal(Family):
     def predictive(self, noise_sigma: Any) -> Predictive:
         """A new measurement with this noise."""
         noise = self._setting("noise_sigma", noise_sigma, POSITIVE)
-        return Predictive(
-            Normal(self.law.mu, np.hypot(self.law.sigma, noise)), simulate=partial(self._simulate, noise)
-        )
+        return Predictive(Normal(self.law.mu, np.hypot(self.law.sigma, noise)), simulate=partial(self._simulate, noise))
 
     def _simulate(self, noise: Array, draws: int, rng: np.random.Generator) -> Array:
         shape = np.broadcast_shapes(self.law.shape, noise.shape)
-        mu = self.law.sample(draws, rng).reshape(
-            draws, *[1] * (len(shape) - len(self.law.shape)), *self.law.shape
-        )
+        mu = self.law.sample(draws, rng).reshape(draws, *[1] * (len(shape) - len(self.law.shape)), *self.law.shape)
         return mu + noise * rng.standard_normal((draws, *shape))
 
     def _no_rows(self) -> dict[str, Any]:

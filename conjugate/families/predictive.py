@@ -16,8 +16,8 @@ from conjugate.numerics import Array, Seed
 class Predictive:
     """A distribution, `law`, with all of its methods.
 
-    Points that carry labels are matched to `labels`. Where new rows share unknown parameters, `simulate` draws
-    them together, which `law`, being elementwise, cannot.
+    Points that carry labels are matched to `labels`. Where new rows share unknown parameters, `simulate`
+    draws them together, which `law`, being elementwise, cannot.
     """
 
     law: Any

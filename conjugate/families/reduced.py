@@ -34,12 +34,12 @@ class Reduced:
         """Both sets of rows, with their groups matched by label."""
         if None not in (self.labels, other.labels) and self.labels != other.labels:
             raise ValueError(
-                f"One chunk has the labels {listed(self.labels or ())}, and another {listed(other.labels or ())}. "
-                "Give the prior labels, so that all chunks follow them."
+                f"One chunk has the labels {listed(self.labels or ())}, and another "
+                f"{listed(other.labels or ())}. Give the prior labels, so that all chunks follow them."
             )
         if self.failure is not None and other.failure is not None and self.failure != other.failure:
             raise ValueError(
-                f"`x` has both {self.failure!r} and {other.failure!r} beside `success`; expected two values in all."
+                f"`x` has both {self.failure!r} and {other.failure!r} beside `success`; expected two values."
             )
         mine, theirs, groups = self.statistic, other.statistic, self.groups
         if self.groups != other.groups:
@@ -51,6 +51,4 @@ class Reduced:
             mine = mine.placed(positions(self.groups, groups), len(groups))
             theirs = theirs.placed(positions(other.groups, groups), len(groups))
         failure = other.failure if self.failure is None else self.failure
-        return Reduced(
-            mine.merge(theirs), groups, self.labels or other.labels, self.count + other.count, failure
-        )
+        return Reduced(mine.merge(theirs), groups, self.labels or other.labels, self.count + other.count, failure)

@@ -18,9 +18,7 @@ from .base import Family, Hyperparameter, with_labels
 from .belief import Options
 from .predictive import Predictive
 
-_NO_ESTIMATE = (
-    "The likelihood has no highest point: there are too few rows, or the columns of `X` are collinear."
-)
+_NO_ESTIMATE = "The likelihood has no highest point: there are too few rows, or the columns of `X` are collinear."
 
 
 class Linear(Family):
@@ -47,7 +45,9 @@ class Linear(Family):
 
 
 class LinearRegression(Linear):
-    """variance ~ InverseGamma(alpha, beta) and coef ~ Normal(mu, variance / precision); y ~ Normal(X coef, variance).
+    """y ~ Normal(X coef, variance), with unknown coefficients and noise variance.
+
+    variance ~ InverseGamma(alpha, beta) and coef ~ Normal(mu, variance / precision).
 
     Parameters
     ----------
@@ -139,9 +139,7 @@ class LinearRegression(Linear):
 
     def _log_likelihood(self, statistic: Gaussian, *values: Array) -> Array:
         coef, variance = values
-        value = (
-            -(statistic.weight * (LOG_2PI + np.log(variance)) + self._squares(statistic, coef) / variance) / 2
-        )
+        value = -(statistic.weight * (LOG_2PI + np.log(variance)) + self._squares(statistic, coef) / variance) / 2
         return np.where(variance <= 0, -np.inf, value)
 
 
@@ -163,7 +161,7 @@ class RegressionKnownNoise(Linear):
         self._begin(law, labels, mu=with_labels(mu, labels), precision=precision)
 
     def update(self, y: Any, *, X: Any, noise_sigma: Any, **options: Unpack[Options]) -> Self:
-        """The posterior, given responses `y`, their design `X`, and the `noise_sigma` of all rows or of each."""
+        """The posterior, given responses `y`, their design `X`, and the known `noise_sigma`."""
         return self._update(y=y, X=X, noise_sigma=noise_sigma, **options)
 
     def statistic(self, rows: Rows) -> Measurements:
@@ -174,9 +172,7 @@ class RegressionKnownNoise(Linear):
         """A new response for each row of `X`, along a last axis: Normal."""
         rows, noise = self._design(X), numbers("noise_sigma", noise_sigma, POSITIVE)
         line = self.law.linear(rows)
-        return Predictive(
-            Normal(line.mu, np.hypot(line.sigma, noise)), simulate=partial(self._simulate, rows, noise)
-        )
+        return Predictive(Normal(line.mu, np.hypot(line.sigma, noise)), simulate=partial(self._simulate, rows, noise))
 
     def _simulate(self, rows: Array, noise: Array, draws: int, rng: np.random.Generator) -> Array:
         return rng.normal(self.law.sample(draws, rng) @ rows.T, noise)

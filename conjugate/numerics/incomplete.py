@@ -1,7 +1,7 @@
 """Incomplete beta and gamma functions and their inverses: SciPy's, mended where large parameters break them.
 
-SciPy's `gammainc` is off by 35% five standard deviations below a shape of 1e8, `betainc` is NaN at the centre of
-Beta(5e18, 1e19), and `betaincinv(1000, 1e9, 0.025)` lies above the median. `upper` asks for the upper tail.
+SciPy's `gammainc` is off by 35% five standard deviations below a shape of 1e8, `betainc` is NaN at the centre
+of Beta(5e18, 1e19), and `betaincinv(1000, 1e9, 0.025)` lies above the median. `upper` picks the upper tail.
 """
 
 from collections.abc import Callable
@@ -26,9 +26,7 @@ def gamma_tail(alpha: Array, x: Array, upper: bool = False) -> Array:
         return tail
     with np.errstate(all="ignore"):  # Lugannani and Rice's formula, whose error falls as alpha^(−3/2)
         w = -np.sqrt(2 * deviance(alpha, x))
-        lower = scipy.special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * (
-            1 / w - np.sqrt(alpha) / (x - alpha)
-        )
+        lower = scipy.special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * (1 / w - np.sqrt(alpha) / (x - alpha))
     return np.where(far_below, 1 - lower if upper else np.maximum(lower, 0.0), tail)[()]
 
 
@@ -44,17 +42,15 @@ def beta_tail(alpha: Array, beta: Array, x: Array, upper: bool = False) -> Array
     drop = deviance(alpha, total * x, gap) + deviance(beta, total * (1 - x), -gap)
     skew = (beta - alpha) / np.sqrt(alpha) / np.sqrt(beta) / np.sqrt(total) / 3
     score = np.sign(gap) * np.sqrt(2 * np.abs(drop)) + skew
-    return np.where(
-        huge, scipy.special.ndtr(-score if upper else score), exact(np.where(huge, 1.0, alpha), beta, x)
-    )[()]
+    return np.where(huge, scipy.special.ndtr(-score if upper else score), exact(np.where(huge, 1.0, alpha), beta, x))[
+        ()
+    ]
 
 
 def gamma_quantile(alpha: Array, q: Array, upper: bool = False) -> Array:
     """The inverse of `gamma_tail`."""
     x = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(alpha, q)
-    return (
-        _mended(x, q, upper, gamma_tail, (alpha,), np.inf) if np.count_nonzero(alpha > _TRUSTED_BELOW) else x
-    )
+    return _mended(x, q, upper, gamma_tail, (alpha,), np.inf) if np.count_nonzero(alpha > _TRUSTED_BELOW) else x
 
 
 def beta_quantile(alpha: Array, beta: Array, q: Array, upper: bool = False) -> Array:

@@ -74,6 +74,4 @@ def cholesky_or_nan(matrices: Array) -> Array:
         flat = matrices.reshape(-1, *matrices.shape[-2:])
         if len(flat) == 1:
             return np.full(matrices.shape, np.nan)
-        return np.concatenate([cholesky_or_nan(half) for half in np.array_split(flat, 2)]).reshape(
-            matrices.shape
-        )
+        return np.concatenate([cholesky_or_nan(half) for half in np.array_split(flat, 2)]).reshape(matrices.shape)

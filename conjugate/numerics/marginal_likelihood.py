@@ -9,9 +9,7 @@ from .namespace import NUMPY, Namespace
 from .special import log_rising
 
 
-def beta_log_marginal(
-    alpha: Array, beta: Array, successes: Array, failures: Array, xp: Namespace = NUMPY
-) -> Array:
+def beta_log_marginal(alpha: Array, beta: Array, successes: Array, failures: Array, xp: Namespace = NUMPY) -> Array:
     """log E[θ^successes (1 − θ)^failures] under Beta(alpha, beta), elementwise."""
     return (
         log_rising(alpha, successes, xp)
@@ -26,10 +24,6 @@ def dirichlet_log_marginal(alpha: Array, counts: Array, xp: Namespace = NUMPY) -
     return each - log_rising(xp.sum(alpha, axis=-1), xp.sum(counts, axis=-1), xp)
 
 
-def gamma_log_marginal(
-    alpha: Array, beta: Array, events: Array, exposure: Array, xp: Namespace = NUMPY
-) -> Array:
+def gamma_log_marginal(alpha: Array, beta: Array, events: Array, exposure: Array, xp: Namespace = NUMPY) -> Array:
     """log E[λ^events exp(−λ exposure)] under Gamma(alpha, rate beta), elementwise."""
-    return (
-        log_rising(alpha, events, xp) - alpha * xp.log1p(exposure / beta) - events * xp.log(beta + exposure)
-    )
+    return log_rising(alpha, events, xp) - alpha * xp.log1p(exposure / beta) - events * xp.log(beta + exposure)

@@ -21,9 +21,7 @@ def solve_increasing(
     `equation(x, which)` gives the values and slopes of the equations numbered `which`: solved ones drop out.
     `start` is a vector, and `tolerance` the step below which an equation counts as solved.
     """
-    x, low, high, tolerance = (
-        np.array(a, dtype=float) for a in np.broadcast_arrays(start, low, high, tolerance)
-    )
+    x, low, high, tolerance = (np.array(a, dtype=float) for a in np.broadcast_arrays(start, low, high, tolerance))
     last_step = np.full(x.shape, np.inf)
     which = np.arange(x.size)
     for _ in range(_MOST_STEPS):
@@ -45,10 +43,8 @@ def solve_increasing(
 
 
 def first_reaching(reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """The least float in [low, high] at which a monotone condition holds: bisection on the bits, at any scale."""
-    below, above = (
-        _ordered(np.array(end, dtype=float).view(np.int64)) for end in np.broadcast_arrays(low, high)
-    )
+    """The least float in [low, high] at which a monotone condition holds, by bisection on the bits."""
+    below, above = (_ordered(np.array(end, dtype=float).view(np.int64)) for end in np.broadcast_arrays(low, high))
     while np.any(below < above):
         middle = (below >> 1) + (above >> 1) + (below & above & 1)
         holds = reached(_ordered(middle).view(float))

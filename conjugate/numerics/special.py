@@ -10,7 +10,7 @@ from .namespace import NUMPY, Namespace
 
 LOG_2PI = math.log(2 * math.pi)
 
-# From here on three terms of Stirling's series are exact to 1e-16; below it gammaln's rounding is under 1e-13.
+# From here on three terms of Stirling's series are exact to 1e-16; below it gammaln is right to 1e-13.
 _STIRLING_FROM = 64.0
 
 
@@ -72,9 +72,7 @@ def deviance(x: Array, mean: Array, gap: Array | None = None) -> Array:
     with np.errstate(all="ignore"):
         gap = np.subtract(mean, x) if gap is None else gap
         relative = gap / x
-        log_ratio = NUMPY.branch(
-            np.abs(relative) < 0.5, lambda: np.log1p(relative), lambda: np.log(mean) - np.log(x)
-        )
+        log_ratio = NUMPY.branch(np.abs(relative) < 0.5, lambda: np.log1p(relative), lambda: np.log(mean) - np.log(x))
         return np.where((x > 0) & (mean < np.inf), gap - x * log_ratio, mean)
 
 

@@ -32,7 +32,7 @@ _CELLS_WORTH_A_LOOP = 20_000
 class Gaussian(Statistic):
     """The weight (...), mean (..., d) and root (..., d, d) of the centred scatter of rows.
 
-    `residue` is what rounding took off the mean: near 1e9 that is 1e-7, which differences of means would show.
+    `residue` is what rounding took off the mean: near 1e9 that is 1e-7, which differences would show.
 
     Examples
     --------
@@ -65,14 +65,13 @@ class Gaussian(Statistic):
         return (self.mean - point) + self.residue
 
     def factor_about(self, point: Array, weight: Array | None = None) -> Array:
-        """F (..., d, d + 1) with F Fᵀ = scatter + weight × offset offsetᵀ: by default Σ (x − point)(x − point)ᵀ."""
+        """F with F Fᵀ = scatter + weight × offset offsetᵀ: by default Σ (x − point)(x − point)ᵀ."""
         gap = np.sqrt(self.weight if weight is None else weight)[..., None] * self.offset(point)
-        return np.concatenate(
-            [gap[..., None], np.broadcast_to(self.root, (*gap.shape, gap.shape[-1]))], axis=-1
-        )
+        return np.concatenate([gap[..., None], np.broadcast_to(self.root, (*gap.shape, gap.shape[-1]))], axis=-1)
 
     def blend(self, mu: Array, kappa: Array) -> Array:
-        """The mean of these rows and of `kappa` more at `mu`. It steps from the heavier side, whose digits it shares."""
+        """The mean of these rows and of `kappa` more at `mu`."""
+        # Step from the heavier side, whose digits the result shares.
         total, offset = kappa + self.weight, self.offset(mu)
         from_mu = mu + share(self.weight, total)[..., None] * offset
         from_mean = self.mean + (self.residue - share(kappa, total)[..., None] * offset)
@@ -117,7 +116,7 @@ class Gaussian(Statistic):
         refuse(
             (self.weight <= ddof) | is_singular(self.root),
             NoUniqueModeError,
-            "The likelihood has no highest point: there are too few rows, or they do not vary in every direction.",
+            "The likelihood has no highest point: the rows are too few, or do not vary in every direction.",
         )
         return self.mean, self.covariance(ddof)
 
@@ -146,9 +145,7 @@ def _shifted(weight: Array, origin: Array, shift: Array, root: Array) -> Gaussia
     mean = origin + shift
     # Centring a constant column twice can leave the square of the rounding error, which is no spread.
     dust = 1e-28 * np.sqrt(weight)[..., None] * np.abs(mean)
-    return Gaussian(
-        weight, mean, (origin - mean) + shift, np.where(np.abs(root) < dust[..., None], 0.0, root)
-    )
+    return Gaussian(weight, mean, (origin - mean) + shift, np.where(np.abs(root) < dust[..., None], 0.0, root))
 
 
 def _pooled(rows: Array, segments: Segments) -> Gaussian:

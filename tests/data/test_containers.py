@@ -22,9 +22,7 @@ FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, lambda columns: pd.DataFrame(col
 
 def masked(items):
     filler = next(item for item in items if item is not None)
-    return np.ma.array(
-        [filler if item is None else item for item in items], mask=[item is None for item in items]
-    )
+    return np.ma.array([filler if item is None else item for item in items], mask=[item is None for item in items])
 
 
 COLUMNS = {
@@ -47,9 +45,7 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("column", COLUMNS.values(), ids=COLUMNS)
-@pytest.mark.parametrize(
-    ("yes", "no", "success"), [(1, 0, None), (True, False, None), ("H", "T", "H"), (2, 1, 2)]
-)
+@pytest.mark.parametrize(("yes", "no", "success"), [(1, 0, None), (True, False, None), ("H", "T", "H"), (2, 1, 2)])
 def test_outcomes_in_any_column(column, yes, no, success):
     assert COIN.update(column([yes, no, yes]), success=success).hyperparameters == {"alpha": 3, "beta": 2}
     holed = column([yes, no, None, yes])

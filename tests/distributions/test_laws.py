@@ -69,9 +69,7 @@ def test_hdis_of_many_shapes_at_once_have_level_ends():
 
 def test_regions_at_the_ends():
     assert d.Beta(1, 11).hdi(0.95) == approx((0, 0.2384041904))
-    assert_allclose(
-        d.Beta(0.5, 0.5).hdr(0.94), [(0, 0.4529458433407428), (0.5470541566592572, 1)], rtol=1e-12
-    )
+    assert_allclose(d.Beta(0.5, 0.5).hdr(0.94), [(0, 0.4529458433407428), (0.5470541566592572, 1)], rtol=1e-12)
     (zero, left), (right, one) = d.Beta([0.3, 2], [0.6, 2]).hdr(0.8)
     assert (zero[0], one[0]) == (0, 1)
     assert stats.beta.cdf(right[0], 0.3, 0.6) - stats.beta.cdf(left[0], 0.3, 0.6) == approx(0.2)
@@ -79,23 +77,27 @@ def test_regions_at_the_ends():
     assert np.isnan(right[1])
 
 
+def test_a_u_shape_whose_ends_round_to_the_boundary():
+    assert_allclose(d.Beta(1e-4, 1e-4).hdr(0.9), [(0, 0), (1, 1)], atol=1e-15)
+    assert_allclose(d.Beta(0.5, 0.001).hdr(0.5), [(0, 0), (1, 1)], atol=1e-15)
+
+
+def test_waiting_for_a_success_of_known_chance():
+    assert d.BetaNegativeBinomial(1, 1e12, 3e12, 1).cdf([1, 9]) == approx(stats.geom.cdf([1, 9], 0.25), rel=1e-9)
+
+
 def test_regions_of_counts():
     assert d.BetaBinomial(10, 0.5, 0.5).hdr(0.5) == [(0, 1), (9, 10)]
     mass = stats.nbinom.pmf(np.arange(200), 2, 1 / 11)
     runs = [
-        (j - i, -mass[i : j + 1].sum(), i, j)
-        for i in range(20)
-        for j in range(i, 99)
-        if mass[i : j + 1].sum() >= 0.8
+        (j - i, -mass[i : j + 1].sum(), i, j) for i in range(20) for j in range(i, 99) if mass[i : j + 1].sum() >= 0.8
     ]
     assert d.NegativeBinomial(10, 2, 1).hdi(0.8) == min(runs)[2:]
 
 
 def test_a_billion_trials_need_no_table():
     assert d.BetaBinomial(1e9, 1, 1).cdf([0, 3e8]) == approx(np.array([1, 3e8 + 1]) / (1e9 + 1), rel=1e-8)
-    assert d.BetaBinomial(1e9, 2, 3).interval(0.9) == approx(
-        1e9 * np.array(stats.beta.interval(0.9, 2, 3)), rel=1e-7
-    )
+    assert d.BetaBinomial(1e9, 2, 3).interval(0.9) == approx(1e9 * np.array(stats.beta.interval(0.9, 2, 3)), rel=1e-7)
 
 
 def test_tiny_concentrations():
@@ -103,14 +105,10 @@ def test_tiny_concentrations():
     assert_allclose(draws.sum(1), 1)
     assert_allclose(draws.mean(0), 0.25, atol=0.015)
     assert d.Beta(1e-300, 3e-300).sample(20_000, 0).mean() == approx(0.25, abs=0.015)
-    assert (d.Gamma(1e-3, 1).sample(20_000, 0) < 1e-200).mean() == approx(
-        stats.gamma.cdf(1e-200, 1e-3), abs=0.017
-    )
+    assert (d.Gamma(1e-3, 1).sample(20_000, 0) < 1e-200).mean() == approx(stats.gamma.cdf(1e-200, 1e-3), abs=0.017)
 
 
-@pytest.mark.parametrize(
-    ("ours", "theirs"), [(d.Wishart, stats.wishart), (d.InverseWishart, stats.invwishart)]
-)
+@pytest.mark.parametrize(("ours", "theirs"), [(d.Wishart, stats.wishart), (d.InverseWishart, stats.invwishart)])
 def test_matrix_laws(ours, theirs):
     assert ours(2.5, np.eye(2)).logpdf(np.eye(2)) == approx(-3.4102420093)
     law, peer = ours(14.5, ROOT), theirs(14.5, SCALE)
@@ -118,9 +116,7 @@ def test_matrix_laws(ours, theirs):
     assert_allclose(law.logpdf(reference[:5]), [peer.logpdf(matrix) for matrix in reference[:5]])
     assert law.logpdf(-SCALE) == law.logpdf(np.tril(SCALE)) == -np.inf
     entries = law.marginal()
-    assert_allclose(
-        [law.mode(), entries.mean(), entries.var()], [peer.mode(), peer.mean(), peer.var()], atol=1e-14
-    )
+    assert_allclose([law.mode(), entries.mean(), entries.var()], [peer.mode(), peer.mean(), peer.var()], atol=1e-14)
     for draws in (reference, law.sample(20_000, 0), entries.sample(20_000, 0)):
         for q in (0.05, 0.5):
             assert_allclose((draws < entries.ppf(q)).mean(0), q, atol=5 * np.sqrt(q * (1 - q) / 20_000))
@@ -129,7 +125,7 @@ def test_matrix_laws(ours, theirs):
     assert_allclose(entries.pdf(low), entries.pdf(high), rtol=1e-5)
 
 
-@pytest.mark.parametrize(("nu", "error"), [(1, 1e-3), (3, 1e-3), (10, 1e-8), (500, 1e-8)])
+@pytest.mark.parametrize(("nu", "error"), [(0.5, 1e-2), (1, 1e-3), (3, 1e-3), (10, 1e-8), (500, 1e-8)])
 @pytest.mark.parametrize("rho", [0.0, -0.7, 0.72, 0.99])
 def test_off_diagonal_tails_have_their_stated_error(nu, rho, error):
     root = np.linalg.cholesky([[1, rho], [rho, 1]])

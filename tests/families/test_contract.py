@@ -83,9 +83,7 @@ def test_marginals_integrate_to_their_moments_and_tails(post):
             continue
         edges = law.ppf([1e-13, 1e-6, 0.01, 0.3, 0.7, 0.99, 1 - 1e-6, 1 - 1e-13])
         mass, mean, square = (
-            integrate.tanhsinh(
-                lambda x, k=k, law=law: x**k * law.pdf(x), edges[:-1], edges[1:], rtol=1e-10
-            ).integral
+            integrate.tanhsinh(lambda x, k=k, law=law: x**k * law.pdf(x), edges[:-1], edges[1:], rtol=1e-10).integral
             for k in range(3)
         )
         assert_allclose(mass.cumsum()[[2, 3, -1]], [0.3, 0.7, 1], atol=1e-8)
@@ -191,9 +189,7 @@ def test_grouped_equals_looped(case, rows):
 
 def test_groups_are_matched_by_label_between_updates(case, rows):
     by = np.array([7, 7, 3, 3, 3, 7, 3, 5, 5, 7, 1, 1, 7, 5])
-    stepwise = case.prior.update(**part(rows, slice(7)), by=by[:7]).update(
-        **part(rows, slice(7, None)), by=by[7:]
-    )
+    stepwise = case.prior.update(**part(rows, slice(7)), by=by[:7]).update(**part(rows, slice(7, None)), by=by[7:])
     assert_same(stepwise, case.prior.update(**rows, by=by))
 
 
@@ -211,9 +207,7 @@ def test_missing_values_are_named_or_dropped(case, rows):
         holed[name][5] = np.nan
         with pytest.raises(ValueError, match=f"`{name}` is missing at row 5"):
             case.prior.update(**holed)
-        assert_same(
-            case.prior.update(**holed, missing="drop"), case.prior.update(**part(rows, np.arange(14) != 5))
-        )
+        assert_same(case.prior.update(**holed, missing="drop"), case.prior.update(**part(rows, np.arange(14) != 5)))
 
 
 def test_a_belief_cannot_be_changed(case, rows):
@@ -232,9 +226,7 @@ def test_summary_and_datatree_agree(case, rows):
     table, tree = post.summary(ci_prob=0.9), post.to_datatree(draws=500, chains=2, random_seed=6)
     assert list(table.columns) == ["mean", "sd", "eti90_lb", "eti90_ub"]
     assert tree.posterior.group.values.tolist() == ["<b>", "é"]
-    means = np.concatenate(
-        [tree.posterior[name].mean(("chain", "draw")).values.ravel() for name in post.variables]
-    )
+    means = np.concatenate([tree.posterior[name].mean(("chain", "draw")).values.ravel() for name in post.variables])
     assert np.all(np.abs(means - table["mean"]) <= 5 * table["sd"] / np.sqrt(1000) + 1e-9)
     assert "&lt;b&gt;" in post._repr_html_()
     assert "<b>" not in post._repr_html_()

@@ -1,4 +1,4 @@
-"""Inputs that other tools get wrong, inputs where textbook formulas lose their digits, and published figures."""
+"""Inputs that other tools get wrong, or where textbook formulas lose their digits, and published figures."""
 
 import mpmath as mp
 import numpy as np
@@ -93,9 +93,7 @@ def test_small_cases():
     assert uniform.update([1] * 2 + [0] * 8).log_evidence == approx(np.log(1 / 495))
     assert uniform.update(3, trials=10).update(4, trials=5).hyperparameters == {"alpha": 8, "beta": 9}
     assert cj.BetaBernoulli.laplace().update([1, 1, 1]).map()["theta"] == approx(4 / 5)
-    assert cj.NormalNormal(0, 1).update([1, 2, 3], noise_sigma=1).hyperparameters == approx(
-        {"mu": 1.5, "sigma": 0.5}
-    )
+    assert cj.NormalNormal(0, 1).update([1, 2, 3], noise_sigma=1).hyperparameters == approx({"mu": 1.5, "sigma": 0.5})
     counts = cj.GammaPoisson(2, 1).predictive(exposure=10)
     assert (counts.mean(), counts.var()) == approx((20, 220))
     assert cj.GammaExponential(1, 1).update([2, 3, 5]).hyperparameters == {"alpha": 4, "beta": 11}
@@ -104,9 +102,7 @@ def test_small_cases():
 
 
 def test_correlation_is_kept_between_updates():
-    post = (
-        RegressionKnownNoise([0, 0], 1).update(1, X=[1, 1], noise_sigma=1).update(3, X=[1, 2], noise_sigma=1)
-    )
+    post = RegressionKnownNoise([0, 0], 1).update(1, X=[1, 1], noise_sigma=1).update(3, X=[1, 2], noise_sigma=1)
     assert post.mu == approx([1 / 3, 1])
     assert_allclose(np.linalg.inv(post.precision), np.array([[2, -1], [-1, 1]]) / 3)
 
@@ -136,9 +132,7 @@ def test_regression_on_longley_matches_fifty_digits():
     assert_allclose(post.mu, exact, rtol=1e-9)
     fit = sm.OLS(y, X).fit()
     assert_allclose(np.transpose(post["coef"].interval(0.95)), fit.conf_int(), rtol=1e-6)
-    assert_allclose(
-        np.transpose(post.predictive(X).interval(0.95)), fit.get_prediction().conf_int(obs=True), rtol=1e-6
-    )
+    assert_allclose(np.transpose(post.predictive(X).interval(0.95)), fit.get_prediction().conf_int(obs=True), rtol=1e-6)
     assert_allclose(np.transpose(post.fitted(X).interval(0.95)), fit.get_prediction().conf_int(), rtol=1e-6)
     assert post.mle(unbiased=True)["variance"] == approx(fit.scale)
 
@@ -166,9 +160,7 @@ def test_placenta_previa(mean, strength, quantiles):
     assert post["theta"].ppf([0.025, 0.5, 0.975]) == approx(quantiles, abs=5e-4)
 
 
-@pytest.mark.parametrize(
-    ("deaths", "exposure", "mean", "above_one"), [(3, 2, 0.86, 0.30), (30, 20, 1.32, 0.93)]
-)
+@pytest.mark.parametrize(("deaths", "exposure", "mean", "above_one"), [(3, 2, 0.86, 0.30), (30, 20, 1.32, 0.93)])
 def test_asthma(deaths, exposure, mean, above_one):
     rate = cj.GammaPoisson(3, 5).update(deaths, exposure=exposure)["rate"]
     assert (rate.mean(), rate.sf(1)) == approx((mean, above_one), abs=5e-3)
@@ -201,9 +193,7 @@ def test_earnings_match_posteriordb(data_file):
 
 def test_a_new_penguin_by_species(data_file):
     penguins = pd.read_csv(data_file("penguins.csv"))
-    post = cj.NormalInverseGamma.reference().update(
-        "body_mass_g", by="species", data=penguins, missing="drop"
-    )
+    post = cj.NormalInverseGamma.reference().update("body_mass_g", by="species", data=penguins, missing="drop")
     mass = penguins.groupby("species").body_mass_g
     classical = stats.t(mass.count() - 1, mass.mean(), mass.std() * np.sqrt(1 + 1 / mass.count()))
     assert_allclose(post.predictive().interval(0.9), classical.interval(0.9))

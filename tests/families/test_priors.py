@@ -14,14 +14,11 @@ import conjugate as cj
 from conjugate.families import Mixture, NormalKnownMean
 
 
-@pytest.mark.parametrize(
-    ("low", "high"), [(0.02, 0.06), (1e-7, 0.5), (0.001, 0.999), (0.9, 0.99999), (0.5, 0.50001)]
-)
+@pytest.mark.parametrize(("low", "high"), [(0.02, 0.06), (1e-7, 0.5), (0.001, 0.999), (0.9, 0.99999), (0.5, 0.50001)])
 @pytest.mark.parametrize("prob", [0.5, 0.9, 0.999])
 def test_priors_from_an_interval(low, high, prob):
     beta, gamma, normal = (
-        family.from_interval(low, high, prob)
-        for family in (cj.BetaBernoulli, cj.GammaPoisson, cj.NormalNormal)
+        family.from_interval(low, high, prob) for family in (cj.BetaBernoulli, cj.GammaPoisson, cj.NormalNormal)
     )
     tails = approx([(1 - prob) / 2, (1 + prob) / 2], rel=1e-6)
     assert stats.beta.cdf([low, high], beta.alpha, beta.beta) == tails
@@ -117,9 +114,7 @@ def test_a_mixture_with_two_peaks():
         assert both(stats.beta.cdf, high) - both(stats.beta.cdf, low) == approx(prob)
         starts = np.linspace(0, 1 - prob, 400)[:-1]
         assert high - low <= (theta.ppf(starts + prob) - theta.ppf(starts)).min() + 1e-12
-    peak = optimize.minimize_scalar(
-        lambda x: -both(stats.beta.pdf, x), bounds=(0.6, 0.9), options={"xatol": 1e-10}
-    )
+    peak = optimize.minimize_scalar(lambda x: -both(stats.beta.pdf, x), bounds=(0.6, 0.9), options={"xatol": 1e-10})
     assert theta.mode() == approx(peak.x, abs=1e-7)
 
 
@@ -163,14 +158,14 @@ def test_labelled_hyperparameters_and_points_are_matched_by_label():
     prior = cj.NormalInverseWishart({"a": 1, "b": 5}, 1, 4, psi)
     assert prior.psi.tolist() == [[2, 1], [1, 4]]
     assert prior.logpdf(mu={"b": 5, "a": 0}, cov=psi) == prior.logpdf(mu=[0, 5], cov=prior.psi)
-    assert prior.predictive().logpdf(pd.DataFrame({"b": [5], "a": [0]})) == approx(
-        prior.predictive().logpdf([[0, 5]])
-    )
+    assert prior.predictive().logpdf(pd.DataFrame({"b": [5], "a": [0]})) == approx(prior.predictive().logpdf([[0, 5]]))
 
 
 def test_an_update_loads_no_heavy_library():
     code = (
-        "import sys, conjugate as cj; cj.BetaBernoulli(1, 1).update([0, 1])['theta'].interval(0.9);"
-        "print({'pandas', 'scipy.stats', 'numba', 'xarray', 'matplotlib', 'narwhals', 'pymc'} & set(sys.modules))"
+        "import sys, conjugate as cj; post = cj.BetaBernoulli(1, 1).update([0, 1]);"
+        "assert 'scipy.special' not in sys.modules; post['theta'].interval(0.9);"
+        "heavy = {'pandas', 'scipy.stats', 'numba', 'xarray', 'matplotlib', 'narwhals', 'pymc'};"
+        "print(heavy & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

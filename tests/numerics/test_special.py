@@ -37,9 +37,7 @@ def test_log_rising(k):
 
 @given(magnitudes(-300, 300), magnitudes(-300, 300), st.integers(0, 50), st.integers(0, 50))
 def test_marginal_likelihoods_at_any_concentration(a, b, s, f):
-    expected = approx(
-        float(exact_rising(a, s) + exact_rising(b, f) - exact_rising(mp.mpf(a) + b, s + f)), abs=1e-9
-    )
+    expected = approx(float(exact_rising(a, s) + exact_rising(b, f) - exact_rising(mp.mpf(a) + b, s + f)), abs=1e-9)
     assert nm.beta_log_marginal(a, b, s, f) == expected
     assert nm.dirichlet_log_marginal(np.array([a, b]), np.array([s, f])) == expected
 
@@ -89,9 +87,7 @@ def test_tails_where_scipys_fail(law):
         constant = -mp.loggamma(a) if isinstance(law, Gamma) else exact_rising(a, b) - mp.loggamma(b)
 
         def density(x):
-            return mp.exp(
-                constant + (a - 1) * mp.log(x) + (-x if isinstance(law, Gamma) else (b - 1) * mp.log1p(-x))
-            )
+            return mp.exp(constant + (a - 1) * mp.log(x) + (-x if isinstance(law, Gamma) else (b - 1) * mp.log1p(-x)))
 
         for q in (1e-12, 0.025):
             low, high = law.ppf(q), law.isf(q)
@@ -111,9 +107,7 @@ def test_every_route_to_the_scatter_keeps_its_small_directions(rows, columns, gr
     found, X, weights = found[0] if groups else found, X[index == 0], weights[index == 0]
     mean = np.average(X, 0, weights)
     assert_allclose(found.mean, mean, atol=1e-14)
-    assert_allclose(
-        np.linalg.svdvals(found.root), np.linalg.svdvals((X - mean) * np.sqrt(weights)[:, None]), rtol=1e-7
-    )
+    assert_allclose(np.linalg.svdvals(found.root), np.linalg.svdvals((X - mean) * np.sqrt(weights)[:, None]), rtol=1e-7)
 
 
 def test_cholesky_marks_only_the_failures():

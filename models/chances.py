@@ -112,7 +112,7 @@ def discrete_bernoulli(
     [theta]
     """
     values, weights = finite_prior(values, weights)
-    rows = read(binary_rows, Options(weights=row_weights, **options), x=x, trials=trials, success=success)
+    rows = read(binary_rows, options, x=x, trials=trials, success=success, weights=row_weights)
     with new_model(rows) as model:
         index = pm.Categorical("index", weights, dims=dims(rows), initval=_start(rows, values, weights))
         theta = pm.Deterministic("theta", pt.as_tensor(values)[index], dims=dims(rows))

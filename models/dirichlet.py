@@ -35,9 +35,7 @@ def dirichlet_multinomial(
     ('Bush', 'Dukakis', 'other')
     """
     if alpha is None:
-        raise ValueError(
-            "`alpha` is needed: a prior count for each category, as a vector or a mapping from label."
-        )
+        raise ValueError("`alpha` is needed: a prior count for each category, as a vector or a mapping from label.")
     alpha, labels = concentrations(alpha)
     data = {"counts": counts, "x": x} if x is None else {"x": x, "counts": counts}
     rows = read(partial(category_rows, alpha=alpha, labels=labels), options, **data)

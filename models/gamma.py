@@ -15,9 +15,7 @@ from .layout import dims, known, new_model, per_row, positive, whole
 from .reading import Options, read
 
 
-def gamma_poisson(
-    x: Any, alpha: float, beta: float, *, exposure: Any = None, **options: Unpack[Options]
-) -> pm.Model:
+def gamma_poisson(x: Any, alpha: float, beta: float, *, exposure: Any = None, **options: Unpack[Options]) -> pm.Model:
     """rate ~ Gamma(alpha, beta); y ~ Poisson(rate × exposure).
 
     Parameters

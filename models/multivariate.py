@@ -18,9 +18,7 @@ from .reading import Options, read
 from .scaling import inverse_root, stacked_roots
 
 
-def normal_inverse_wishart(
-    X: Any, mu: Any, kappa: float, nu: float, psi: Any, **options: Unpack[Options]
-) -> pm.Model:
+def normal_inverse_wishart(X: Any, mu: Any, kappa: float, nu: float, psi: Any, **options: Unpack[Options]) -> pm.Model:
     """cov ~ InverseWishart(nu, psi) and mu ~ MvNormal(mu, cov / kappa); y ~ MvNormal(mu, cov).
 
     Parameters
@@ -48,24 +46,18 @@ def normal_inverse_wishart(
     rows, y = _read(X, len(mu), labels, options)
 
     # Beside a first column of ones, the rest of the root is that of the scatter about the mean.
-    prior = np.vstack(
-        [np.sqrt(kappa) * np.append(1, mu), np.pad(np.linalg.cholesky(psi).T, ((0, 0), (1, 0)))]
-    )
+    prior = np.vstack([np.sqrt(kappa) * np.append(1, mu), np.pad(np.linalg.cholesky(psi).T, ((0, 0), (1, 0)))])
     root = stacked_roots(rows, prior, np.column_stack([np.ones(len(y)), y]))
     scatter = root[..., 1:, 1:]
     with new_model(rows, column=len(mu), column_bis=len(mu)) as model:
         chol = _unknown_chol(rows, nu, psi, scatter)
         scaled = WhiteningTransform(scatter / root[..., :1, :1])
-        mean = pm.MvNormal(
-            "mu", mu, chol=chol / np.sqrt(kappa), dims=dims(rows, "column"), default_transform=scaled
-        )
+        mean = pm.MvNormal("mu", mu, chol=chol / np.sqrt(kappa), dims=dims(rows, "column"), default_transform=scaled)
         pm.MvNormal("y", per_row(rows, mean), chol=per_row(rows, chol), observed=y, dims=("row", "column"))
     return model
 
 
-def mv_normal_known_covariance(
-    X: Any, mu: Any, cov: Any, noise_cov: Any, **options: Unpack[Options]
-) -> pm.Model:
+def mv_normal_known_covariance(X: Any, mu: Any, cov: Any, noise_cov: Any, **options: Unpack[Options]) -> pm.Model:
     """mu ~ MvNormal(mu, cov); y ~ MvNormal(mu, noise_cov), with `noise_cov` known.
 
     Examples

@@ -53,9 +53,7 @@ def normal_inverse_gamma(
     return model
 
 
-def normal_normal(
-    x: Any, mu: float, sigma: float, *, noise_sigma: Any, **options: Unpack[Options]
-) -> pm.Model:
+def normal_normal(x: Any, mu: float, sigma: float, *, noise_sigma: Any, **options: Unpack[Options]) -> pm.Model:
     """mu ~ Normal(mu, sigma); y ~ Normal(mu, noise_sigma).
 
     Parameters
@@ -91,9 +89,7 @@ def normal_normal(
     return model
 
 
-def normal_known_mean(
-    x: Any, alpha: float, beta: float, mu: float = 0.0, **options: Unpack[Options]
-) -> pm.Model:
+def normal_known_mean(x: Any, alpha: float, beta: float, mu: float = 0.0, **options: Unpack[Options]) -> pm.Model:
     """variance ~ InverseGamma(alpha, beta); y ~ Normal(mu, variance), with `mu` known.
 
     Examples
@@ -111,6 +107,4 @@ def normal_known_mean(
 
 def unknown_sigma(rows: Rows, alpha: float, beta: float) -> TensorVariable:
     """Add variance ~ InverseGamma(alpha, beta) to the open model, and return its square root."""
-    return pt.sqrt(
-        pm.InverseGamma("variance", positive("alpha", alpha), positive("beta", beta), dims=dims(rows))
-    )
+    return pt.sqrt(pm.InverseGamma("variance", positive("alpha", alpha), positive("beta", beta), dims=dims(rows)))

@@ -1,6 +1,6 @@
 """Turn a builder's data arguments into plain rows: no chunks, no weights, nothing missing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -28,7 +28,7 @@ class Options(RowOptions, total=False):
     data: Any
 
 
-def read(reader: Callable[..., Rows], options: Options, /, **arguments: Any) -> Rows:
+def read(reader: Callable[..., Rows], options: Mapping[str, Any], /, **arguments: Any) -> Rows:
     """The rows that a reader of `conjugate.data` finds in the arguments; the first holds the data."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"Unexpected argument `{min(unknown)}`.")

@@ -83,9 +83,7 @@ class InverseWishart(pm.Continuous):  # type: ignore[misc]
         d = _side(psi)
         factor, psi_factor = pt.linalg.cholesky(value), pt.linalg.cholesky(psi)
         ratio = pt.linalg.solve_triangular(factor, psi_factor, lower=True)
-        log_multigamma = d * (d - 1) / 4 * np.log(np.pi) + pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(
-            -1
-        )
+        log_multigamma = d * (d - 1) / 4 * np.log(np.pi) + pt.gammaln((nu[..., None] - pt.arange(d)) / 2).sum(-1)
         log_density = (
             nu * (pt.log(_diagonal(psi_factor)).sum(-1) - d * np.log(2) / 2)
             - log_multigamma

@@ -60,7 +60,8 @@ CASES = {
         lambda x, index: np.log(2 / 8) + stats.bernoulli.logpmf(x, 0.4).sum(),
     ),
     "dirichlet_multinomial": Case(
-        "DirichletMultinomial", {"alpha": {"a": 2, "b": 1.5, "c": 3}}, {"x": np.array(list("cabbab"))}, SHARES,
+        "DirichletMultinomial", {"alpha": {"a": 2, "b": 1.5, "c": 3}}, {"x": np.array(list("cabbab"))},
+        SHARES,
         lambda x, theta: stats.dirichlet.logpdf(theta, [2, 1.5, 3]) + np.log(theta[[2, 0, 1, 1, 0, 1]]).sum(),
     ),
     "dirichlet_multinomial-counts": Case(
@@ -115,8 +116,8 @@ CASES = {
         + normal(y, X @ coef, 1.2).sum(),
     ),
     "regression_known_noise": Case(
-        "RegressionKnownNoise", {"mu": [1, 0], "precision": S}, {"y": REALS, "X": DESIGN, "noise_sigma": SIZES},
-        {"coef": np.array([0.5, 0.7])},
+        "RegressionKnownNoise", {"mu": [1, 0], "precision": S},
+        {"y": REALS, "X": DESIGN, "noise_sigma": SIZES}, {"coef": np.array([0.5, 0.7])},
         lambda y, X, noise_sigma, coef: mvn(coef, [1, 0], np.linalg.inv(S))
         + normal(y, X @ coef, noise_sigma).sum(),
     ),
@@ -167,9 +168,7 @@ def test_solving_the_model_gives_the_closed_form(name, form):
     assert solution.log_evidence == pytest.approx(expected.log_evidence, abs=1e-9)
     for variable in expected.variables:
         assert solution.labels(variable) == expected.element_labels(variable)
-        np.testing.assert_allclose(
-            solution[variable].mean(), expected[variable].mean(), rtol=1e-9, atol=1e-12
-        )
+        np.testing.assert_allclose(solution[variable].mean(), expected[variable].mean(), rtol=1e-9, atol=1e-12)
         np.testing.assert_allclose(solution[variable].std(), expected[variable].std(), rtol=1e-9)
 
 

@@ -36,9 +36,7 @@ def test_one_dimension_is_the_inverse_gamma():
     assert actual == pytest.approx(stats.invgamma(1.5, scale=2.5).logpdf(0.7))
 
 
-@pytest.mark.parametrize(
-    "value", [[[1, 2], [2, 1]], [[1, 0.5], [0, 1]], [[0, 0], [0, 0]], [[-1, 0], [0, -1]]]
-)
+@pytest.mark.parametrize("value", [[[1, 2], [2, 1]], [[1, 0.5], [0, 1]], [[0, 0], [0, 0]], [[-1, 0], [0, -1]]])
 def test_no_density_outside_the_covariance_matrices(value):
     assert pm.logp(InverseWishart.dist(3, np.eye(2)), np.array(value, float)).eval() == -np.inf
 
@@ -62,17 +60,13 @@ def test_draws_follow_the_law_in_every_direction(nu):
         variance = stats.invgamma((nu - 2) / 2, scale=a @ PSI @ a / 2)
         assert stats.kstest(a @ draws @ a, variance.cdf).pvalue > 1e-3
     reference = stats.invwishart(nu, PSI).rvs(4000, random_state=2)
-    assert (
-        stats.ks_2samp(draws[:, 0, 1] / draws[:, 0, 0], reference[:, 0, 1] / reference[:, 0, 0]).pvalue > 1e-3
-    )
+    assert stats.ks_2samp(draws[:, 0, 1] / draws[:, 0, 0], reference[:, 0, 1] / reference[:, 0, 0]).pvalue > 1e-3
 
 
 def test_starts_at_the_mode_with_dims():
     with pm.Model(coords={"group": ["a", "b"], "row": range(3), "column": range(3)}) as model:
         cov = InverseWishart("cov", nu=[4, 6], psi=PSI, dims=("group", "row", "column"))
-    start = model.rvs_to_transforms[cov].backward(
-        pt.as_tensor(*model.initial_point().values()), *cov.owner.inputs
-    )
+    start = model.rvs_to_transforms[cov].backward(pt.as_tensor(*model.initial_point().values()), *cov.owner.inputs)
     np.testing.assert_allclose(start.eval(), [stats.invwishart(nu, PSI).mode() for nu in (4, 6)])
     prior = pm.sample_prior_predictive(5, model=model, random_seed=1)
     assert prior["prior"]["cov"].dims == ("chain", "draw", "group", "row", "column")
@@ -113,9 +107,7 @@ def test_transforms_invert_and_know_their_jacobian(transform, size, free_entries
     point = np.random.default_rng(1).normal(size=size)
     np.testing.assert_allclose(transform.forward(pt.as_tensor(backward(point)), psi).eval(), point)
 
-    slopes = [
-        (backward(point + step) - backward(point - step))[free_entries] / 2e-6 for step in 1e-6 * np.eye(size)
-    ]
+    slopes = [(backward(point + step) - backward(point - step))[free_entries] / 2e-6 for step in 1e-6 * np.eye(size)]
     expected = np.linalg.slogdet(slopes).logabsdet
     assert transform.log_jac_det(pt.as_tensor(point), psi).eval() == pytest.approx(expected, abs=1e-6)
 

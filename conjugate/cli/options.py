@@ -1,0 +1,21 @@
+"""Argument types that several commands share. They refuse a bad value before any long work starts."""
+
+from argparse import ArgumentTypeError
+from pathlib import Path
+
+
+def seed(text: str) -> int:
+    """A random seed."""
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number of 0 or more, got {text!r}")
+    return int(text)
+
+
+def report_path(text: str) -> Path:
+    """Where a report can be written."""
+    from conjugate.reporting import check_report_path
+
+    try:
+        return check_report_path(text)
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None

@@ -1,0 +1,266 @@
+"""What the classifiers share: rows → statistics by class → posterior → probabilities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import check_is_fitted
+
+from conjugate.data import element_labels, summary_table
+from conjugate.data.labels import listed, positions
+from conjugate.data.parameters import aligned, numbers, scalar
+from conjugate.data.rules import NON_NEGATIVE, POSITIVE_COUNT, PROBABILITY
+from conjugate.distributions import Dirichlet, Elementwise
+from conjugate.distributions.beta import off_simplex
+from conjugate.numerics import Array, Segments, refuse
+
+from .arguments import check_choice, one_or_each, read_classes
+from .shares import Shares
+from .strength import FOLDS, candidates, stratified_folds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """A classifier that keeps only sufficient statistics, and derives its prior and posterior from them."""
+
+    prediction: str
+    strength: str | float
+    class_alpha: float
+
+    _statistic: Any
+
+    @abstractmethod
+    def _read(self, X: Any, reset: bool) -> tuple[Any, int]:
+        """Validated features, and their number of rows."""
+
+    @abstractmethod
+    def _reduce(self, features: Any, classes: Segments) -> Any:
+        """The statistic of each class, with a `merge` method."""
+
+    @abstractmethod
+    def _update(self, statistic: Any, strength: float | None) -> None:
+        """Set the posterior of the features. Without a strength, the evidence chooses it."""
+
+    @abstractmethod
+    def _log_likelihood(self, features: Any) -> Array:
+        """log p(row | class), (rows, classes)."""
+
+    @abstractmethod
+    def _fixed_shares(self, classes: int) -> tuple[str, Any]:
+        """The name of the setting that fixes the class shares, and those shares or None."""
+
+    @abstractmethod
+    def _marginals(self) -> dict[str, Elementwise]:
+        """Each variable's posterior, (classes, items). The first is the one that `top_features` shows."""
+
+    @abstractmethod
+    def _information(self, own: int) -> Array:
+        """How well each item tells class `own` from each class, in nats, (classes, items)."""
+
+    def _item_names(self, features: Sequence[Hashable]) -> Sequence[Hashable]:
+        return features
+
+    def _observations(self) -> float:
+        """The size of the training data, in the unit of `strength`."""
+        return float(self.class_count_.sum())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from rows `X` with the classes `y`. A row of weight 2 counts as two rows."""
+        vars(self).pop("_statistic", None)
+        by_cv = self.strength == "cv"
+        classes = self._learn(X, y, None, sample_weight, None if by_cv else self._given_strength())
+        if by_cv:
+            self._update(self._statistic, self._cross_validated_strength(X, classes))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows; the result is that of `fit` on all rows so far.
+
+        The first call needs `classes`: every class that any batch will hold.
+        """
+        strength = self._given_strength()
+        if self.__sklearn_is_fitted__():
+            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise ValueError(
+                    f"`classes` is {listed(classes)}; expected {listed(self.classes_.tolist())}, as before."
+                )
+            classes = self.classes_
+        elif classes is None:
+            raise ValueError("`classes` must be passed on the first call to `partial_fit`.")
+        self._learn(X, y, np.unique(classes), sample_weight, strength)
+        return self
+
+    def predict_joint_log_proba(self, X: Any) -> Array:
+        """log p(row, class), (rows, classes). Missing features are integrated out."""
+        check_is_fitted(self)
+        joint = self._log_likelihood(self._read(X, reset=False)[0])
+        joint += self.class_log_prior_
+        if not np.isfinite(joint).all():
+            refuse(
+                ~np.isfinite(joint.max(1)),
+                ValueError,
+                lambda at: f"`X` is too far from every class at row {at[0]} for float64 to compare them.",
+            )
+        return joint
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """log p(class | row), with the columns in the order of `classes_`."""
+        return special.log_softmax(self.predict_joint_log_proba(X), axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """p(class | row), with the columns in the order of `classes_`."""
+        return special.softmax(self.predict_joint_log_proba(X), axis=1)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
+        likeliest = self.predict_joint_log_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def posterior(self, label: Hashable) -> dict[str, Elementwise]:
+        """The exact marginals of one class's parameters, by variable, with one element for each feature."""
+        own = self._position("label", label)
+        return {name: law[own] for name, law in self._marginals().items()}
+
+    def summary(self, label: Hashable, ci_prob: float | None = None, feature_names: Any = None) -> "pd.DataFrame":
+        """The mean, sd and equal-tailed interval (89% by default) of every parameter of one class."""
+        marginals, names = self.posterior(label), self._names(feature_names)
+        return summary_table(marginals, {name: element_labels(name, [names]) for name in marginals}, ci_prob)
+
+    def top_features(
+        self,
+        label: Hashable,
+        n: int = 10,
+        versus: Hashable = None,
+        ci_prob: float | None = None,
+        feature_names: Any = None,
+    ) -> "pd.DataFrame":
+        """The `n` features that speak most for a class, with their posterior in it and in a rival class.
+
+        Parameters
+        ----------
+        label : label
+            The class.
+        n : int
+            How many features to list.
+        versus : label, optional
+            The rival. By default each feature meets the class from which it tells `label` least well.
+        ci_prob : float, optional
+            The mass of the equal-tailed intervals; 0.89 by default.
+        feature_names : sequence, optional
+            Names for the columns of `X`, such as a vectorizer's `get_feature_names_out()`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `information` is the feature's part of the Kullback-Leibler divergence between the two classes, in
+            nats. It is negative for a word or category that is commoner in the rival.
+        """
+        own = self._position("label", label)
+        rivals = np.arange(len(self.classes_)) if versus is None else np.array([self._position("versus", versus)])
+        if not len(rivals := rivals[rivals != own]):
+            raise ValueError(f"`versus` must be another class than {label!r}.")
+        information = self._information(own)[rivals]
+        top = np.argsort(-information.min(0), kind="stable")[: int(scalar("n", n, POSITIVE_COUNT))]
+        rival = rivals[information[:, top].argmin(0)]
+        names, law = self._names(feature_names), next(iter(self._marginals().values()))
+        table, theirs = (
+            summary_table({"": law[side, top]}, {"": [str(names[item]) for item in top]}, ci_prob)
+            for side in (own, rival)
+        )
+        table.insert(0, "information", information[:, top].min(0))
+        table["versus"] = self.classes_[rival]
+        for column in theirs:
+            table[f"versus_{column}"] = theirs[column].to_numpy()
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_statistic")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, X: Any, y: Any, labels: Array | None, weights: Any, strength: float | None) -> Segments:
+        check_choice("prediction", self.prediction, "predictive", "map", "mle")
+        first = not self.__sklearn_is_fitted__()
+        features, rows = self._read(X, reset=first)
+        labels, codes = read_classes(y, labels, rows)
+        if weights is not None:
+            weights = one_or_each("sample_weight", weights, NON_NEGATIVE, rows, "rows")
+        classes = Segments(codes, len(labels), weights)
+        statistic, counts = self._reduce(features, classes), classes.total(rows)
+        if not first:
+            statistic, counts = self._statistic.merge(statistic), self.class_count_ + counts
+        if not counts.any():
+            raise ValueError("`sample_weight` is zero in every row; expected at least one weight above 0.")
+        shares = Shares.of(scalar("class_alpha", self.class_alpha, NON_NEGATIVE), counts, self.prediction)
+        log_shares = self._log_shares(shares, labels)
+        self._update(statistic, strength)
+        self.class_posterior_: Dirichlet = shares.posterior
+        self.classes_, self.class_count_, self.class_log_prior_ = labels, counts, log_shares
+        self._statistic = statistic
+        return classes
+
+    def _log_shares(self, learnt: Shares, labels: Array) -> Array:
+        name, given = self._fixed_shares(len(labels))
+        if given is None:
+            return learnt.log_chances()
+        shares = numbers(name, aligned(name, given, tuple(labels.tolist())), PROBABILITY)
+        if shares.shape != labels.shape or off_simplex(shares):
+            raise ValueError(f"`{name}` must hold {len(labels)} shares, one for each class, that sum to 1.")
+        with np.errstate(divide="ignore"):
+            return np.log(shares)
+
+    def _given_strength(self) -> float | None:
+        if not isinstance(self.strength, str):
+            return scalar("strength", self.strength)
+        if self.strength != "evidence":
+            raise ValueError(
+                f'`strength` must be "evidence", a number above 0, or, in `fit` only, "cv"; got {self.strength!r}.'
+            )
+        return None
+
+    def _refuse_strength_beside(self, name: str) -> None:
+        if self.strength != "evidence":
+            raise ValueError(f"`{name}` fixes the prior, so `strength` has nothing to set; pass only one of them.")
+
+    def _cross_validated_strength(self, X: Any, classes: Segments) -> float:
+        """The strength with the lowest held-out log loss. Each fold's rows are reduced only once."""
+        assert classes.index is not None
+        (X,), codes = indexable(X), classes.index
+        weights = np.ones(len(codes)) if classes.weights is None else classes.weights
+        if np.count_nonzero(weights) < FOLDS:
+            raise ValueError(f'`strength="cv"` needs at least {FOLDS} rows in `X`.')
+        used = np.flatnonzero(weights)
+        folds, strengths = stratified_folds(codes[used]), candidates(self._observations())
+        score = np.zeros(len(strengths))
+        for fold in range(FOLDS):
+            train, test = used[folds != fold], used[folds == fold]
+            model = clone(self)
+            model._learn(_safe_indexing(X, train), self.classes_[codes[train]], self.classes_, weights[train], 1.0)
+            held_out = _safe_indexing(X, test)
+            for i, strength in enumerate(strengths):
+                model._update(model._statistic, strength)
+                score[i] += weights[test] @ model.predict_log_proba(held_out)[np.arange(len(test)), codes[test]]
+        return float(strengths[score.argmax()])
+
+    def _position(self, name: str, label: Hashable) -> int:
+        check_is_fitted(self)
+        (position,) = positions([label], self.classes_.tolist())
+        if position < 0:
+            raise ValueError(f"`{name}` must be one of {listed(self.classes_.tolist())}; got {label!r}.")
+        return int(position)
+
+    def _names(self, given: Any) -> Sequence[Hashable]:
+        if given is None:
+            given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        if len(given) != self.n_features_in_:
+            raise ValueError(f"`feature_names` has {len(given)} names; expected {self.n_features_in_}.")
+        return self._item_names(list(given))

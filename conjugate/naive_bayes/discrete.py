@@ -1,0 +1,50 @@
+"""What the three classifiers of counts share."""
+
+from typing import Any
+
+import numpy as np
+
+from conjugate.data.rules import NON_NEGATIVE
+from conjugate.numerics import Array, deviance
+
+from .arguments import one_or_each
+from .base import NaiveBayes
+from .shares import fitted_prior
+
+
+class DiscreteNB(NaiveBayes):
+    """Each class has Dirichlet posteriors of chances, named "theta"."""
+
+    alpha: Any
+    fit_prior: bool
+    class_prior: Any
+
+    def _fixed_shares(self, classes: int) -> tuple[str, Any]:
+        if self.class_prior is None and not self.fit_prior:
+            return "class_prior", np.full(classes, 1 / classes)
+        return "class_prior", self.class_prior
+
+    def _fixed_alpha(self) -> Array | None:
+        """The concentration that the user set for each feature, if any."""
+        if self.alpha is None:
+            return None
+        self._refuse_strength_beside("alpha")
+        return one_or_each("alpha", self.alpha, NON_NEGATIVE, self.n_features_in_, "features")
+
+    def _fitted_prior(self, counts: Array, strength: float | None) -> tuple[Array, Array, Array]:
+        alpha, strengths, unseen = fitted_prior(counts, strength)
+        # A mode is 0 wherever a concentration is under 1. One more puts it where the fitted mean was.
+        shift = self.prediction == "map"
+        return alpha + shift, strengths, unseen + shift
+
+    def _information(self, own: int) -> Array:
+        chances = self._marginals()["theta"].mean()
+        return np.sign(chances[own] - chances) * self._divergence(chances[own], chances)
+
+    def _divergence(self, own: Array, rival: Array) -> Array:
+        return deviance(own, rival)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # the checks score on measurements, not on counts
+        return tags

@@ -1,0 +1,79 @@
+"""Compiled loops that take one log of a product for a sum of logs. Only large inputs import this module."""
+
+import math
+
+import numba
+import numpy as np
+
+from conjugate.numerics import Array, IntArray
+
+_TILE = 128  # rows that are worked on side by side
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def log_rising_products(
+    counts: Array, words: IntArray, starts: IntArray, alpha: Array, longest: int
+) -> tuple[Array, Array, Array]:
+    """Σ log(alpha (alpha + 1) … (alpha + count − 1)) over the rows of a CSR matrix, for each column of alpha.
+
+    Also gives the sum of each row, and which entries it covered: the whole counts up to `longest`.
+    """
+    rows, classes = len(starts) - 1, alpha.shape[1]
+    total, lengths, done = np.zeros((rows, classes)), np.zeros(rows), np.ones(len(counts), np.bool_)
+    low, high = 1.0, 1.0
+    for value in alpha.ravel():
+        low, high = min(low, value), max(high, value)
+    safe_factors = max(int(700 / max(-math.log(low), math.log(high + longest))), 1)
+    product = np.empty(classes)
+    for row in range(rows):
+        product[:] = 1.0
+        room, length = safe_factors, 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            count, word = counts[entry], np.uint64(words[entry])
+            length += count
+            if count > longest or count != int(count):
+                done[entry] = False
+                continue
+            for step in range(int(count)):
+                if room == 0:
+                    for c in range(classes):
+                        total[row, c] += math.log(product[c])
+                        product[c] = 1.0
+                    room = safe_factors
+                room -= 1
+                for c in range(classes):
+                    product[c] *= alpha[word, c] + step
+        lengths[row] = length
+        for c in range(classes):
+            total[row, c] += math.log(product[c])
+    return total, lengths, done
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
+def student_decay(X: Array, order: IntArray, centre: Array, scale: Array, power: Array, last: Array) -> Array:
+    """Σ power × log(1 + ((x − centre) × scale)²) over the features that are not NaN, (rows, classes).
+
+    The tables are (classes, features in `order`). Features up to each `last` one share their power, and one
+    log. A row that is too far out for the product gives inf or NaN.
+    """
+    rows, (classes, width) = len(X), centre.shape
+    total = np.zeros((rows, classes))
+    tile, excess = np.zeros((width, min(_TILE, rows))), np.zeros(_TILE)
+    for start in range(0, rows, _TILE):
+        size = min(_TILE, rows - start)
+        for r in range(size):
+            for j in range(width):
+                tile[j, r] = X[start + r, order[j]]
+        for c in range(classes):
+            for j in range(width):
+                mu, factor, column = centre[c, j], scale[c, j], tile[j]
+                for r in range(size):
+                    z = (column[r] - mu) * factor
+                    square = z * z if z == z else 0.0
+                    # The product less 1, which keeps the digits of tiny terms.
+                    excess[r] += square + excess[r] * square
+                if last[j]:
+                    for r in range(size):
+                        total[start + r, c] += power[c, j] * math.log1p(excess[r])
+                        excess[r] = 0.0
+    return total

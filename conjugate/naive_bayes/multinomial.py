@@ -1,0 +1,140 @@
+"""Naive Bayes for counts, such as those of the words in a message."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from conjugate.data.rules import NON_NEGATIVE, Rule
+from conjugate.distributions import Elementwise
+from conjugate.numerics import Array, Segments, log_rising
+from conjugate.statistics import Counts
+
+from .arguments import check_choice
+from .discrete import DiscreteNB
+from .matrices import Matrix, class_sums, mapped, read_matrix, refuse_cells, sum_over_entries
+from .shares import NEXT_TO_NOTHING, Shares
+
+_CELLS_WORTH_COMPILING = 1 << 21
+_LONGEST_PRODUCT = 32  # a larger count costs less as a difference of log gammas
+
+
+class MultinomialNB(DiscreteNB):
+    """Each row holds counts of words, whose chances have a Dirichlet posterior in each class.
+
+    Parameters
+    ----------
+    prediction : {"predictive", "map", "mle"}
+        Predict with the Dirichlet-multinomial, the posterior mode or the maximum-likelihood estimate.
+    alpha : float or one for each feature, optional
+        Fixes the prior at Dirichlet(alpha). By default it is centred on the average class.
+    strength : {"evidence", "cv"} or float
+        How many words that centre is worth, or how to choose it.
+    missing : {"raise", "drop"}
+        With "drop", prediction integrates a missing count out. Training skips the words of its row, which
+        has no conjugate update; the row still counts towards its class's share.
+    class_alpha, fit_prior, class_prior
+        As in `BernoulliNB`.
+
+    Attributes
+    ----------
+    classes_, class_count_, class_log_prior_, feature_count_, feature_log_prob_
+        As in scikit-learn.
+    class_posterior_ : conjugate.distributions.Dirichlet
+        The posterior of the class shares.
+    strength_ : float
+        How many words the prior is worth.
+
+    Examples
+    --------
+    >>> model = MultinomialNB(alpha=1).fit([[2, 0], [0, 2]], ["a", "b"])
+    >>> model.predict_proba([[2, 0]]).round(4)
+    array([[0.8571, 0.1429]])
+    """
+
+    def __init__(
+        self,
+        *,
+        prediction: str = "predictive",
+        alpha: Any = None,
+        strength: str | float = "evidence",
+        missing: str = "raise",
+        class_alpha: float = 1.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.prediction, self.alpha, self.strength, self.missing = prediction, alpha, strength, missing
+        self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
+
+    def _read(self, X: Any, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+        check_choice("missing", self.missing, "raise", "drop")
+        # scikit-learn's checks look for the words of the second sentence.
+        rule = Rule(f"{NON_NEGATIVE.expected}. Negative values in data cannot be counts, nor can inf", 0)
+        X, missing = read_matrix(self, X, rule, reset)
+        if missing is not None:
+            if self.missing == "raise":
+                refuse_cells(self, X, np.isnan, "a count, not NaN")
+            X = mapped(X, np.nan_to_num)
+        return (X, missing), X.shape[0]
+
+    def _reduce(self, features: tuple[Matrix, Matrix | None], classes: Segments) -> Counts:
+        X, missing = features
+        complete = classes if missing is None else classes.scaled(1.0 * (missing.sum(1) == 0))
+        return Counts.from_sequence(class_sums(X, complete))
+
+    def _update(self, statistic: Counts, strength: float | None) -> None:
+        if (alpha := self._fixed_alpha()) is None:
+            (alpha,), (self.strength_,), _ = self._fitted_prior(statistic.counts[:, None], strength)
+        else:
+            self.strength_ = alpha.sum()
+        self._shares = Shares.of(alpha, statistic.counts, self.prediction)
+        self._plug_in = self.prediction != "predictive"
+        self.feature_count_, self.feature_log_prob_ = statistic.counts, self._shares.log_chances()
+
+    def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
+        X, missing = features
+        weights = self._shares.weights
+        whole = weights.sum(1)
+        # The words that were counted are a smaller vocabulary, with the same concentrations.
+        known = whole if missing is None else np.maximum(whole - missing @ weights.T, NEXT_TO_NOTHING)
+        if self._plug_in:
+            total = X @ self.feature_log_prob_.T
+            return total if missing is None else total - _lengths(X)[:, None] * np.log(known / whole)
+        total, lengths = _log_rising_sums(sparse.csr_array(X), np.ascontiguousarray(weights.T))
+        if missing is not None:
+            return total - log_rising(known, lengths[:, None])
+        distinct, inverse = np.unique(lengths, return_inverse=True)
+        total -= log_rising(known, distinct[:, None])[inverse]
+        return total
+
+    def _observations(self) -> float:
+        return float(self.feature_count_.sum())
+
+    def _marginals(self) -> dict[str, Elementwise]:
+        return {"theta": self._shares.posterior.marginal()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only, tags.input_tags.allow_nan = True, self.missing == "drop"
+        return tags
+
+
+def _lengths(X: Matrix) -> Array:
+    return X @ np.ones(X.shape[1])
+
+
+def _log_rising_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
+    """Σ log_rising(alpha[word, class], count) over each row of sparse X, and the rows' lengths."""
+    classes = alpha.shape[1]
+    if X.nnz * classes >= _CELLS_WORTH_COMPILING:
+        from .kernels import log_rising_products
+
+        counts = X.data if X.dtype == np.int64 else X.data.astype(float, copy=False)
+        total, lengths, done = log_rising_products(counts, X.indices, X.indptr, alpha, _LONGEST_PRODUCT)
+    else:
+        done = X.data == 1
+        total, lengths = mapped(X, lambda _: done) @ np.log(alpha), _lengths(X)
+    if len(left := np.flatnonzero(~done)):
+        rest = sparse.csr_array((X.data[left], X.indices[left], np.searchsorted(left, X.indptr)), X.shape)
+        total += sum_over_entries(rest, lambda words, counts: log_rising(alpha[words], counts), classes)
+    return total, lengths

@@ -28,7 +28,7 @@ def save(post: Family, path: str | os.PathLike[str]) -> None:
     content = _describe(post)
     document = {"format": FORMAT, "version": VERSION, **content, "sha256": _checksum(content)}
     fields = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
-    _replace(Path(path), "{\n" + ",\n".join(fields) + "\n}\n")
+    replace_file(Path(path), "{\n" + ",\n".join(fields) + "\n}\n")
 
 
 def load(path: str | os.PathLike[str]) -> Family:
@@ -191,7 +191,7 @@ def _checksum(content: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def _replace(path: Path, text: str) -> None:
+def replace_file(path: Path, text: str) -> None:
     """Write beside the file and rename, so that the name always stands for a whole file."""
     target = path.resolve()  # a link keeps pointing at the file
     if target.exists() and not target.is_file():

@@ -85,6 +85,8 @@ class _SimplexPosterior(Posterior):
         if isinstance(self._law, Beta):
             yield Residuals(self._site, "given the other variables", self._law, shares)
             return
+        if self._layout[-1] == 1:
+            return
         # Stick breaking: each share of what the earlier categories left over.
         left, mass_left = (a[..., ::-1].cumsum(axis=-1)[..., ::-1] for a in (shares, self._law.alpha))
         law = Beta(self._law.alpha[..., :-1], mass_left[..., 1:])

@@ -151,7 +151,7 @@ def _from_series(name: str, series: Any, labels: bool) -> Column:
         import pyarrow as pa
 
         try:
-            coded = series.to_arrow().dictionary_encode()
+            coded = pa.table([series.to_arrow()], [name])[0].combine_chunks().dictionary_encode()
         except pa.ArrowException:  # an object column that starts with text and goes on with something else
             return encode(name, series.to_list())
         codes = coded.indices.cast(pa.int64()).fill_null(-1).to_numpy()

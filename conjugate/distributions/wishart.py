@@ -25,7 +25,7 @@ from .base import Distribution, check_draws
 from .entries import InverseWishartEntries, WishartEntries
 from .gamma import Gamma
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,8 @@ class _Bartlett(Distribution):
         """The triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
 
     @abstractmethod
-    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
-        """Roots of draws with the identity as scale, given the diagonals of their Bartlett factors."""
+    def _fill(self, roots: Array, chi: Array, rng: np.random.Generator) -> None:
+        """Draw into `roots`, which are zero, given the diagonals of their Bartlett factors."""
 
     def logpdf(self, x: Array) -> Array:
         """The log density at matrices (..., d, d); −inf where one is not symmetric and positive definite."""
@@ -73,11 +73,11 @@ class _Bartlett(Distribution):
         return self._draw_root((draws, *self.shape), np.random.default_rng(random_seed))
 
     def _draw_root(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        roots = np.empty((*size, self.dimension, self.dimension))
+        roots = np.zeros((*size, self.dimension, self.dimension))
         chi_square = Gamma(self.bartlett_degrees() / 2, 0.5)
         for block in _blocks(roots):
             chi = np.sqrt(chi_square._draw(block.shape[:-1], rng))
-            np.matmul(self.root, self._standard_root(chi, rng), out=block)
+            self._fill(block, chi, rng)
         return roots
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -111,11 +111,11 @@ class Wishart(_Bartlett):
     def bartlett_factor(self, root: Array) -> Array:
         return solve_lower(self.root, root)
 
-    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
+    def _fill(self, roots: Array, chi: Array, rng: np.random.Generator) -> None:
         factor = chi[..., None] * np.eye(self.dimension)
         rows, columns = np.tril_indices(self.dimension, -1)
         factor[..., rows, columns] = rng.standard_normal((*chi.shape[:-1], len(rows)))
-        return factor
+        np.matmul(self.root, factor, out=roots)
 
 
 class InverseWishart(_Bartlett):
@@ -153,16 +153,14 @@ class InverseWishart(_Bartlett):
     def bartlett_factor(self, root: Array) -> Array:
         return solve_lower(root, self.root)
 
-    def _standard_root(self, chi: Array, rng: np.random.Generator) -> Array:
-        # The inverse of the factor by substitution, with each row of the factor drawn as it is needed.
-        inverse, diagonal = np.zeros((*chi.shape, self.dimension)), np.arange(self.dimension)
+    def _fill(self, roots: Array, chi: Array, rng: np.random.Generator) -> None:
+        # Solves C A = root from the last column back, drawing each column of the factor A as it is needed.
         chi = np.maximum(chi, 1e-140)  # with nu just above d − 1, draws outgrow float64
-        inverse[..., diagonal, diagonal] = 1 / chi
-        for i in diagonal[1:]:
-            row = rng.standard_normal((*chi.shape[:-1], 1, i))
-            row /= chi[..., i, None, None]
-            np.matmul(row, inverse[..., :i, :i], out=inverse[..., i : i + 1, :i])
-        return inverse
+        for j in reversed(range(self.dimension)):
+            below = rng.standard_normal((*chi.shape[:-1], self.dimension - 1 - j, 1))
+            column = (roots[..., j:, j + 1 :] @ below)[..., 0]
+            column += self.root[..., j:, j]
+            np.divide(column, chi[..., j, None], out=roots[..., j:, j])
 
 
 def squared_in_place(roots: Array) -> Array:

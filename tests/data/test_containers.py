@@ -30,6 +30,7 @@ COLUMNS = {
     "objects": lambda items: np.array(items, dtype=object),
     "masked": masked,
     "pandas": pd.Series,
+    "concatenated": lambda items: pd.concat([pd.Series(items)[:2], pd.Series(items)[2:]]),
     "nullable": lambda items: pd.Series(items).convert_dtypes(),
     "extension array": pd.array,
     "arrow-backed": lambda items: pd.Series(items).convert_dtypes(dtype_backend="pyarrow"),

@@ -48,9 +48,7 @@ class SamplerCheck(dict[str, Verification]):
         lines = [f"{'model':<19}{'verdict':<14}{'bulk ESS':>8}"]
         for row in self.table.itertuples():
             lead = f"{row.Index:<19}{row.verdict:<14}{row.ess_bulk:>8}  "
-            wrapped = textwrap.fill(
-                row.finding, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead)
-            )
+            wrapped = textwrap.fill(row.finding, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
             lines.append(wrapped or lead.rstrip())
         return "\n".join(lines)
 
@@ -84,9 +82,7 @@ def check_sampler(
     'pass'
     """
     check_prob(alpha, "alpha")
-    names = (
-        list(REFERENCE_MODELS) if models is None else [models] if isinstance(models, str) else list(models)
-    )
+    names = list(REFERENCE_MODELS) if models is None else [models] if isinstance(models, str) else list(models)
     if not names or not set(names) <= set(REFERENCE_MODELS):
         raise ValueError(f"models is {models!r}; expected some of {', '.join(REFERENCE_MODELS)}")
     results = SamplerCheck()

@@ -22,14 +22,10 @@ def align(model: pm.Model, source: Any) -> xr.DataTree:
         source = _read(Path(source))
     given = _variables(source)
     if missing := [variable.name for variable in model.free_RVs if variable.name not in given]:
-        raise ValueError(
-            f"idata has no draws of {_some(missing)}; it holds {_some(list(given)) or 'nothing'}"
-        )
+        raise ValueError(f"idata has no draws of {_some(missing)}; it holds {_some(list(given)) or 'nothing'}")
 
     shapes = model.eval_rv_shapes()
-    arrays = {
-        v.name: _aligned(model, v, given[v.name], tuple(map(int, shapes[v.name]))) for v in model.free_RVs
-    }
+    arrays = {v.name: _aligned(model, v, given[v.name], tuple(map(int, shapes[v.name]))) for v in model.free_RVs}
     first, *others = arrays.values()
     for other in others:
         if other.shape[:2] != first.shape[:2]:

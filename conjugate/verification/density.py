@@ -28,9 +28,7 @@ def check_density(model: pm.Model, solution: Any, rng: np.random.Generator) -> C
         gap = logp - solution.logpdf(**points) - solution.log_normaliser
     usable = np.isfinite(gap) & np.isfinite(rounding)
     if not usable.any():
-        return Check(
-            "density", "note", "Exact draws round to the boundary, where no density can be compared."
-        )
+        return Check("density", "note", "Exact draws round to the boundary, where no density can be compared.")
 
     tolerance = 1e-8 + rounding[usable].max() + _ULPS * np.spacing(abs(solution.log_normaliser))
     error = np.abs(gap[usable]).max()
@@ -40,7 +38,7 @@ def check_density(model: pm.Model, solution: Any, rng: np.random.Generator) -> C
             f"explains only {tolerance:.1g}: the closed form is not this model's posterior."
         )
         return Check("density", "fail", message)
-    message = f"The model's logp matches the exact log posterior at {usable.sum()} points, to {error:.0e}."
+    message = f"The model's logp matches the exact log posterior at {usable.sum()} points, to {error:.1g}."
     return Check("density", "pass", message)
 
 

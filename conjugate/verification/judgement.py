@@ -8,6 +8,7 @@ import pandas as pd
 
 from .checks import Check
 from .quantities import JOINT_DENSITY, Quantities
+from .rendering import significant
 from .score_tests import SHARES, TAIL, adjust, measure
 
 FEWEST_EFFECTIVE = 100
@@ -36,9 +37,7 @@ def unmixed(tests: pd.DataFrame) -> pd.Series:
     if tests.empty:
         return pd.Series(dtype=bool)
     # Simulated references may have thinned the draws; ArviZ's ESS covers those variables.
-    slow = np.isinf(tests["reference_size"]) & (
-        tests[["ess_mean", "ess_spread"]].min(axis=1) < FEWEST_EFFECTIVE
-    )
+    slow = np.isinf(tests["reference_size"]) & (tests[["ess_mean", "ess_spread"]].min(axis=1) < FEWEST_EFFECTIVE)
     return slow | (tests["agreement"] < _DISAGREEMENT / len(tests))
 
 
@@ -81,9 +80,7 @@ def findings(tests: pd.DataFrame, table: pd.DataFrame, alpha: float) -> list[str
     wrong = tests[tests["p_value"] <= alpha]
     if (marginal := wrong["kind"] == "marginal").any():
         wrong = wrong[marginal]
-    ranked = wrong.assign(joint=wrong["kind"] == "joint").sort_values(
-        ["joint", "p_value"], ascending=[False, True]
-    )
+    ranked = wrong.assign(joint=wrong["kind"] == "joint").sort_values(["joint", "p_value"], ascending=[False, True])
     sentences = [_finding(str(label), row, table, alpha) for label, row in ranked[:_MOST_FINDINGS].iterrows()]
     if len(wrong) > _MOST_FINDINGS:
         sentences.append(f"{len(wrong) - _MOST_FINDINGS:,} more quantities are off.")
@@ -95,19 +92,21 @@ def _finding(label: str, test: Any, table: pd.DataFrame, alpha: float) -> str:
         return "Some draws are impossible: the posterior density is zero there."
     if test["kind"] == "joint" and label != JOINT_DENSITY:
         return f"The {label} is off: about {test['description']}."
-    faults = "; ".join(_faults(test, alpha))
     if test["kind"] == "joint":
-        return f"The {label} of the draws is off, so their dependence is wrong: {faults}."
+        return f"The {label} of the draws is off, so their dependence is wrong: {'; '.join(_faults(test, alpha))}."
     if test["kind"] == "conditional":
-        return f"{label} ({test['description']}): {faults}."
+        return f"{label} ({test['description']}): {'; '.join(_faults(test, alpha))}."
     row = table.loc[[label]].iloc[0]
+    mean, exact = (significant(row[column], row["exact_sd"]) for column in ("mcmc_mean", "exact_mean"))
+    # Under a skewed law a shift stretches the scores, and to call that a wider spread could belie the sd.
+    belied = (test["scale"] > 1) != (row["mcmc_sd"] > row["exact_sd"])
     return (
-        f"{label}: {faults} (mean {row['mcmc_mean']:.4g} and sd {row['mcmc_sd']:.3g}; "
-        f"exact {row['exact_mean']:.4g} and {row['exact_sd']:.3g})."
+        f"{label}: {'; '.join(_faults(test, alpha, belied))} (mean {mean} and sd {row['mcmc_sd']:.3g}; "
+        f"exact {exact} and {row['exact_sd']:.3g})."
     )
 
 
-def _faults(test: Any, alpha: float) -> Iterator[str]:
+def _faults(test: Any, alpha: float, shift_suffices: bool = False) -> Iterator[str]:
     shift, scale = test["shift"], test["scale"]
     if abs(shift) > 3:  # scores saturate, and with them every other measure
         yield f"the draws are more than 3 sd too {'high' if shift > 0 else 'low'}"
@@ -118,7 +117,7 @@ def _faults(test: Any, alpha: float) -> Iterator[str]:
     if shifted or (test["p_spread"] <= alpha and not scaled):
         shifted = True
         yield f"the draws are {abs(shift):.2f} sd too {'high' if shift > 0 else 'low'}"
-    if scaled:
+    if scaled and not (shifted and shift_suffices):
         yield f"the spread is {abs(scale - 1):.0%} too {'wide' if scale > 1 else 'narrow'}"
     if shifted or scaled:
         return

@@ -51,14 +51,12 @@ def check_mode(model: pm.Model, solution: Any, wanted: bool) -> tuple[Check, Poi
     with np.errstate(all="ignore"):
         shortfall = float(solution.logpdf(**mode) - solution.logpdf(**found))
     if abs(shortfall) <= _SAME_HEIGHT:
-        message = f"find_MAP reaches the exact mode, to {abs(shortfall):.0e} in log density."
+        message = f"find_MAP reaches the exact mode, to {abs(shortfall):.1g} in log density."
         return Check("mode", "pass", message), found
     if shortfall < 0:
         message = f"find_MAP found a point {-shortfall:.2g} higher in log density than the closed-form mode."
         return Check("mode", "fail", message), found
-    message = (
-        f"find_MAP stopped early, {shortfall:.2g} below the exact mode in log density. Use the exact one."
-    )
+    message = f"find_MAP stopped early, {shortfall:.2g} below the exact mode in log density. Use the exact one."
     return Check("mode", "note", message), found
 
 

@@ -1,4 +1,4 @@
-"""The picture of a verification: ArviZ draws the draws, and the exact answer goes on top."""
+"""The exact density over the draws, beside ArviZ's plot of the ECDF difference."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,20 +28,16 @@ def plot_quantities(
     alpha: float,
     labels: str | Sequence[str] | None,
 ) -> Figure:
-    rows = _chosen(tests, labels)
+    rows = _chosen(tests, alpha, labels)
     members = [(group, column) for group in quantities for column in range(len(group.labels))]
-    figure, axes = plt.subplots(
-        len(rows), 2, figsize=(9, 2.3 * len(rows)), squeeze=False, layout="constrained"
-    )
+    figure, axes = plt.subplots(len(rows), 2, figsize=(9, 2.3 * len(rows)), squeeze=False, layout="constrained")
     for row, (left, right) in zip(rows, axes, strict=True):
         group, column = members[row]
         test = tests.iloc[row]
         _density(left, group, column, posterior)
         _ecdf_difference(right, group.scores[column], min(test["ess_mean"], test["ess_spread"]), alpha)
         title = group.labels[column] + (f" ({group.description})" if group.kind == "conditional" else "")
-        left.set_title(
-            title if len(title) < 60 else f"{title[:58]}…", parse_math=False, loc="left", size="medium"
-        )
+        left.set_title(title if len(title) < 60 else f"{title[:58]}…", parse_math=False, loc="left", size="medium")
         outcome = "departs from the exact law" if test["p_value"] <= alpha else "no departure found"
         right.set_title(outcome, loc="left", size="medium")
     for ax in axes[0]:
@@ -49,7 +45,7 @@ def plot_quantities(
     return figure
 
 
-def _chosen(tests: pd.DataFrame, labels: str | Sequence[str] | None) -> list[int]:
+def _chosen(tests: pd.DataFrame, alpha: float, labels: str | Sequence[str] | None) -> list[int]:
     """Positions in `tests`."""
     if tests.empty:
         raise ValueError("nothing was tested, so there is nothing to plot")
@@ -59,7 +55,8 @@ def _chosen(tests: pd.DataFrame, labels: str | Sequence[str] | None) -> list[int
         order = np.lexsort([-error, ~marginal, tests["p_value"].to_numpy()])
         # A mirror image, or a residual that equals its marginal, would show the same picture again.
         order = order[~tests[["scale"]].iloc[order].round(9).duplicated().to_numpy()]
-        return sorted(order[:_DEFAULT_ROWS].tolist())
+        worst: list[int] = order[:_DEFAULT_ROWS].tolist()
+        return worst if (tests["p_value"] <= alpha).any() else sorted(worst)
     rows = []
     for label in [labels] if isinstance(labels, str) else labels:
         named = (tests.index == label) | (tests["variable"] == label).to_numpy()
@@ -112,9 +109,7 @@ def _ecdf_difference(ax: Axes, scores: Floats, ess: float, alpha: float) -> None
     x, _, lower, upper = ecdf_pit(np.zeros(size), 1 - alpha, 1000)
     narrowing = np.sqrt(size / ess)
     label = f"{100 * (1 - alpha):g}% band"
-    ax.fill_between(
-        x, (lower - x) * narrowing, (upper - x) * narrowing, color="C1", alpha=0.2, lw=0, label=label
-    )
+    ax.fill_between(x, (lower - x) * narrowing, (upper - x) * narrowing, color="C1", alpha=0.2, lw=0, label=label)
     levels = xr.Dataset({"level": (("chain", "draw"), special.ndtr(scores))})
     az.plot_ecdf_pit(
         xr.DataTree.from_dict({"posterior": levels}),

@@ -110,14 +110,10 @@ class Comparison:
                 scores[undefined] = self._rng.standard_normal(undefined.sum())
                 kept = undefined.mean(axis=0) < 0.5
                 if not kept.all():
-                    self.gaps.append(
-                        f"{(~kept).sum()} residuals of {pivot.variable}: undefined in most draws."
-                    )
+                    self.gaps.append(f"{(~kept).sum()} residuals of {pivot.variable}: undefined in most draws.")
                 if labels := [label for label, keep in zip(pivot.labels, kept, strict=True) if keep]:
                     scores = self._by_chain(scores[:, kept])
-                    found.append(
-                        Quantities("conditional", pivot.variable, labels, scores, np.inf, pivot.description)
-                    )
+                    found.append(Quantities("conditional", pivot.variable, labels, scores, np.inf, pivot.description))
         return found
 
     def _repeats_marginal(self, pivot: Any) -> bool:
@@ -141,8 +137,8 @@ class Comparison:
         points = {name: _onto_simplex(values, reference[name]) for name, values in self._thinned.items()}
         with np.errstate(all="ignore"):
             simulated, drawn = (np.asarray(self._solution.logpdf(**at)) for at in (reference, points))
-        # The last digits are noise, and all that a flat density would have to show.
-        simulated, drawn = (np.where(np.isnan(v), -np.inf, v.round(7))[:, None] for v in (simulated, drawn))
+            # The last digits are noise, and all that a flat density would have to show.
+            simulated, drawn = (np.where(np.isnan(v), -np.inf, v.round(7))[:, None] for v in (simulated, drawn))
         if np.isfinite(simulated).all():
             yield Quantities("joint", "", [JOINT_DENSITY], self._ranked(drawn, simulated), self._size)
 
@@ -195,11 +191,7 @@ def _precision(draws: Draws) -> Precision:
 
 def _onto_simplex(values: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]:
     """Shares that went through a text file sum to one only in their first digits."""
-    if (
-        values.ndim < 2
-        or values.dtype.kind != "f"
-        or not np.allclose(reference[:100].sum(axis=-1), 1, 1e-12, 0)
-    ):
+    if values.ndim < 2 or values.dtype.kind != "f" or not np.allclose(reference[:100].sum(axis=-1), 1, 1e-12, 0):
         return values
     total = values.sum(axis=-1, keepdims=True)
     return np.asarray(values / np.where(np.abs(total - 1) < 1e-4, total, 1.0))
@@ -208,9 +200,7 @@ def _onto_simplex(values: NDArray[Any], reference: NDArray[Any]) -> NDArray[Any]
 def _pooled(draws: Draws, stride: int) -> Draws:
     kept = {name: values[:, ::stride] for name, values in draws.items()}
     return {
-        name: v.reshape(v.shape[0] * v.shape[1], *v.shape[2:]).astype(
-            float if v.dtype.kind == "f" else int, copy=False
-        )
+        name: v.reshape(v.shape[0] * v.shape[1], *v.shape[2:]).astype(float if v.dtype.kind == "f" else int, copy=False)
         for name, v in kept.items()
     }
 

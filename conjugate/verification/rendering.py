@@ -20,7 +20,14 @@ _MOMENTS = {
 }
 _MODES = {"mle": "MLE", "map": "MAP", "find_map": "find_MAP"}
 _DIAGNOSTICS = {"error_mcse": "error/MCSE", "r_hat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
-_FORMATS = {"error_mcse": "+.1f", "r_hat": ".3f", "ess_bulk": ".0f", "ess_tail": ".0f"}
+_FORMATS = {
+    "exact_sd": ".4g",
+    "mcmc_sd": ".4g",
+    "error_mcse": "+.1f",
+    "r_hat": ".3f",
+    "ess_bulk": ".0f",
+    "ess_tail": ".0f",
+}
 
 
 def as_text(
@@ -37,10 +44,7 @@ def as_text(
         _grid(_cells(table, _DIAGNOSTICS).assign(status=table["status"].to_numpy())),
         "\n".join(_wrapped(f"{check.name:<13}{check.status:<14}", check.message) for check in checks),
     ]
-    blocks += [
-        "\n".join([f"{title}:", *[_wrapped("- ", line) for line in lines]])
-        for title, lines in sections.items()
-    ]
+    blocks += ["\n".join([f"{title}:", *[_wrapped("- ", line) for line in lines]]) for title, lines in sections.items()]
     return "\n\n".join(blocks)
 
 
@@ -55,17 +59,28 @@ def as_html(
     parts = [f"<p><strong>{escape(headline)}</strong><br>{escape(caption)}</p>", cells.to_html(border=0)]
     outcomes = [f"{check.name}: {check.status}. {check.message}" for check in checks]
     for title, lines in {"Checks": outcomes, **sections}.items():
-        parts.append(
-            f"<p><strong>{title}</strong></p><ul>{''.join(f'<li>{escape(x)}</li>' for x in lines)}</ul>"
-        )
+        parts.append(f"<p><strong>{title}</strong></p><ul>{''.join(f'<li>{escape(x)}</li>' for x in lines)}</ul>")
     # The classes keep a notebook's MathJax off labels such as $x_1$.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
+def significant(value: float, sd: float) -> str:
+    """Four digits, or as many as show a hundredth of `sd`: 1e9 ± 0.01 needs thirteen."""
+    ratio = abs(float(value)) / float(sd) if sd > 0 else 0.0
+    return f"{value:.{int(np.clip(np.log10(ratio) + 3, 4, 16)) if 0 < ratio < np.inf else 4}g}"
+
+
 def _cells(table: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
     """The columns that hold anything, as text."""
+
+    def cell(name: str, value: float, sd: float) -> str:
+        if np.isnan(value):
+            return ""
+        return format(value, _FORMATS[name]) if name in _FORMATS else significant(value, sd)
+
+    sds = table["exact_sd"].fillna(table["mcmc_sd"])
     columns = {
-        title: ["" if np.isnan(x) else format(x, _FORMATS.get(name, ".4g")) for x in table[name]]
+        title: [cell(name, *row) for row in zip(table[name], sds, strict=True)]
         for name, title in titles.items()
         if table[name].notna().any()
     }
@@ -73,16 +88,16 @@ def _cells(table: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _grid(cells: pd.DataFrame) -> str:
-    widths = [max(len(title), *map(len, cells[title])) + 2 for title in cells]
-    labels = [
-        "",
-        *[_shortened(_printable(label), min(WIDTH - sum(widths), _LABEL_WIDTH)) for label in cells.index],
-    ]
+    """Columns that do not fit go on in a block below."""
+    labels = ["", *[_shortened(_printable(label), _LABEL_WIDTH) for label in cells.index]]
     indent = max(map(cell_len, labels))
-    return "\n".join(
-        label + " " * (indent - cell_len(label)) + "".join(map(str.rjust, row, widths))
+    widths = [max(len(title), *map(len, cells[title])) + 2 for title in cells]
+    fitting = int(np.searchsorted(np.cumsum(widths), WIDTH - indent, "right"))
+    block = "\n".join(
+        label + " " * (indent - cell_len(label)) + "".join(map(str.rjust, row, widths[:fitting]))
         for label, row in zip(labels, [list(cells), *cells.to_numpy()], strict=True)
     )
+    return block if fitting == len(widths) else f"{block}\n\n{_grid(cells.iloc[:, fitting:])}"
 
 
 def _shortened(label: str, width: int) -> str:

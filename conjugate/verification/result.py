@@ -34,7 +34,7 @@ class Verification:
     tests : DataFrame
         A row for each tested quantity: its shift, scale and tail shares, and each test's adjusted p-value.
     idata : DataTree
-        The draws of the free variables, in the model's dims and coords, and any other groups.
+        The sampler's result; or the given draws of the free variables, in the model's dims and coords.
     alpha : float
     sampler : str
     divergences : int or None
@@ -102,18 +102,14 @@ class Verification:
         if self.tests.empty:
             return None
         marginal = self.tests["kind"] == "marginal"
-        return detectable(
-            self.tests[marginal] if marginal.any() else self.tests, self.alpha, self.chains * self.draws
-        )
+        return detectable(self.tests[marginal] if marginal.any() else self.tests, self.alpha, self.chains * self.draws)
 
     def worst(self, rows: int) -> pd.DataFrame:
         """The `rows` rows of `table` that most deserve a look; all, in order, if there are no more."""
         if len(self.table) <= rows:
             return self.table
         error = self.table["error_mcse"].abs().fillna(0.0)
-        order = np.lexsort(
-            [self.table["ess_bulk"], -error, self.table["p_value"], self.table["status"].map(_CONCERN)]
-        )
+        order = np.lexsort([self.table["ess_bulk"], -error, self.table["p_value"], self.table["status"].map(_CONCERN)])
         return self.table.iloc[order[:rows]]
 
     def plot(self, labels: str | Sequence[str] | None = None) -> "Figure":
@@ -158,9 +154,7 @@ class Verification:
     def _caption(self) -> str:
         caption = f"{self.chains} × {self.draws:,} draws ({self.sampler})"
         if len(self.table) > _ROWS_SHOWN:
-            caption += (
-                f"; the {_ROWS_SHOWN} worst of {len(self.table):,} parameters, all of which are in .table"
-            )
+            caption += f"; the {_ROWS_SHOWN} worst of {len(self.table):,} parameters, all of which are in .table"
         return caption
 
     def __repr__(self) -> str:

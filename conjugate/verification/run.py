@@ -81,24 +81,20 @@ def verify(
     _check_options(sampler, idata is not None, sample_kwargs)
 
     # Streams of their own: draws that were made with the same seed must not reappear in the reference.
-    sampler_seed, own_seed = np.random.default_rng(random_seed).integers(2**62, size=2).tolist()
+    sampler_seed, own_seed = np.random.default_rng(random_seed).integers(2**32, size=2).tolist()
     rng = np.random.default_rng(own_seed)
     solution = _solution(model)
     source = "given draws"
     if sampled := idata is None:
         source = sampler or "pm.sample"
-        idata = run_sampler(
-            model, sampler, random_seed=sampler_seed, progressbar=progressbar, **sample_kwargs
-        )
+        idata = run_sampler(model, sampler, random_seed=sampler_seed, progressbar=progressbar, **sample_kwargs)
     tree = align(model, idata)
     posterior = tree["posterior"].to_dataset()
 
     density = check_density(model, solution, rng)
     mode, found = check_mode(model, solution, sampled if find_map is None else find_map)
     labels = {variable.name: element_labels(model, variable.name) for variable in model.free_RVs}
-    comparison = Comparison(
-        model, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng
-    )
+    comparison = Comparison(model, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng)
     tests = run_tests(comparison.quantities)
     estimates = exact_estimates(solution) | {"find_map": found}
     table = mark(describe(posterior, labels, solution, comparison.reference, estimates), tests, alpha)
@@ -110,7 +106,7 @@ def verify(
         checks,
         table,
         tests,
-        tree,
+        idata if sampled else tree,
         alpha,
         source,
         divergences,

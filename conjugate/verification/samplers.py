@@ -8,9 +8,7 @@ SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_ad
 _STEPS = {"metropolis": pm.Metropolis, "slice": pm.Slice}
 
 
-def run_sampler(
-    model: pm.Model, sampler: str | None, *, draws: int = 1000, chains: int = 4, **options: Any
-) -> Any:
+def run_sampler(model: pm.Model, sampler: str | None, *, draws: int = 1000, chains: int = 4, **options: Any) -> Any:
     """Draws by one of `SAMPLERS`, or by whatever `pm.sample` picks."""
     if sampler in ("advi", "fullrank_advi"):
         # PyMC's default of 10,000 steps often stops short of the optimum.

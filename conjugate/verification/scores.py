@@ -64,9 +64,7 @@ def _rounding_interval(values: NDArray[Any], precision: Precision) -> tuple[Floa
     limits = np.finfo(precision)
     at_zero, at_one = _at_the_ends(values, precision)
     centre = np.select([at_zero, at_one], [0.0, 1.0], values)
-    reach = np.select(
-        [at_zero, at_one], [limits.tiny, _ULPS_AT_ONE * limits.eps], np.abs(values) * limits.eps
-    )
+    reach = np.select([at_zero, at_one], [limits.tiny, _ULPS_AT_ONE * limits.eps], np.abs(values) * limits.eps)
     reach[np.isinf(reach)] = 0.0
     return centre - reach, centre + reach
 

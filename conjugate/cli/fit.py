@@ -93,16 +93,13 @@ def run(args: Namespace) -> int:
     if args.report:
         from conjugate.reporting import report
 
-        title = f"{args.family}: {', '.join(path.name for path in [*paths, args.resume] if path)}".rstrip(
-            ": "
-        )
+        title = f"{args.family}: {', '.join(path.name for path in [*paths, args.resume] if path)}".rstrip(": ")
         report(post, args.report, title=title, lower_is_better=args.lower_is_better)
     if args.save:
         if _stamp(args.save) != stamp:
-            raise ValueError(
-                f"{args.save} was changed by another run meanwhile, so nothing was saved. Run again."
-            )
+            raise ValueError(f"{args.save} was changed by another run meanwhile, so nothing was saved. Run again.")
         post.save(args.save)
+    sys.stderr.write(fit_output.lookalikes(post))
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
     return 0
@@ -142,9 +139,7 @@ def _progress() -> Iterator[Callable[[str, int, int], None]]:
     columns = (label, BarColumn(), TextColumn("{task.completed:,} rows"), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Reading", total=None)
-        yield lambda name, done, total: bar.update(
-            task, description=name, completed=done, total=max(done + 1, total)
-        )
+        yield lambda name, done, total: bar.update(task, description=name, completed=done, total=max(done + 1, total))
 
 
 def _input(text: str) -> Path | None:

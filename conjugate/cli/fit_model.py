@@ -195,9 +195,7 @@ def _build(family: type[Family], given: str | dict[str, Any], labels: Sequence[H
         if labels and not isinstance(values := arguments.arguments[vector], dict):
             values = values if isinstance(values, list) else [values] * len(labels)
             if len(values) != len(labels):
-                raise ValueError(
-                    f"`{vector}` has {len(values)} values; expected one for each of {listed(labels)}."
-                )
+                raise ValueError(f"`{vector}` has {len(values)} values; expected one for each of {listed(labels)}.")
             arguments.arguments[vector] = dict(zip(labels, values, strict=True))
         return family(**arguments.arguments)
     except TypeError as error:

@@ -13,7 +13,7 @@ import pandas as pd
 from conjugate.data import label_text
 from conjugate.errors import ImproperError
 from conjugate.families import Family
-from conjugate.io import csv_text, table_text
+from conjugate.io import csv_text, folded, table_text
 
 from .fit_model import command_name
 
@@ -39,6 +39,16 @@ def render(post: Family, dropped: int, args: Namespace) -> str:
     facts += [f"log evidence {post.log_evidence:.10g}"] if post.proper else []
     head = f"Prior: {_prior_text(post)}\nData: {', '.join(facts)}"
     return "\n\n".join(part for part in (head, table_text(summary), note) if part) + "\n"
+
+
+def lookalikes(post: Family) -> str:
+    """A note on the first two labels that may be one label typed in two ways."""
+    for labels in (post.groups or (), post.labels or ()):
+        seen: dict[str, str] = {}
+        for text in map(label_text, labels):
+            if (first := seen.setdefault(folded(text).rstrip("."), text)) != text:
+                return f"conjugate fit: note: {first!r} and {text!r} are counted apart, since labels stay as typed.\n"
+    return ""
 
 
 def _comparison(post: Family, args: Namespace) -> tuple[str, Any, str]:
@@ -99,12 +109,8 @@ def _document(post: Family, dropped: int, summary: Any, compared: str, compariso
         "summary": [{"parameter": parameter, **cell, **values} for parameter, cell, values in rows],
     }
     if comparison is not None:
-        groups: list[tuple[Hashable, Any]] = list(
-            zip(post.groups or (), comparison.to_dict("records"), strict=True)
-        )
-        document["comparison"] = [
-            {"group": group, "variable": compared, **values} for group, values in groups
-        ]
+        groups: list[tuple[Hashable, Any]] = list(zip(post.groups or (), comparison.to_dict("records"), strict=True))
+        document["comparison"] = [{"group": group, "variable": compared, **values} for group, values in groups]
     return document
 
 

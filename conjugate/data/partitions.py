@@ -69,11 +69,7 @@ def _collections(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return [item for item in value.values() if _is_lazy(item)]
     if isinstance(value, list | tuple):  # several `by` columns, or else one of a million plain rows
-        return (
-            [item for item in value if _is_lazy(item)]
-            if value and np.iterable(value[0]) and len(value) < 99
-            else []
-        )
+        return [item for item in value if _is_lazy(item)] if value and np.iterable(value[0]) and len(value) < 99 else []
     return [value] if _is_lazy(value) else []
 
 

@@ -5,7 +5,7 @@ the two.
 """
 
 from .reader import Field, Reader
-from .source import ReadOptions
+from .source import ReadOptions, folded
 from .writing import csv_text, table_text
 
-__all__ = ["Field", "ReadOptions", "Reader", "csv_text", "table_text"]
+__all__ = ["Field", "ReadOptions", "Reader", "csv_text", "folded", "table_text"]

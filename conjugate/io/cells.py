@@ -1,5 +1,6 @@
 """From the text of cells to numbers, outcomes and labels."""
 
+import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -37,7 +38,8 @@ def cell_text(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).upper()
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFC", text.strip())  # é is one letter or two, by the system that saved it
 
 
 class Numbers:
@@ -71,9 +73,7 @@ class Numbers:
         if (bad := ~valid & ~missing).any():
             at = int(np.argmax(bad))
             if _matches(text[at : at + 1], _pattern(_other(mark))).any():
-                raise CellError(
-                    at, f"a number with the decimal mark {mark!r}, as in the rest of the file (--decimal)"
-                )
+                raise CellError(at, f"a number with the decimal mark {mark!r}, as in the rest of the file (--decimal)")
             raise CellError(at, "a number")
         digits = pc.replace_substring_regex(text, f"[{_other(mark)}{_SPACERS}]", "")
         plain = pc.if_else(valid, pc.replace_substring(digits, mark, "."), None)
@@ -173,9 +173,7 @@ class Labels:
     """Reads labels as they were typed. One that is spelt like a `known` label, such as the number 7, is that label."""
 
     def __init__(self, known: Sequence[Hashable] = ()) -> None:
-        self._known = {label_text(label): label for label in known} | {
-            cell_text(label): label for label in known
-        }
+        self._known = {label_text(label): label for label in known} | {cell_text(label): label for label in known}
         self._codes: dict[Hashable, int] = {}
         self._spellings = _Spellings(self._code)
 

@@ -159,7 +159,7 @@ class _Place:
             raise self._error(field, error.at, error.expected) from None
         except DataError as error:
             expected = re.sub(r"`(\w+)=?`", r"--\1", error.expected)
-            hint = " (--missing drop skips such rows)" if error.value is None else ""
+            hint = ". --missing drop skips such rows" if error.value is None else ""
             own = [each for each in self.fields if each.argument == error.argument]
             if error.argument == "by":  # a label is bad only where it is missing
                 own = [each for each in own if not self._text(each, error.row)]
@@ -177,9 +177,7 @@ class _Place:
         text = self._text(field, at)
         found = f"found {text[:80]!r}" if text else "the value is missing"
         row = self.source.row_number(int(self.batch.rows[at]))
-        return ValueError(
-            f"{self.source.name}, row {row}, column {field.column!r}: {found}; expected {expected}."
-        )
+        return ValueError(f"{self.source.name}, row {row}, column {field.column!r}: {found}; expected {expected}.")
 
 
 def _values(place: _Place, numbers: Numbers, readers: Mapping[Field, Any]) -> dict[Field, Any]:
@@ -231,9 +229,7 @@ def _without_last(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:
 
 def _check_count(labels: Sequence[Hashable], name: str) -> None:
     if len(labels) > MOST_GROUPS:
-        raise ValueError(
-            f"{name} has more than the limit of {MOST_GROUPS:,} different labels. Is it the right column?"
-        )
+        raise ValueError(f"{name} has more than the limit of {MOST_GROUPS:,} different labels. Is it the right column?")
 
 
 def _in_natural_order(data: Reduced) -> Reduced:

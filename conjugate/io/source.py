@@ -1,6 +1,7 @@
 """What every file format gives: its first and last rows as text, and then some of its columns in batches."""
 
 import glob
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,9 +65,7 @@ class Batch:
 
     def __getitem__(self, which: Any) -> "Batch":
         """The rows of a slice or a mask."""
-        columns = [
-            cells[which] if isinstance(which, slice) else cells.filter(which) for cells in self.columns
-        ]
+        columns = [cells[which] if isinstance(which, slice) else cells.filter(which) for cells in self.columns]
         return Batch(self.rows[which], columns, {at: values[which] for at, values in self.stored.items()})
 
 
@@ -107,7 +107,8 @@ class Source(ABC):
         if not any(map(any, self.head)):
             raise ValueError(f"{self.name} is empty; expected a header with {listed(names)}.")
         known = {folded(name) for name in names}
-        row = max(self.head, key=lambda row: (len(known & set(map(folded, row))), _words(row)))
+        lacking = [row for row in self.head if not known <= set(map(folded, row))]
+        row = max(lacking, key=lambda row: (len(known & set(map(folded, row))), _words(row)), default=[])
         absent = next(name for name in names if folded(name) not in map(folded, row))
         spelling = {folded(cell): cell for cell in row if cell}
         near = [spelling[name] for name in get_close_matches(folded(absent), spelling)]
@@ -127,10 +128,19 @@ class Source(ABC):
 def header_row(head: Sequence[Sequence[str]], names: Sequence[str]) -> int | None:
     """The first row that has all these names. One with nothing else may be a title over the true header."""
     wanted = {folded(name) for name in names}
-    found = [at for at, row in enumerate(head) if wanted <= set(map(folded, row))]
+    rows = [list(map(folded, row)) for row in head]
+    found = [at for at, row in enumerate(rows) if wanted <= set(row) and not _is_data(rows, at, wanted)]
     if len(found) > 1 and sum(map(bool, head[found[0]])) == 1 < _words(head[found[1]]):
         return found[1]
     return found[0] if found else None
+
+
+def _is_data(rows: Sequence[list[str]], at: int, names: set[str]) -> bool:
+    """A mistaken name may be one of the values, such as H or 1; the rows above it must not pass for a title."""
+    row = rows[at]
+    repeats = min(sum(other[row.index(name)] == name for other in rows) for name in names)
+    below_header = any(sum(map(bool, above)) >= sum(map(bool, row)) for above in rows[:at])
+    return repeats > 2 or (below_header and any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in row))
 
 
 def _words(row: Sequence[str]) -> int:
@@ -144,9 +154,7 @@ def folded(text: str) -> str:
 
 def is_blank(cells: Cells) -> Array:
     """Where cells are empty or hold only white space."""
-    blank = (
-        pc.equal(pc.utf8_trim_whitespace(cells), "") if pa.types.is_string(cells.type) else cells.is_null()
-    )
+    blank = pc.equal(pc.utf8_trim_whitespace(cells), "") if pa.types.is_string(cells.type) else cells.is_null()
     return blank.fill_null(True).to_numpy(zero_copy_only=False)
 
 

@@ -107,9 +107,7 @@ class Text(Source):
     def _stream(self, start: int, positions: Sequence[int], parallel: bool) -> Iterator[Batch]:
         seen = 0
         with connect() as database:
-            for part in database.sql(self._scan(positions, parallel)).to_arrow_reader(
-                batch_rows(len(positions))
-            ):
+            for part in database.sql(self._scan(positions, parallel)).to_arrow_reader(batch_rows(len(positions))):
                 if seen + len(part) > start:
                     yield Batch(np.arange(seen, seen + len(part)), part.columns)[max(0, start - seen) :]
                 seen += len(part)

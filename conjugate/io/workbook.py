@@ -23,9 +23,7 @@ class Workbook(Source):
 
     def __init__(self, path: Path, names: Sequence[str], sheet: str | None) -> None:
         if path.stat().st_size > MOST_BYTES:
-            raise ValueError(
-                f"{path} is beyond the limit of {MOST_BYTES:,} bytes for a workbook. Save it as CSV."
-            )
+            raise ValueError(f"{path} is beyond the limit of {MOST_BYTES:,} bytes for a workbook. Save it as CSV.")
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 sheet = _choose(path, book, names, sheet)
@@ -58,9 +56,7 @@ def _choose(path: Path, book: CalamineWorkbook, names: Sequence[str], sheet: str
     heads = {name: _texts(book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS)) for name in chosen}
     fitting = [name for name, head in heads.items() if header_row(head, names) is not None]
     if len(fitting) > 1:
-        raise ValueError(
-            f"{path} has these columns on the sheets {listed(fitting)}. Choose one with --sheet."
-        )
+        raise ValueError(f"{path} has these columns on the sheets {listed(fitting)}. Choose one with --sheet.")
     return fitting[0] if fitting else max(heads, key=lambda name: len(heads[name]))
 
 

@@ -1,6 +1,7 @@
 """Tables as text, with users' labels kept as text."""
 
 import csv
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,4 +23,4 @@ def table_text(table: "pd.DataFrame") -> str:
 
 
 def _printable(label: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in label)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda control: repr(control[0])[1:-1], label)

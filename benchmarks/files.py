@@ -1,0 +1,79 @@
+"""`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import numpy as np
+
+from benchmarks.harness import Row, timed
+
+ROWS_IN_A_GB = 29_500_000
+
+# A child inherits its parent's peak memory, so a small process starts the one that is measured.
+_MEASURE = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+output = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE, text=True).stdout
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(json.dumps([time.perf_counter() - start, peak / 1e6, json.loads(output or "null")]))
+"""
+_SCAN = """
+import duckdb, json, sys
+duckdb.execute("SET enable_progress_bar = false")
+query = f"SELECT arm, avg({sys.argv[2]}), count(*) FROM read_csv(?) GROUP BY arm"
+print(json.dumps({arm: rest for arm, *rest in duckdb.execute(query, [sys.argv[1]]).fetchall()}))
+"""
+
+
+def _python(*arguments: object) -> list:
+    """The seconds, peak MB and JSON output of a process."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def _fit(family: str, path: Path, column: str) -> list:
+    return _python("-m", "conjugate.cli", "fit", family, path, "--column", column, "--by", "arm", "--format", "json")
+
+
+def _write(path: Path, count: int) -> Path:
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        database.sql(
+            "SELECT i AS id, 'arm ' || hash(i) % 20 AS arm, (hash(i, 1) % 10 < 3)::INT AS clicked, "
+            "hash(i, 2) % 10000 / 100 AS spent, DATE '2024-01-01' + (i % 900)::INT AS day "
+            f"FROM range({count}) AS t(i)"
+        ).write_csv(str(path))
+    return path
+
+
+def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
+    with TemporaryDirectory() as folder:
+        sizes = {"small": 1000, "tenth": count // 10, "large": count}
+        small, tenth, large = (_write(Path(folder, f"{name}.csv"), size) for name, size in sizes.items())
+        seconds, _ = timed(lambda: _fit("beta-bernoulli", small, "clicked"))
+        peer_seconds, _ = timed(lambda: _python("-c", "import pymc"))
+        yield Row("`conjugate fit`, 1,000 rows in 20 groups", "`import pymc`", seconds, peer_seconds, goal=2)
+
+        for family, column in (("beta-bernoulli", "clicked"), ("normal-inverse-gamma", "spent")):
+            for path in (tenth, large):
+                seconds, peak, result = _fit(family, path, column)
+                peer_seconds, _, scan = _python("-c", _SCAN, path, column)
+                mean, size = np.array([scan[arm] for arm in result["groups"]]).T
+                expected = (mean * size + 1) / (size + 2) if column == "clicked" else mean
+                np.testing.assert_allclose([row["mean"] for row in result["summary"][: len(mean)]], expected, 1e-9)
+                if path is tenth:
+                    tenth_seconds = seconds
+                yield Row(
+                    f"`conjugate fit {family}`, {path.stat().st_size / 1e6:,.0f} MB of CSV in 20 groups",
+                    "DuckDB's own scan and `GROUP BY`",
+                    seconds,
+                    peer_seconds,
+                    goal=1 / 1.5 if path is large else None,
+                    peak_mb=peak,
+                    growth=seconds / tenth_seconds if path is large else None,
+                )

@@ -26,7 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="C",
         action="append",
         default=[],
-        help="the data; repeats for several measurements, for counts of categories, and for a response and then its predictors",
+        help="the data; repeats for measurements, counts of categories, or a response and its predictors",
     )
     add("--by", metavar="C", action="append", default=[], help="one posterior for each group; may repeat")
     add("--trials", metavar="C", help="the trials behind each count of successes, or a number")

@@ -16,6 +16,7 @@ from conjugate.numerics import Array, beta_tail, deviance, log_gamma_excess
 
 SCORES = np.array([-1000, -40, -20, -10, -4.5, 0, 4.5, 10, 20, 40, 1000])  # edges of panels, in widths
 
+_BLOCK = 1000  # laws at a time, so that the temporaries stay in the cache
 _UNDERFLOW = -800.0
 _PRECISION = 2e-10
 
@@ -62,13 +63,20 @@ class Line(ABC):
         return total
 
     def _profile(self, position: int, t: Array) -> Array:
-        part, near = self._parts[position], np.clip(t, -self.reach, self.reach)
+        part, count = self._parts[position], self.centre.shape[1]
+        if count <= _BLOCK:
+            return self._block(part, (position, slice(None), None), t)
+        blocks = (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
+        return np.concatenate([self._block(part[laws], (position, laws, None), t) for laws in blocks], axis=1)
+
+    def _block(self, part: Any, own: tuple[Any, ...], t: Array) -> Array:
+        near = np.clip(t, -self.reach, self.reach)
         log_density = self._log_density(part, near)
-        lower = near < self.centre[position, :, None]
+        lower = near < self.centre[own]
         log_tail = np.full(log_density.shape, -np.inf)
         laws, points = np.nonzero(log_density > _UNDERFLOW)
         log_tail[laws, points] = np.log(self._tail(part, laws, near[points], lower[laws, points]))
-        power = np.where(t < 0, self._lower_power[position, :, None], -self._upper_power[position, :, None])
+        power = np.where(t < 0, self._lower_power[own], -self._upper_power[own])
         decay = power * (t - near)
         return _completed(log_density + decay, log_tail + decay, lower)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conjugate.data.labels import listed
+from conjugate.data.output import interval_columns
 from conjugate.data.parameters import numbers, scalar
 from conjugate.data.rules import INNER_PROBABILITY
 from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
@@ -62,7 +63,11 @@ class Gap:
             profile = line.profile(np.concatenate([t, line.moved(t, *move)]))
             return np.exp(profile[0, 1, : len(t)] + profile[2 if upper else 1, 0, len(t) :])
 
-        edges = np.unique(line.landmarks(SCORES)[..., 1])
+        # The integrand may peak at b, or where the moved b meets a. A lift is undone differently on each side of 0.
+        marks = line.landmarks(SCORES)
+        undo = [(0.0, -x / side) for side in (1 + x, 1 - x) if side > 0] if self.relative else [(-x, 0.0)]
+        edges = np.unique([marks[..., 1], *(line.moved(marks[..., 0], *back) for back in undo)])
+        edges = edges[np.isfinite(edges)]
         return min(float(integrate(integrand, edges, 1, line.tolerance)[0]), 1.0)
 
     def _quantile(self, q: float) -> float:
@@ -80,7 +85,8 @@ class Gap:
         side, near = 1.0 if excess(0.0) < 0 else -1.0, 0.0
         for far in side * np.array([1, 3, 10, 100, 600]):
             if side * excess(far) >= 0:
-                return float(centre + scale * np.sinh(optimize.brentq(excess, near, far, xtol=1e-12)))
+                root = float(centre + scale * np.sinh(optimize.brentq(excess, near, far, xtol=1e-12)))
+                return max(root, -1.0) if self.relative and self.pair.ppf(0).min() >= 0 else root
             near = far
         return side * np.inf
 
@@ -121,7 +127,7 @@ class Contrast:
         check_prob(ci_prob, "ci_prob")
         greater = self.prob_greater
         rows = [[gap.median(), *gap.interval(ci_prob), greater] for gap in (self.difference, self.lift)]
-        columns = ["median", *(f"eti{int(ci_prob * 100)}_{end}" for end in ("lb", "ub")), "prob_greater"]
+        columns = ["median", *interval_columns(ci_prob), "prob_greater"]
         return pd.DataFrame(rows, index=["difference", "lift"], columns=columns)
 
     def __repr__(self) -> str:

@@ -102,8 +102,10 @@ def _group_means(data: Any) -> tuple[float, Array, Any]:
 
 
 def _need_groups(seen: Array) -> None:
-    if np.count_nonzero(seen) < 2:
-        raise runaway("infinite", ", since `by` gives fewer than two groups with data")
+    if not seen.any():
+        raise ValueError("There are no data from which to choose a prior.")
+    if np.count_nonzero(seen) == 1:
+        raise runaway("infinite", ", since only one group has data")
 
 
 def _finite(best: Optimum, of: str = "") -> Optimum:

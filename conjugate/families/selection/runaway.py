@@ -3,8 +3,8 @@
 from typing import Any
 
 _MEANINGS = {
-    "infinite": "the {0} keeps rising as the prior grows firmer, so the groups differ no more than chance would "
-    "make them. Pool them, by `update` without `by`, or choose a prior yourself",
+    "infinite": "the {0} keeps rising as the prior grows firmer, so the data vary no more than chance would make "
+    "them. Pool any groups, by `update` without `by`, or choose a prior yourself",
     "zero": "the {0} keeps rising as the prior grows weaker. Choose a weak prior yourself",
 }
 

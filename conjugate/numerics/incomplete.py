@@ -24,9 +24,10 @@ def gamma_tail(alpha: Array, x: Array, upper: bool = False) -> Array:
     far_below = (alpha > _TRUSTED_BELOW) & (x < alpha - 4 * np.sqrt(alpha))
     if not np.any(far_below):
         return tail
-    with np.errstate(all="ignore"):  # Lugannani and Rice's formula, whose error falls as alpha^(−3/2)
+    with np.errstate(all="ignore"):  # Lugannani and Rice's formula with Temme's next term: error ~ alpha^(−5/2)
         w = -np.sqrt(2 * deviance(alpha, x))
-        lower = scipy.special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * (1 / w - np.sqrt(alpha) / (x - alpha))
+        bracket = 1 / w - np.sqrt(alpha) / (x - alpha) + (1 / 540 + w / np.sqrt(alpha) / 288) / alpha**1.5
+        lower = scipy.special.ndtr(w) + np.exp(-(w * w + LOG_2PI) / 2) * bracket
     return np.where(far_below, 1 - lower if upper else np.maximum(lower, 0.0), tail)[()]
 
 

@@ -12,7 +12,14 @@ from .plan import Plan, Status, make_plan, model_of, names
 
 
 class Finding(NamedTuple):
-    """`"exact"`: closed form. `"collapsed"`: closed form given the sampled ones. `"sampled"`: neither."""
+    """Whether a variable has a closed form outright, only given the sampled variables, or not at all.
+
+    Attributes
+    ----------
+    status : {"exact", "collapsed", "sampled"}
+    reason : str
+        The conjugate pair, or what breaks it.
+    """
 
     status: Status
     reason: str
@@ -37,6 +44,7 @@ class Explanation(Mapping[str, Finding]):
 
     @property
     def table(self) -> pd.DataFrame:
+        """A row for each free variable, with its status and reason."""
         return pd.DataFrame(list(self.values()), index=pd.Index(list(self), name="variable"))
 
     def __repr__(self) -> str:

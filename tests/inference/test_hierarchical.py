@@ -6,6 +6,7 @@ import runpy
 import numpy as np
 import pymc as pm
 import pytest
+from oracle import PYTHON
 from scipy import integrate, special, stats
 
 import conjugate as cj
@@ -145,3 +146,13 @@ def test_falls_back_where_it_cannot_vouch():
     model = schools(lambda: 1.0, (0.9, 1.1), 0.1, lambda: 3 * pm.math.sin(5 * pm.Normal("mu", 0, 20)))
     idata = cj.sample(model, draws=100, tune=100, chains=1, progressbar=False, random_seed=0)
     assert idata.posterior.attrs["method"] == "collapsed_mcmc"
+
+
+def test_collapsed_density_and_gradient_at_a_concentration_of_1e12():
+    with pm.Model() as model:
+        strength = pm.math.exp(pm.Flat("log_strength"))
+        pm.Binomial("y", 20, pm.Beta("p", 0.3 * strength, 0.7 * strength), observed=7)
+    collapsed, point = cj.collapse(model).model, {"log_strength": np.log(1e12)}
+    # hard_cases.json: bb_conc_1e12 and bb_conc_1e12_grad.
+    assert collapsed.compile_logp(mode=PYTHON)(point) == pytest.approx(-1.8062926549289965, abs=1e-12)
+    assert collapsed.compile_dlogp(mode=PYTHON)(point) == pytest.approx(8.5714285712962e-12, abs=1e-13)

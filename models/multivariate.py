@@ -25,14 +25,8 @@ def normal_inverse_wishart(X: Any, mu: Any, kappa: float, nu: float, psi: Any, *
     ----------
     X : array_like or data frame
         Rows by columns, in any units. Labelled columns are matched by label.
-    mu : array_like, or a mapping from label
-        The prior mean of the d columns.
-    kappa : float
-        How many rows that mean is worth, above 0.
-    nu : float
-        Degrees of freedom, above d − 1.
-    psi : array_like
-        The scale matrix. A vector stands for its diagonal, and a number for a multiple of the identity.
+    mu, kappa, nu, psi
+        The prior, as in `conjugate.NormalInverseWishart`.
     **options
         `weights` (whole numbers), `by`, `missing` and `data`, as in `update`.
 

@@ -27,12 +27,8 @@ def normal_inverse_gamma(
     ----------
     x : array_like
         The measurements.
-    mu : float
-        The prior mean.
-    kappa : float
-        How many rows that mean is worth, above 0.
-    alpha, beta : float
-        The shape and scale of the variance, above 0.
+    mu, kappa, alpha, beta : float
+        The prior, as in `conjugate.NormalInverseGamma`.
     **options
         `weights` (whole numbers), `by`, `missing` and `data`, as in `update`.
 

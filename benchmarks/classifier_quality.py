@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn import naive_bayes as theirs
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import log_loss
 from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -31,14 +31,15 @@ class Task:
     X: Any
     y: Any
     groups: Any = None
-    text: bool = False
+    vectorizer: Any = None
     settings: dict[str, Any] = field(default_factory=dict)  # for both sides
 
 
 def tasks() -> Iterator[Task]:
     sms = pd.read_csv(DATA / "sms_spam.csv")
     for kind in ("MultinomialNB", "BernoulliNB"):
-        yield Task("SMS spam", kind, sms.text, sms.label, text=True)
+        yield Task("SMS spam", kind, sms.text, sms.label, vectorizer=CountVectorizer())
+    yield Task("SMS spam, tf-idf", "MultinomialNB", sms.text, sms.label, vectorizer=TfidfVectorizer())
     haxby = pd.read_csv(DATA / "haxby_face_house.csv")
     yield Task("Haxby fMRI", "GaussianNB", haxby.filter(regex=r"^v\d"), haxby.label, haxby.run)
     for name in ("iris", "wine", "breast_cancer", "digits"):
@@ -52,7 +53,7 @@ def tasks() -> Iterator[Task]:
 
 def scores(task: Task, model: Any) -> tuple[float, float]:
     """Accuracy and log loss of the held-out predictions, averaged over the shuffles."""
-    model = make_pipeline(CountVectorizer(), model) if task.text else model
+    model = model if task.vectorizer is None else make_pipeline(task.vectorizer, model)
     shuffled = [StratifiedKFold(5, shuffle=True, random_state=seed) for seed in range(SHUFFLES)]
     codes, results = np.unique(task.y, return_inverse=True)[1], []
     for folds in shuffled if task.groups is None else [LeaveOneGroupOut()]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special, stats
 from sklearn import naive_bayes as theirs
 
 from benchmarks.harness import Row, peak_mb, timed
@@ -40,10 +40,20 @@ def fit_and_predict(model: Any, X: Any, y: Any) -> Any:
     return model.fit(X, y).predict_proba(X)
 
 
+def scipys_predictive(model: Any, X: Any) -> Any:
+    if sparse.issparse(X):
+        laws = [model.posterior(label)["theta"].alpha for label in model.classes_]
+        joint = np.transpose([stats.dirichlet_multinomial.logpmf(X.toarray(), alpha, X.sum(1)) for alpha in laws])
+    else:
+        nu = model.strength_ + model.class_count_[:, None]
+        joint = stats.t.logpdf(X[:, None], nu, model.theta_, np.sqrt(model.var_)).sum(-1)
+    return special.softmax(joint + model.class_log_prior_, axis=1)
+
+
 def compare(
     kind: str, settings: dict[str, Any], make: Callable[[int], Data], count: int, goal: float | None, same: bool
 ) -> Row:
-    """One row. A predictive is another model than a plug-in, so unless `same`, only the classes must agree."""
+    """One row. scikit-learn has no predictive, so unless the model is the `same`, SciPy checks some of the answers."""
     model, (X, y) = getattr(ours, kind)(**settings), make(count)
     work = partial(fit_and_predict, model, X, y)
     seconds, chances = timed(work, 0.5)
@@ -51,7 +61,7 @@ def compare(
     if same:
         np.testing.assert_allclose(chances, peer_chances, atol=1e-9, rtol=0)
     else:
-        assert np.mean(chances.argmax(1) == peer_chances.argmax(1)) > 0.95
+        np.testing.assert_allclose(chances[:20], scipys_predictive(model, X[:20]), atol=1e-8, rtol=1e-7)
     peak = growth = None
     if count >= 10_000:
         peak = peak_mb(work)

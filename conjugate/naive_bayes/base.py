@@ -33,7 +33,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     strength: str | float
     class_alpha: float
 
-    _statistic: Any
+    class_count_: Array
+    _statistic: Any = None
 
     @abstractmethod
     def _read(self, X: Any, reset: bool) -> tuple[Any, int]:
@@ -72,7 +73,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from rows `X` with the classes `y`. A row of weight 2 counts as two rows."""
-        vars(self).pop("_statistic", None)
+        self._statistic = None
         by_cv = self.strength == "cv"
         classes = self._learn(X, y, None, sample_weight, None if by_cv else self._given_strength())
         if by_cv:
@@ -180,7 +181,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return table
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_statistic")
+        return self._statistic is not None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

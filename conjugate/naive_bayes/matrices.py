@@ -19,7 +19,7 @@ BLOCK_CELLS = 1 << 17  # temporaries of this size stay in the cache
 def read_matrix(estimator: Any, X: Any, rule: Rule, reset: bool) -> tuple[Matrix, Matrix | None]:
     """The matrix in its own number type, and where it is missing (None if nowhere)."""
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     X = X.astype(float) if X.dtype == object else X  # a list with None in it
     if sparse.issparse(X):

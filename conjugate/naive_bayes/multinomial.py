@@ -84,7 +84,11 @@ class MultinomialNB(DiscreteNB):
 
     def _update(self, statistic: Counts, strength: float | None) -> None:
         if (alpha := self._fixed_alpha()) is None:
-            (alpha,), (self.strength_,), _ = self._fitted_prior(statistic.counts[:, None], strength)
+            counts = statistic.counts
+            if strength is None and not np.array_equal(counts, np.floor(counts)):
+                # Fractions, as of tf-idf, vary less than counts can: the evidence would find all classes alike.
+                strength = np.count_nonzero(counts.sum(0)) * min(np.median(counts[counts > 0]), 1.0) / 2
+            (alpha,), (self.strength_,), _ = self._fitted_prior(counts[:, None], strength)
         else:
             self.strength_ = alpha.sum()
         self._shares = Shares.of(alpha, statistic.counts, self.prediction)
@@ -100,11 +104,11 @@ class MultinomialNB(DiscreteNB):
         if self._plug_in:
             total = X @ self.feature_log_prob_.T
             return total if missing is None else total - _lengths(X)[:, None] * np.log(known / whole)
-        total, lengths = _log_rising_sums(sparse.csr_array(X), np.ascontiguousarray(weights.T))
+        total, lengths = _log_draw_sums(sparse.csr_array(X), np.ascontiguousarray(weights.T))
         if missing is not None:
-            return total - log_rising(known, lengths[:, None])
+            return total - _log_draws(known, lengths[:, None])
         distinct, inverse = np.unique(lengths, return_inverse=True)
-        total -= log_rising(known, distinct[:, None])[inverse]
+        total -= _log_draws(known, distinct[:, None])[inverse]
         return total
 
     def _observations(self) -> float:
@@ -123,18 +127,35 @@ def _lengths(X: Matrix) -> Array:
     return X @ np.ones(X.shape[1])
 
 
-def _log_rising_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
-    """Σ log_rising(alpha[word, class], count) over each row of sparse X, and the rows' lengths."""
+def _log_draws(alpha: Array, count: Array) -> Array:
+    """log alpha (alpha + 1) … for `count` draws, of which a fractional last one counts by its fraction.
+
+    A ratio of gamma functions would treat 0.1 of a rare word nearly as a whole one.
+    """
+    whole = np.floor(count)
+    return log_rising(alpha, whole) + (count - whole) * np.log(alpha + whole)
+
+
+def _log_draw_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
+    """Σ _log_draws(alpha[word, class], count) over each row of sparse X, and the rows' lengths."""
     classes = alpha.shape[1]
+    if X.data.max(initial=0) <= 1:
+        return X @ np.log(alpha), _lengths(X)
     if X.nnz * classes >= _CELLS_WORTH_COMPILING:
         from .kernels import log_rising_products
 
         counts = X.data if X.dtype == np.int64 else X.data.astype(float, copy=False)
         total, lengths, done = log_rising_products(counts, X.indices, X.indptr, alpha, _LONGEST_PRODUCT)
+        X = _entries(X, ~done)
     else:
-        done = X.data == 1
-        total, lengths = mapped(X, lambda _: done) @ np.log(alpha), _lengths(X)
-    if len(left := np.flatnonzero(~done)):
-        rest = sparse.csr_array((X.data[left], X.indices[left], np.searchsorted(left, X.indptr)), X.shape)
-        total += sum_over_entries(rest, lambda words, counts: log_rising(alpha[words], counts), classes)
+        total, lengths = np.zeros((X.shape[0], classes)), _lengths(X)
+    if X.nnz:
+        several = X.data > 1
+        total += _entries(X, ~several) @ np.log(alpha)
+        total += sum_over_entries(_entries(X, several), lambda words, count: _log_draws(alpha[words], count), classes)
     return total, lengths
+
+
+def _entries(X: Matrix, chosen: Array) -> Matrix:
+    kept = np.flatnonzero(chosen)
+    return sparse.csr_array((X.data[kept], X.indices[kept], np.searchsorted(kept, X.indptr)), X.shape)

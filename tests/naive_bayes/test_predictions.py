@@ -52,6 +52,11 @@ def test_multinomial_predictive_is_dirichlet_multinomial(table):
     assert_allclose(MultinomialNB(alpha=alpha).fit(X, y).predict_proba(rows), expected, rtol=1e-10)
 
 
+def test_a_fraction_of_a_word_gives_that_fraction_of_its_log_probability(table):
+    joint = MultinomialNB().fit(*table).predict_joint_log_proba(np.outer([0, 0.25, 1, 2, 2.5, 3], np.eye(6)[0]))
+    assert_allclose(joint[[1, 4]], [0.75 * joint[0] + 0.25 * joint[2], (joint[3] + joint[5]) / 2])
+
+
 def test_gaussian_predictive_is_the_integral_over_mean_and_variance():
     x, prior = np.array([0.3, 1.1, 2.0]), stats.normal_inverse_gamma(0.5, 2, 3, 1.5)
     mean, variance = np.meshgrid(np.linspace(-12, 12, 801), np.geomspace(0.02, 200, 401))

@@ -83,6 +83,10 @@ def test_the_chosen_strength_has_more_evidence_than_its_neighbours():
     assert 30 < model.strength_ < 120  # the classes were drawn with 60
 
 
+def test_fractions_get_half_an_occurrence_for_each_word_seen():
+    assert MultinomialNB().fit([[0.2, 0.2, 0, 0], [0, 0.2, 0.9, 0]], [0, 1]).strength_ == pytest.approx(0.3)
+
+
 def test_each_feature_has_its_own_strength():
     y = np.arange(200) % 2
     model = BernoulliNB().fit(np.column_stack([y, np.arange(200) % 4 < 2]), y)

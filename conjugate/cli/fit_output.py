@@ -3,19 +3,20 @@
 import json
 import math
 from argparse import Namespace
-from collections.abc import Hashable
 from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from conjugate.data import label_text
+from conjugate.data.output import summary_columns
 from conjugate.errors import ImproperError
 from conjugate.families import Family
 from conjugate.io import csv_text, folded, table_text
 
 from .fit_model import command_name
+
+type Columns = dict[str, list[Any]]
 
 MOST_COMPARED = 10_000  # groups that are compared unasked
 
@@ -23,22 +24,23 @@ MOST_COMPARED = 10_000  # groups that are compared unasked
 def render(post: Family, dropped: int, args: Namespace) -> str:
     """All of standard output."""
     try:
-        summary = post.summary(ci_prob=args.ci_prob)
+        columns = summary_columns({name: post[name] for name in post.variables}, args.ci_prob)
     except ImproperError as error:
         raise ValueError(f"{error} Pass one with --prior.") from None
+    names = [label for name in post.variables for label in post.element_labels(name)]
+    summary = {title: values.tolist() for title, values in columns.items()}
     compared, comparison, note = _comparison(post, args)
     if args.format == "json":
-        return json.dumps(_plain(_document(post, dropped, summary, compared, comparison)), indent=2) + "\n"
-    if comparison is not None:
-        summary = _beside(summary, post, compared, comparison)
+        return json.dumps(_plain(_document(post, dropped, names, summary, compared, comparison)), indent=2) + "\n"
+    summary |= _spread(comparison, post, compared)
     if args.format == "csv":
-        return csv_text(summary)
+        return csv_text(names, summary)
     facts = [f"{_rows(post):,} rows"]
     facts += [f"{dropped:,} of them dropped in this run for a missing value"] if dropped else []
     facts += [] if post.groups is None else [f"{len(post.groups):,} groups"]
     facts += [f"log evidence {post.log_evidence:.10g}"] if post.proper else []
     head = f"Prior: {_prior_text(post)}\nData: {', '.join(facts)}"
-    return "\n\n".join(part for part in (head, table_text(summary), note) if part) + "\n"
+    return "\n\n".join(part for part in (head, table_text(names, summary), note) if part) + "\n"
 
 
 def lookalikes(post: Family) -> str:
@@ -51,52 +53,58 @@ def lookalikes(post: Family) -> str:
     return ""
 
 
-def _comparison(post: Family, args: Namespace) -> tuple[str, Any, str]:
+def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
     """What is compared between the groups, the table, and a sentence on it or on why there is none."""
     if post.groups is None or len(post.groups) < 2:
         if args.compare:
             raise ValueError("--compare needs at least two groups; pass --by.")
-        return "", None, ""
+        return "", {}, ""
     name = args.compare or next(iter(post.variables))
     if not args.compare and (post.variables[name] or len(post.groups) > MOST_COMPARED):
         example = post.group(post.groups[0]).element_labels(name)[-1]
-        return "", None, f"To compare the groups, name a quantity, as in --compare {example!r}."
-    from conjugate.decisions import compare
+        return "", {}, f"To compare the groups, name a quantity, as in --compare {example!r}."
+    from conjugate.decisions.arms import read_arms
+    from conjugate.decisions.best import compare_laws
 
     try:
-        table = compare(post, lower_is_better=args.lower_is_better, variable=name)
+        prob_best, expected_loss = compare_laws(read_arms(post, name)[1], args.lower_is_better)
     except ValueError as error:
         if args.compare:
             raise ValueError(f"--compare: {error}") from None
-        return "", None, f"The groups are not compared: {error}"
-    best = int(np.argmax(table["prob_best"]))
+        return "", {}, f"The groups are not compared: {error}"
+    best = int(np.argmax(prob_best))
     end = "lowest" if args.lower_is_better else "highest"
     note = (
         f"Group {label_text(post.groups[best])!r} is the likeliest to have the {end} {name}, with probability "
-        f"{table['prob_best'].iloc[best]:.4g}."
+        f"{prob_best[best]:.4g}."
     )
-    return name, table, note
+    return name, {"prob_best": prob_best.tolist(), "expected_loss": expected_loss.tolist()}, note
 
 
-def _beside(summary: Any, post: Family, compared: str, comparison: Any) -> Any:
-    """The summary, with the comparison in the rows of the quantity that was compared."""
-    assert post.groups is not None
-    one = post.group(post.groups[0])
-    names = [label for name in one.variables for label in one.element_labels(name) * len(post.groups)]
-    rows = np.array(names) == compared
-    columns = np.full((len(summary), comparison.shape[1]), np.nan)
-    columns[rows] = comparison.to_numpy()
-    return pd.concat([summary, pd.DataFrame(columns, summary.index, comparison.columns)], axis=1)
+def _spread(comparison: Columns, post: Family, compared: str) -> Columns:
+    """The comparison along the rows of the summary: in those of the quantity that was compared."""
+    if not (comparison and post.groups):
+        return {}
+    one, size = post.group(post.groups[0]), len(post.groups)
+    rows = [label == compared for name in one.variables for label in one.element_labels(name) * size]
+    streams = {title: iter(values) for title, values in comparison.items()}
+    return {title: [next(values) if own else None for own in rows] for title, values in streams.items()}
 
 
-def _document(post: Family, dropped: int, summary: Any, compared: str, comparison: Any) -> dict[str, Any]:
+def _records(columns: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _document(
+    post: Family, dropped: int, names: list[str], summary: Columns, compared: str, comparison: Columns
+) -> dict[str, Any]:
     coords = post.coords
     cells = [
         {"variable": name, **dict(zip(dims, labels, strict=True))}
         for name, dims in post.dims.items()
         for labels in product(*(coords[dim] for dim in dims))
     ]
-    rows = zip(summary.index, cells, summary.to_dict("records"), strict=True)
+    rows = zip(names, cells, _records(summary), strict=True)
     document = {
         "family": command_name(type(post)),
         "prior": _prior_text(post),
@@ -108,8 +116,8 @@ def _document(post: Family, dropped: int, summary: Any, compared: str, compariso
         "log_evidence": post.log_evidence if post.proper else None,
         "summary": [{"parameter": parameter, **cell, **values} for parameter, cell, values in rows],
     }
-    if comparison is not None:
-        groups: list[tuple[Hashable, Any]] = list(zip(post.groups or (), comparison.to_dict("records"), strict=True))
+    if comparison:
+        groups = zip(post.groups or (), _records(comparison), strict=True)
         document["comparison"] = [{"group": group, "variable": compared, **values} for group, values in groups]
     return document
 

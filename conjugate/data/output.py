@@ -37,15 +37,10 @@ def interval_columns(ci_prob: float, ci_kind: str = "eti") -> list[str]:
     return [f"{ci_kind}{int(ci_prob * 100)}_{end}" for end in ("lb", "ub")]
 
 
-def summary_table(
-    marginals: Mapping[str, Elementwise],
-    labels: Mapping[str, Sequence[str]],
-    ci_prob: float | None = None,
-    ci_kind: str = "eti",
-) -> "pd.DataFrame":
-    """Exact mean, sd and interval under ArviZ's column names. `labels` holds each variable's flat labels."""
-    import pandas as pd
-
+def summary_columns(
+    marginals: Mapping[str, Elementwise], ci_prob: float | None = None, ci_kind: str = "eti"
+) -> dict[str, Array]:
+    """Exact mean, sd and interval of every element, under ArviZ's column names."""
     ci_prob = DEFAULT_PROB if ci_prob is None else ci_prob
     check_prob(ci_prob, "ci_prob")
     if ci_kind not in ("eti", "hdi"):
@@ -54,11 +49,20 @@ def summary_table(
     for law in marginals.values():
         values = (law.mean(), law.std(), *(law.interval if ci_kind == "eti" else law.hdi)(ci_prob))
         blocks.append(np.stack([np.broadcast_to(value, law.shape).ravel() for value in values], axis=1))
-    return pd.DataFrame(
-        np.concatenate(blocks),
-        index=[label for name in marginals for label in labels[name]],
-        columns=["mean", "sd", *interval_columns(ci_prob, ci_kind)],
-    )
+    return dict(zip(["mean", "sd", *interval_columns(ci_prob, ci_kind)], np.concatenate(blocks).T, strict=True))
+
+
+def summary_table(
+    marginals: Mapping[str, Elementwise],
+    labels: Mapping[str, Sequence[str]],
+    ci_prob: float | None = None,
+    ci_kind: str = "eti",
+) -> "pd.DataFrame":
+    """`summary_columns` as a table. `labels` holds each variable's flat labels."""
+    import pandas as pd
+
+    index = [label for name in marginals for label in labels[name]]
+    return pd.DataFrame(summary_columns(marginals, ci_prob, ci_kind), index=index)
 
 
 def dataset(

@@ -13,7 +13,8 @@ from conjugate.data import label_text
 from conjugate.data.columns import Column
 from conjugate.numerics import Array
 
-from .source import Cells, folded
+from .arrow import Cells, is_blank, matches, select, to_numpy
+from .source import folded
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null")  # never for labels
 _FLAGS = {
@@ -53,38 +54,39 @@ class Numbers:
         for cells in columns:
             if self._mark is None and pa.types.is_string(cells.type) and _has_marks(cells):
                 text = _tidy(cells)
-                point, comma = (_matches(text, _pattern(mark)) for mark in ".,")
+                point, comma = (matches(text, _pattern(mark)) for mark in ".,")
                 if (decisive := point != comma).any():
                     self._mark = "." if point[np.argmax(decisive)] else ","
 
     def read(self, cells: Cells) -> Array:
         """The numbers, with NaN for a missing one."""
         if not pa.types.is_string(cells.type):
-            return cells.to_numpy(zero_copy_only=False)
+            return to_numpy(cells)
         if self._mark == "." or not _has_marks(cells):
             with suppress(pa.ArrowInvalid):
-                return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+                return to_numpy(cells.cast(pa.float64()))
         text = _tidy(cells)
         if self._mark is None:
             self._refuse_ambiguous(text)
         mark = self._mark or "."
-        valid = _matches(text, _pattern(mark))
-        missing = pc.is_in(pc.utf8_lower(text), pa.array(_MISSING)).to_numpy(zero_copy_only=False)
+        valid = matches(text, _pattern(mark))
+        missing = is_blank(text) | matches(text, f"(?i)^({'|'.join(_MISSING)})$")
         if (bad := ~valid & ~missing).any():
             at = int(np.argmax(bad))
-            if _matches(text[at : at + 1], _pattern(_other(mark))).any():
+            if matches(text[at : at + 1], _pattern(_other(mark))).any():
                 raise CellError(at, f"a number with the decimal mark {mark!r}, as in the rest of the file (--decimal)")
             raise CellError(at, "a number")
-        digits = pc.replace_substring_regex(text, f"[{_other(mark)}{_SPACERS}]", "")
-        plain = pc.if_else(valid, pc.replace_substring(digits, mark, "."), None)
-        return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        digits = pc.replace_substring_regex(select(text, valid), f"[{_other(mark)}{_SPACERS}]", "")
+        numbers = np.full(len(text), np.nan)
+        numbers[valid] = to_numpy(pc.replace_substring(digits, mark, ".").cast(pa.float64()))
+        return numbers
 
     def _refuse_ambiguous(self, text: Cells) -> None:
-        doubtful = _matches(text, _EITHER_WAY)
-        if self._point_is_decimal and doubtful.any() and not _matches(text, ",").any():
+        doubtful = matches(text, _EITHER_WAY)
+        if self._point_is_decimal and doubtful.any() and not matches(text, ",").any():
             self._mark = "."
         elif doubtful.any():
-            at = int(np.argmax(doubtful & _matches(text, ",") if self._point_is_decimal else doubtful))
+            at = int(np.argmax(doubtful & matches(text, ",") if self._point_is_decimal else doubtful))
             raise CellError(
                 at,
                 "a number that is not ambiguous: the mark could stand for decimals or for thousands. Pass "
@@ -102,11 +104,7 @@ def _pattern(mark: str) -> str:
 
 
 def _tidy(cells: Cells) -> Cells:
-    return pc.replace_substring(pc.utf8_trim_whitespace(cells.fill_null("")), "−", "-")
-
-
-def _matches(text: Cells, pattern: str) -> Array:
-    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+    return pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
 
 
 def _has_marks(cells: Cells) -> bool:
@@ -124,7 +122,7 @@ class _Spellings:
 
     def read(self, cells: Cells) -> Array:
         known, meanings = self._known.get(cells.type) or (
-            pa.array([], cells.type),
+            pa.nulls(0, cells.type),
             np.empty(0, dtype=np.intp),
         )
         places = pc.index_in(cells, known)
@@ -139,7 +137,7 @@ class _Spellings:
             known, meanings = pa.concat_arrays([known, new]), np.append(meanings, found)
             self._known[cells.type] = known, meanings
             places = pc.index_in(cells, known)
-        return meanings.take(places.to_numpy())
+        return meanings.take(to_numpy(places))
 
 
 class Outcomes:

@@ -202,7 +202,7 @@ def _arguments(fields: Sequence[Field], values: Mapping[Field, Any], rows: int) 
             matrix = np.column_stack([np.broadcast_to(column, rows) for column in columns])
             arguments[name] = Column(matrix, names=tuple(field.column for field in own))
         else:
-            arguments[name] = columns[0] if len(own) == 1 else columns
+            arguments[name] = columns if name == "by" else columns[0]
     return arguments
 
 

@@ -12,18 +12,17 @@ from typing import Any
 
 import duckdb
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from conjugate.data.labels import listed
 from conjugate.numerics import Array
 
+from .arrow import Cells, select
+
 HEAD_ROWS = 200  # the header must be among them
 TAIL_ROWS = 3  # a row of totals is looked for among them
 BATCH_ROWS = 1 << 17
 _BATCH_CELLS = 1 << 20
-
-type Cells = Any  # an Arrow array
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Batch:
 
     def __getitem__(self, which: Any) -> "Batch":
         """The rows of a slice or a mask."""
-        columns = [cells[which] if isinstance(which, slice) else cells.filter(which) for cells in self.columns]
+        columns = [cells[which] if isinstance(which, slice) else select(cells, which) for cells in self.columns]
         return Batch(self.rows[which], columns, {at: values[which] for at, values in self.stored.items()})
 
 
@@ -150,12 +149,6 @@ def _words(row: Sequence[str]) -> int:
 def folded(text: str) -> str:
     """Text without what people do not see as a difference: letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def is_blank(cells: Cells) -> Array:
-    """Where cells are empty or hold only white space."""
-    blank = pc.equal(pc.utf8_trim_whitespace(cells), "") if pa.types.is_string(cells.type) else cells.is_null()
-    return blank.fill_null(True).to_numpy(zero_copy_only=False)
 
 
 def batch_rows(columns: int) -> int:

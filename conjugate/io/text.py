@@ -13,6 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from .arrow import is_blank
 from .source import (
     HEAD_ROWS,
     TAIL_ROWS,
@@ -22,7 +23,6 @@ from .source import (
     batch_rows,
     connect,
     folded,
-    is_blank,
     literal,
     path_literal,
 )

@@ -192,7 +192,7 @@ def test_report(fit):
 def test_a_pipe_is_read_without_heavy_imports():
     script = (
         "import sys; from conjugate.cli import main; main('fit beta-bernoulli --column hit --by arm'.split());"
-        "assert not {'pymc', 'pytensor', 'arviz', 'scipy.stats', 'numba', 'matplotlib', 'xarray'} & set(sys.modules)"
+        "assert not {'pymc', 'pandas', 'narwhals', 'scipy.stats', 'numba', 'matplotlib', 'xarray'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], input=D.to_csv(), capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

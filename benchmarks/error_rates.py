@@ -1,12 +1,14 @@
 """How often verification fails right draws and passes wrong ones. Prints the tables of docs/verification.md.
 
-python -m benchmarks.error_rates [false_alarms power faults nuts samplers] [--seed N] [--scale X]
+python -m benchmarks.error_rates [false_alarms power faults nuts] [--seed N] [--scale X]
 """
 
 import argparse
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import nutpie
@@ -15,7 +17,6 @@ from scipy import stats
 
 import conjugate as cj
 from conjugate.testing import REFERENCE_MODELS
-from conjugate.verification import SAMPLERS
 from conjugate.verification.judgement import FAMILY_SHARES
 from conjugate.verification.score_tests import SHARES, adjust, measure
 from tests.sampler_faults import FAULTS, chains
@@ -36,7 +37,7 @@ def _rate(count: int, runs: int) -> str:
 
 def false_alarms(rng, scale: float) -> Iterator[list]:
     runs = [round(scale * n) for n in (5000, 2500, 1000)]
-    yield ["Autocorrelation", *[f"{k} parameters, {n:,} runs" for k, n in zip(PARAMETERS, runs, strict=True)]]
+    yield ["Autocorrelation", *[f"K = {k}, {n:,} runs" for k, n in zip(PARAMETERS, runs, strict=True)]]
     for rho in (-0.3, 0.0, 0.5, 0.9):
         yield [rho, *[_rate(_false_alarms(rng, n, k, rho), n) for k, n in zip(PARAMETERS, runs, strict=True)]]
 
@@ -45,7 +46,7 @@ def power(rng, scale: float) -> Iterator[list]:
     """Counts only what Holm's first step finds in the wrong parameter, which the other parameters cannot lessen."""
     runs = round(scale * 2000)
     level = ALPHA * FAMILY_SHARES["marginal"]  # the least that marginals get in a whole verification
-    yield ["Error", "ESS", *[f"{k} parameters" for k in PARAMETERS]]
+    yield ["Error", "ESS", *[f"K = {k}" for k in PARAMETERS]]
     for error, rho, shift, spread in [
         ("0.2 sd shift", 0.5, 0.2, 1.0),
         ("10% too wide", 0.5, 0.0, 1.1),
@@ -81,30 +82,29 @@ def _other_families() -> dict[str, pm.Model]:
     return {"Gamma-exponential": waits, "Regression with unknown variance": regression}
 
 
+def _nuts_models() -> dict[str, pm.Model]:
+    return _other_families() | {f"`{name}`": build() for name, build in REFERENCE_MODELS.items()}
+
+
+def _nuts_row(name: str, rng, runs: int) -> list:
+    model = _nuts_models()[name]
+    compiled, seen = nutpie.compile_pymc_model(model), Counter()
+    for seed in rng.integers(2**31, size=runs).tolist():
+        draws = nutpie.sample(compiled, chains=4, cores=1, seed=seed, save_warmup=False, progress_bar=False)
+        result = cj.verify(model, draws, random_seed=rng)
+        seen.update([result.verdict, *["diverged"] * bool(result.divergences)])
+    return [name, *[seen[outcome] for outcome in ("pass", "inconclusive", "fail", "diverged")]]
+
+
 def nuts(rng, scale: float) -> Iterator[list]:
-    runs = round(scale * 100)
     yield ["Model", "Pass", "Inconclusive", "Fail", "Runs with divergences"]
-    for name, model in ({f"`{name}`": build() for name, build in REFERENCE_MODELS.items()} | _other_families()).items():
-        compiled, seen = nutpie.compile_pymc_model(model), Counter()
-        for seed in rng.integers(2**31, size=runs).tolist():
-            draws = nutpie.sample(compiled, chains=4, cores=1, seed=seed, save_warmup=False, progress_bar=False)
-            result = cj.verify(model, draws, random_seed=rng)
-            seen.update([result.verdict, *["diverged"] * bool(result.divergences)])
-        yield [name, *[seen[outcome] for outcome in ("pass", "inconclusive", "fail", "diverged")]]
-
-
-def samplers(rng, scale: float) -> Iterator[list]:
-    runs, names = max(round(scale * 3), 1), ("coin", "mean_and_variance", "ridge")
-    yield ["Sampler", *[f"`{name}`" for name in names]]
-    for sampler in SAMPLERS:
-        options = {"sampler": sampler, "find_map": False, "progressbar": False, "random_seed": rng}
-        options |= {} if "advi" in sampler else {"cores": 1}
-        seen = [Counter(cj.verify(REFERENCE_MODELS[name](), **options).verdict for _ in range(runs)) for name in names]
-        yield [f"`{sampler}`", *[", ".join(f"{n} {verdict}" for verdict, n in s.most_common()) for s in seen]]
+    names = list(_nuts_models())
+    with ProcessPoolExecutor(2) as pool:
+        yield from pool.map(partial(_nuts_row, runs=round(scale * 50)), names, rng.spawn(len(names)))
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (false_alarms, power, faults, nuts, samplers)}
+    studies = {study.__name__: study for study in (false_alarms, power, faults, nuts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies))
     parser.add_argument("--seed", type=int, default=20270102)

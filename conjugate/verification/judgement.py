@@ -46,7 +46,8 @@ def check_draws(tests: pd.DataFrame, alpha: float) -> Check:
         return Check("draws", "inconclusive", "No part of this model has an exact answer to compare with.")
     level = f"at an overall false-alarm rate of {100 * alpha:g}%"
     if wrong := int((tests["p_value"] <= alpha).sum()):
-        message = f"The draws depart from the exact posterior in {wrong} of {len(tests)} quantities, {level}."
+        extent = f" in {wrong} of {len(tests)} quantities" if len(tests) > 1 else ""
+        message = f"The draws depart from the exact posterior{extent}, {level}."
         return Check("draws", "fail", message)
     counts = tests["kind"].value_counts()
     tested = ", ".join(f"{counts[kind]} {kind}" for kind in FAMILY_SHARES if kind in counts)
@@ -78,9 +79,13 @@ def poorly_mixed(table: pd.DataFrame) -> pd.Series:
 def findings(tests: pd.DataFrame, table: pd.DataFrame, alpha: float) -> list[str]:
     """What is off, worst first. A wrong marginal spoils what is built on it, so that goes unmentioned."""
     wrong = tests[tests["p_value"] <= alpha]
+    if wrong.empty:
+        return []
     if (marginal := wrong["kind"] == "marginal").any():
         wrong = wrong[marginal]
-    ranked = wrong.assign(joint=wrong["kind"] == "joint").sort_values(["joint", "p_value"], ascending=[False, True])
+    # A named correlation says more than the joint density, and that more than one residual.
+    clarity = np.select([wrong["kind"] != "joint", wrong.index == JOINT_DENSITY], [2, 1], 0)
+    ranked = wrong.iloc[np.lexsort([-wrong["shift"].abs(), wrong["p_value"], clarity])]
     sentences = [_finding(str(label), row, table, alpha) for label, row in ranked[:_MOST_FINDINGS].iterrows()]
     if len(wrong) > _MOST_FINDINGS:
         sentences.append(f"{len(wrong) - _MOST_FINDINGS:,} more quantities are off.")
@@ -93,7 +98,8 @@ def _finding(label: str, test: Any, table: pd.DataFrame, alpha: float) -> str:
     if test["kind"] == "joint" and label != JOINT_DENSITY:
         return f"The {label} is off: about {test['description']}."
     if test["kind"] == "joint":
-        return f"The {label} of the draws is off, so their dependence is wrong: {'; '.join(_faults(test, alpha))}."
+        faults = "; ".join(_faults(test, alpha)).replace("the draws are", "it is").replace("the spread", "its spread")
+        return f"The dependence between the parameters is wrong, as their {label} shows: {faults}."
     if test["kind"] == "conditional":
         return f"{label} ({test['description']}): {'; '.join(_faults(test, alpha))}."
     row = table.loc[[label]].iloc[0]

@@ -1,6 +1,8 @@
 """The exact density over the draws, beside ArviZ's plot of the ECDF difference."""
 
+import textwrap
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import arviz as az
@@ -13,12 +15,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special, stats
 
+from conjugate.plots.canvas import shortened, text_style
+
 from .autocorrelation import Floats
 from .quantities import LEVELS, Quantities
 
 _DEFAULT_ROWS = 6
 _MOST_ROWS = 40
-_BAND_DRAWS = 500  # the band is simulated for at most this many draws, and scaled to the ESS
+_BAND_DRAWS = 500  # the band is simulated once, for this many draws, and scaled to the ESS
 
 
 def plot_quantities(
@@ -36,8 +40,9 @@ def plot_quantities(
         test = tests.iloc[row]
         _density(left, group, column, posterior)
         _ecdf_difference(right, group.scores[column], min(test["ess_mean"], test["ess_spread"]), alpha)
-        title = group.labels[column] + (f" ({group.description})" if group.kind == "conditional" else "")
-        left.set_title(title if len(title) < 60 else f"{title[:58]}…", parse_math=False, loc="left", size="medium")
+        title = shortened(group.labels[column]) if group.kind != "joint" else group.labels[column]
+        title += f" ({group.description})" if group.kind == "conditional" else ""
+        left.set_title(textwrap.fill(title, 55), loc="left", size="medium", **text_style(title))
         outcome = "departs from the exact law" if test["p_value"] <= alpha else "no departure found"
         right.set_title(outcome, loc="left", size="medium")
     for ax in axes[0]:
@@ -103,13 +108,18 @@ def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats,
     return x, law.pdf(x)
 
 
+@cache
+def _band(alpha: float) -> tuple[Floats, Floats, Floats]:
+    x, _, lower, upper = ecdf_pit(np.zeros(_BAND_DRAWS), 1 - alpha, 1000)
+    return x, lower - x, upper - x
+
+
 def _ecdf_difference(ax: Axes, scores: Floats, ess: float, alpha: float) -> None:
-    """ArviZ's own band assumes independent draws, so it is computed for as many as these are worth."""
-    size = int(np.clip(ess, 10, _BAND_DRAWS))
-    x, _, lower, upper = ecdf_pit(np.zeros(size), 1 - alpha, 1000)
-    narrowing = np.sqrt(size / ess)
+    """ArviZ's own band assumes independent draws, so it is scaled to as many as these are worth."""
+    x, lower, upper = _band(alpha)
+    narrowing = np.sqrt(_BAND_DRAWS / ess)
     label = f"{100 * (1 - alpha):g}% band"
-    ax.fill_between(x, (lower - x) * narrowing, (upper - x) * narrowing, color="C1", alpha=0.2, lw=0, label=label)
+    ax.fill_between(x, lower * narrowing, upper * narrowing, color="C1", alpha=0.2, lw=0, label=label)
     levels = xr.Dataset({"level": (("chain", "draw"), special.ndtr(scores))})
     az.plot_ecdf_pit(
         xr.DataTree.from_dict({"posterior": levels}),

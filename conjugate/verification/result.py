@@ -36,7 +36,9 @@ class Verification:
     idata : DataTree
         The sampler's result; or the given draws of the free variables, in the model's dims and coords.
     alpha : float
+        The chance, at most, that right draws fail.
     sampler : str
+        What made the draws; "given draws" if they were passed in.
     divergences : int or None
         None if the draws carry no such record.
     findings : tuple of str
@@ -89,11 +91,12 @@ class Verification:
 
     @property
     def chains(self) -> int:
+        """The number of chains."""
         return self.idata["posterior"].sizes["chain"]
 
     @property
     def draws(self) -> int:
-        """Per chain."""
+        """The number of draws in each chain."""
         return self.idata["posterior"].sizes["draw"]
 
     @property

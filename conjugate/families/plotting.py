@@ -31,7 +31,7 @@ _CHECKPOINTS = 60
 class _Element(NamedTuple):
     label: str
     variable: str
-    index: tuple[int, ...]
+    place: tuple[int, ...]
 
 
 def kinds(family: "Family") -> list[str]:
@@ -174,7 +174,7 @@ def _forests(family: "Family", ax: Any, prob: float, var_name: str | None) -> li
         elements = _elements(family, var_name)
         for name in dict.fromkeys(element.variable for element in elements):
             own = [element for element in elements if element.variable == name]
-            chosen = tuple(np.transpose([element.index for element in own]))
+            chosen = tuple(np.transpose([element.place for element in own]))
             forests.append((name, [element.label for element in own], family[name][chosen], None))
     else:
         prior, groups = proper_prior(family), [label_text(group) for group in family.groups]

@@ -68,13 +68,12 @@ def set_rows(ax: Axes, labels: Sequence[str]) -> None:
 
 
 def add_legend(ax: Axes, title: str | None = None) -> Legend:
-    """A legend in a row above the axes, where it covers nothing."""
-    return ax.legend(
+    """A legend in a strip of its own at the top of the axes: it covers nothing, and leaves room for a title."""
+    legend = ax.legend(
         title=title,
         title_fontsize="small",
         alignment="right",
-        loc="lower right",  # long row labels leave room on the left
-        bbox_to_anchor=(1, 1),
+        loc="upper right",
         ncols=3,
         frameon=False,
         fontsize="small",
@@ -83,6 +82,11 @@ def add_legend(ax: Axes, title: str | None = None) -> Legend:
         handletextpad=0.5,
         columnspacing=1,
     )
+    legend.set_in_layout(False)
+    share = min(1.1 * legend.get_window_extent().height / ax.bbox.height, 0.5)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, bottom + (top - bottom) / (1 - share))
+    return legend
 
 
 @cache

@@ -91,4 +91,6 @@ def _grid(posterior: Elementwise, prior: Elementwise | None, log_likelihood: Log
     for other in others:
         if np.ptp(both := np.concatenate([ends, other])) <= _WIDEST * width:
             ends = np.array([both.min(), both.max()])
-    return np.union1d(np.linspace(*ends, _POINTS // 2), np.linspace(*own, _POINTS // 2))
+    support = posterior.ppf(np.array([0.0, 1.0]))
+    ends = np.where(abs(support - ends) < np.ptp(ends) / 10, support, ends)  # such as 0 and 1, if near
+    return np.union1d(*(np.linspace(low, high, _POINTS // 2) for low, high in (ends, own)))

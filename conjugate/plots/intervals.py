@@ -34,6 +34,7 @@ def draw_forest(
         ax.fill_betweenx(ranks, low[order], high[order], step="mid", label=interval, **band)
         ax.plot(median[order], ranks, color=POSTERIOR, label="median")
         ax.set(ylim=(1.01 * len(labels), -0.01 * len(labels)), ylabel=f"rank among {len(labels):,}")
+        ax.set_yticks([1, *(rank for rank in ax.get_yticks() if 1 < rank <= len(labels))])
         ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     left, right = ax.get_xlim()
     if prior is not None:

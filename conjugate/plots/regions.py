@@ -30,7 +30,8 @@ def draw_simplex(
             ends = share * _CORNERS[corner] + (1 - share) * np.roll(_CORNERS, -corner, axis=0)[1:]
             ax.plot(*ends.T, color=ink, alpha=0.15, linewidth=0.6)
             outward = 0.055 * (ends[1] - ends[0]) / (1 - share)
-            ax.text(*ends[1] + outward, f"{share}", ha="center", va="center", fontsize="x-small", alpha=0.7)
+            x, y = ends[1] + outward
+            ax.text(x, y, f"{share}", ha="center", va="center", fontsize="x-small", alpha=0.7)
         x, y = _CORNERS[corner] + [(-0.05, -0.12), (0.05, -0.12), (0, 0.06)][corner]
         ax.text(x, y, shortened(label), ha=("left", "right", "center")[corner], va="center", **text_style(label))
     if prior is not None and (regions := _densest(prior, [prob])):

@@ -58,9 +58,9 @@ class Replication:
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """How far a prior of twice the weight moves each listed quantity, in posterior sds: the column `shift`.
+    """What a prior of twice the weight does to each quantity: `shift` in posterior sds, `narrowing` as a share.
 
-    Exact refits add the posterior means under each prior. A first-order estimate from draws adds `error`.
+    Exact refits add the posterior means under each prior. An estimate from draws adds `error`.
     """
 
     table: pd.DataFrame

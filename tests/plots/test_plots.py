@@ -109,6 +109,14 @@ def test_updates_start_once_an_improper_prior_has_enough_rows():
     np.testing.assert_allclose(median, [np.nan, np.nan, 1.5, 3])
 
 
+@pytest.mark.parametrize("name", ["BetaBernoulli", "DirichletMultinomial", "NormalInverseWishart"])
+def test_the_legend_leaves_room_for_a_title(name):
+    ax = posterior(name).plot()
+    title = ax.set_title("A title that is long enough to reach across the whole of the axes")
+    ax.figure.draw_without_rendering()
+    assert not title.get_window_extent().overlaps(ax.get_legend().get_window_extent())
+
+
 def test_it_draws_on_given_axes_in_the_active_style():
     with plt.rc_context({"axes.prop_cycle": plt.cycler(color=["#112233", "#445566", "#778899"])}):
         figure, axes = plt.subplots(1, 2)

@@ -19,12 +19,12 @@ from conjugate.reporting.results import Analysis, Comparison, Evidence, Omitted,
 from conjugate.verification import Verification, verify
 
 from .empirical import Empirical
-from .replication import describe_data, replicate
+from .replication import describe_data, replicate, uncompiled
 from .sensitivity import power_scaling, scaled_priors
 from .structure import Draws, at, axes, definitions, group_variables
 from .variables import compare_groups, describe, distinct, flattened
 
-_PRIOR_DRAWS = 4000
+_PRIOR_DRAWS = (500, 4000)  # fewer where they are dear
 _PRIOR_CELLS = 4_000_000
 _SMALL = 50  # a Deterministic of this size is a result, whatever the model's own size
 _FROM_VERIFICATION = ["mle", "map", "find_map", "mcmc_mean", "mcmc_sd"]
@@ -99,11 +99,13 @@ def analyse_model(
         sensitivity = power_scaling(snapshot, priors, variables, draws, columns, chains, independent)
     except NotImplementedError as error:
         sensitivity = Omitted(f"The prior's density could not be evaluated: {error}")
+    with uncompiled():
+        replications = replicate(model, snapshot, draws, replicate_seed)
     return Analysis(
         structure=definitions(snapshot),
         data=describe_data(model, snapshot),
         variables=variables,
-        replications=replicate(model, snapshot, draws, replicate_seed),
+        replications=replications,
         sensitivity=sensitivity,
         comparisons=_comparisons(snapshot, variables, columns, independent, lower_is_better),
         **common,
@@ -122,12 +124,12 @@ def _evidence(method: str, attrs: dict[str, Any]) -> Evidence | Omitted:
 
 
 def _derived(snapshot: Snapshot, draws: Draws) -> Draws:
-    """The Deterministics, but for those with a value for every row, which outnumber the parameters."""
+    """The Deterministics, but for imputed data and those that outnumber the parameters, as one for each row does."""
     most = max(_SMALL, sum(site.size for site in snapshot.free))
     wanted = {
         name: value
         for name, value in snapshot.deterministics.items()
-        if np.prod(snapshot.shape(value)) <= most and snapshot.sources(value)
+        if np.prod(snapshot.shape(value)) <= most and snapshot.sources(value) and f"{name}_unobserved" not in draws
     }
     try:
         values = evaluate(list(wanted.values()), at(snapshot, draws))
@@ -146,9 +148,11 @@ def _prior_draws(model: Any, snapshot: Snapshot, seed: int) -> Draws:
             drawable.add(site)
     if not (names := [site.name for site in snapshot.free if site in drawable]):
         return {}
-    count = int(np.clip(_PRIOR_CELLS // max(1, sum(site.size for site in drawable)), 500, _PRIOR_DRAWS))
+    count = int(np.clip(_PRIOR_CELLS // max(1, sum(site.size for site in drawable)), *_PRIOR_DRAWS))
+    if any(isinstance(site.op, ops.OpFromGraph) for site in drawable):  # whole programs, such as an AR's loop
+        count = _PRIOR_DRAWS[0]
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), uncompiled():
             values = pm.draw([model[name] for name in names], count, seed, mode="FAST_COMPILE")
     except (NotImplementedError, ValueError):  # no random method, or a vague prior overflows
         return {}

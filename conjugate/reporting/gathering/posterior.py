@@ -97,8 +97,9 @@ def _structure(post: Family) -> pd.DataFrame:
         rows["After pooled data"] = repr(post.prior)
     if post.groups is None:
         rows["Posterior"] = repr(post)
-    # The first paragraph of each family's docstring states its model.
-    model = " ".join((type(post).__doc__ or "").split("\n\n")[0].replace("`", "").split())
+    # Each family's docstring states its model, and what its parameters mean there.
+    paragraphs = (type(post).__doc__ or "").split("\n\n")
+    model = " ".join(next((text for text in paragraphs[:2] if "~" in text), paragraphs[0]).replace("`", "").split())
     if known := [name for name in ("mu", "noise_cov") if name in post.recipe[1].keys() - post.hyperparameters]:
         rows["Known"] = ", ".join(f"{name} = {np.asarray(getattr(post, name)).tolist()}" for name in known)
     return pd.DataFrame({"definition": {"Model": model, **rows}})
@@ -143,8 +144,12 @@ def _sensitivity(post: Family, parts: list[_Part], variables: list[Variable]) ->
     table = pd.concat([variable.table[["sd"]] for variable in variables])
     for weight, prior in priors.items():
         refit = prior.absorb(post.data)
-        table[weight] = np.concatenate([np.ravel(refit[name].mean())[rows] for _, name, rows, _ in parts])
-    table["shift"] = ((table["double"] - table["given"]) / table["sd"]).where(np.isfinite(table["sd"]))
+        laws = [flattened(refit[name], rows, refit[name].shape) for _, name, rows, _ in parts]
+        table[weight] = np.concatenate([law.mean() for law in laws])
+        if weight == "double":
+            table["narrowing"] = 1 - np.concatenate([law.std() for law in laws]) / table["sd"]
+    table["shift"] = (table["double"] - table["given"]) / table["sd"]
+    table.loc[~np.isfinite(table["sd"]), ["shift", "narrowing"]] = np.nan
     return Sensitivity(table, list(post.variables))
 
 

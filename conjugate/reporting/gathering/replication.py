@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 
 from conjugate.data import element_labels, label_text
 from conjugate.graph import evaluate, ops
@@ -59,6 +60,11 @@ def describe_data(model: Any, snapshot: Snapshot) -> pd.DataFrame:
     return pd.DataFrame({"summary": lines})
 
 
+def uncompiled() -> Any:
+    """Keeps PyTensor in Python, inner graphs too. Each call is one vectorised draw, so compiling would not pay."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+
+
 def replicate(model: Any, snapshot: Snapshot, draws: Draws, seed: int) -> list[Replication] | Omitted:
     """Simulate the observed variables at evenly spaced draws, keeping only the summaries."""
     if not (sites := observed_sites(snapshot)):
@@ -71,7 +77,7 @@ def replicate(model: Any, snapshot: Snapshot, draws: Draws, seed: int) -> list[R
             list(points),
             [site.distribution for site in sites],
             random_seed=seed,
-            mode="FAST_COMPILE",  # each call is one vectorised draw, which compiling would not speed up
+            mode="FAST_COMPILE",
             on_unused_input="ignore",
         )
         replicates = (simulate(*point) for point in zip(*points.values(), strict=True))
@@ -204,7 +210,7 @@ def _numeric_check(site: Site, name: str, pick: Summary, rows: list[str], pilot:
             return {"value": x[0]}
         found = {"mean": x.mean(), "sd": x.std(ddof=1), "minimum": x.min(), "maximum": x.max()}
         if whole:
-            return found | {"number of zeros": np.count_nonzero(x == 0)}
+            return found | {"number of zeros": (x == 0).sum()}
         return found | ({"skewness": ((x - x.mean()) ** 3).mean() / x.std() ** 3} if len(x) > _MOST_ROWS else {})
 
     if len(rows) <= _MOST_ROWS:

@@ -16,6 +16,7 @@ from scipy import special, stats
 from conjugate.graph import evaluate, ops
 from conjugate.graph.snapshot import Site, Snapshot
 from conjugate.inference.batches import batches
+from conjugate.numerics import Array
 from conjugate.reporting.results import Omitted, Sensitivity, Variable
 
 from .structure import Draws, at
@@ -44,14 +45,14 @@ def power_scaling(
 ) -> Sensitivity | Omitted:
     """`columns` holds the draws of each row of the variables' tables; `independent` names those with no joint part."""
     if not priors:
-        return Omitted("The priors at the top of this model are flat, so they have no weight to vary.")
+        return Omitted("The priors at the top of this model are flat or meet no data, so there is no weight to vary.")
     densities, count = [_log_prior(site) for site in priors], len(draws[priors[0].name])
     parts = [evaluate(densities, at(snapshot, draws, part)) for part in batches(count, sum(s.size for s in priors))]
     logs = {
         site.name: np.concatenate(own).reshape(count, -1)
         for site, own in zip(priors, zip(*parts, strict=True), strict=True)
     }
-    total = sum(own.sum(1) for own in logs.values())
+    total = np.sum([own.sum(1) for own in logs.values()], axis=0)
     if not np.isfinite(total).all():
         return Omitted("Some draws lie on the edge of the prior's range, where its log density is not finite.")
     if np.ptp(total) < 1e-9:
@@ -64,13 +65,23 @@ def power_scaling(
         # Normal scores measure in sds where the posterior is near Normal, and still work for heavy tails.
         scores = special.ndtri(stats.rankdata(columns[variable.name][:, row]) / (count + 1))
         if np.ptp(scores):
-            product = stats.zscore(scores) * (own - own.mean())
             labels.append(variable.table.index[row])
-            rows.append((product.mean(), float(az.mcse(product.reshape(chains, -1)))))
-    table = pd.DataFrame(rows, labels, ["shift", "error"])
+            rows.append(_doubling(stats.zscore(scores), own - own.mean(), chains))
+    table = pd.DataFrame(rows, labels, ["shift", "narrowing", "error"])
     if not (table["error"] <= np.maximum(_LARGEST_ERROR, table["shift"].abs() / 4)).all() or table.empty:
         return Omitted("These draws are too few to tell the prior's effect from Monte Carlo error.")
     return Sensitivity(table, [site.name for site in priors])
+
+
+def _doubling(scores: Array, log_prior: Array, chains: int) -> tuple[float, float, float]:
+    """The shift, the narrowing and the shift's Monte Carlo error, from the slopes of the mean and the variance.
+
+    The step from power 1 to power 2 is the one that is exact for a Normal prior and posterior.
+    """
+    slope = np.mean(scores * log_prior)
+    growth = 1 + np.clip(-np.mean(scores**2 * log_prior), 0, 1)  # of the precision: 1 plus the prior's share in it
+    influence = (scores + slope / growth * (scores**2 - 1)) * log_prior / growth  # the delta method
+    return slope / growth, 1 - growth**-0.5, float(az.mcse(influence.reshape(chains, -1)))
 
 
 def _log_prior(site: Site) -> Any:

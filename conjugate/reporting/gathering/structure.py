@@ -50,7 +50,7 @@ def axes(model: Any, name: str, shape: tuple[int, ...]) -> list[Sequence[Any]]:
 
 def definitions(snapshot: Snapshot) -> pd.DataFrame:
     """A row for each random variable, Deterministic and Potential."""
-    names = {value: name for name, value in snapshot.deterministics.items()}
+    names: dict[Any, str] = {value: name for name, value in snapshot.deterministics.items()}
     names |= {site.value: site.name for site in snapshot.free}
 
     def spelled(variable: Any) -> str:
@@ -61,7 +61,7 @@ def definitions(snapshot: Snapshot) -> pd.DataFrame:
         return _constant(variable.data) if isinstance(variable, ops.Constant) else function_of(variable)
 
     def function_of(variable: Any) -> str:
-        return f"f({', '.join(sorted(site.name for site in snapshot.sources(variable)))})"
+        return f"f({', '.join(sorted(site.name for site in snapshot.sources(variable))) or '…'})"
 
     def law(site: Site) -> str:
         if not hasattr(site.op, "dist_params") or getattr(site.op, "ndims_params", None) is None:
@@ -72,7 +72,7 @@ def definitions(snapshot: Snapshot) -> pd.DataFrame:
         return f"{site.kind}({', '.join(parts)})"
 
     rows = {}
-    for site in snapshot.sites:
+    for site in [*snapshot.free, *(site for site in snapshot.sites if not site.free)]:
         if site.op is None:
             rows[site.name] = ("potential", function_of(site.value), "")
         else:
@@ -88,10 +88,12 @@ def _shape(shape: tuple[int, ...]) -> str:
 
 def _constant(data: Any) -> str:
     values = np.squeeze(data)
-    if values.size and values.ndim < 2 and (values == values.flat[0]).all():
-        return f"{values.flat[0]:.6g}"
+    if values.ndim == 0:
+        return f"{values:.6g}"
     if values.ndim == 1 and len(values) <= _MOST_VALUES:
         return f"[{', '.join(f'{value:.6g}' for value in values)}]"
+    if values.size and (values == values.flat[0]).all():
+        return f"⟨all {values.flat[0]:.6g}⟩"
     return f"⟨{_shape(values.shape)} numbers⟩"
 
 

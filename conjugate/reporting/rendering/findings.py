@@ -14,6 +14,7 @@ type Finding = tuple[Tone, str]
 _MOST_ESTIMATES = 6
 _CLEAR = 0.9
 _MATTERS = 0.25  # posterior sds
+_NARROWS = 0.15  # a posterior that is all prior narrows by 0.29
 _OUTCOMES = {"pass": "passed", "inconclusive": "was inconclusive", "fail": "failed"}
 _TONES: dict[str, Tone] = {"pass": "good", "inconclusive": "warning", "fail": "bad"}
 
@@ -66,7 +67,7 @@ def _by_interest(analysis: Analysis) -> list[Variable]:
 def _estimates(variable: Variable) -> Iterator[str]:
     table = variable.table
     if len(table) <= 4:
-        for label, row in table.iterrows():
+        for label, row in table[table["sd"] != 0].iterrows():
             yield f"{label} {_estimate(row, variable.posterior.discrete)}."
         return
     lowest, highest = int(table["median"].argmin()), int(table["median"].argmax())
@@ -105,12 +106,14 @@ def _computation(analysis: Analysis) -> Finding:
         return "good", "Every number is exact: it comes from the closed-form posterior, with no sampling."
     source = {
         "exact": "The posterior is exact.",
-        "quadrature": "The estimates come from closed forms and numerical integration, not from MCMC.",
+        "quadrature": "The estimates come from independent draws, made by numerical integration and not by MCMC.",
         "draws": "The estimates come from the sampler's draws.",
     }[analysis.method]
     tone, headline = verdict(analysis)
     outcome, reason = _OUTCOMES[verification.verdict], headline.partition(": ")[2]
     detail = f" {verification.findings[0]}" if verification.findings else ""
+    if analysis.method == "draws" and not detail:
+        detail = "".join(f" {check.message}" for check in verification.checks if check.name == "convergence")
     return tone, f"{source} Verification {outcome}: {reason}{detail}"
 
 
@@ -138,11 +141,13 @@ def influence(sensitivity: Sensitivity) -> Finding:
     change = f"giving the prior on {joined(sensitivity.priors)} twice its weight"
     if abs(shift) - 2 * error >= _MATTERS:
         return "warning", f"The prior matters: {change} {move}."
+    tightest = int((table["narrowing"] - 2 * table.get("error", 0)).argmax())
+    if (narrowing := table["narrowing"].iloc[tightest]) - 2 * error >= _NARROWS:
+        by = f"{'about ' * estimated}{narrowing:.0%}"
+        return "warning", f"The prior matters: {change} would cut the sd of {table.index[tightest]} by {by}."
     if abs(shift) + 2 * error >= _MATTERS:
-        return "plain", f"The prior may matter a little: {change} {move}, give or take {2 * error:.2f}."
+        return "plain", f"The prior may matter: {change} {move}, give or take {2 * error:.2f}."
     bound = max(math.ceil(100 * (abs(shift) + 2 * error)), 1) / 100
     scope = "listed estimate" if estimated else "estimate of finite sd" if table["shift"].isna().any() else "estimate"
-    return (
-        "good",
-        f"The prior weighs little: twice its weight would move no {scope} by more than {'about ' * estimated}{bound:.2f} sd.",
-    )
+    limit = f"{'about ' * estimated}{bound:.2f} sd"
+    return "good", f"The prior matters little: twice its weight would move no {scope} by more than {limit}."

@@ -19,15 +19,10 @@ def number(value: float, scale: float = math.nan) -> str:
     digits = 3
     if 0 < scale < math.inf:
         resolution = math.floor(math.log10(scale)) - 1
-        if size < resolution - 3:  # nothing but rounding error, or of no consequence
-            digits = 1
-        else:
-            digits = min(max(size - resolution + 1, 3), 16)
-    if -5 < size < max(9, digits):
-        text = f"{value:,.{max(digits - 1 - size, 0)}f}"
-    else:
-        text = f"{value:.{digits - 1}e}"
-    return text.replace("-", "−")
+        negligible = size < resolution - 3
+        digits = 1 if negligible else min(max(size - resolution + 1, 3), 16)
+    spec = f",.{max(digits - 1 - size, 0)}f" if -5 < size < max(9, digits) else f".{digits - 1}e"
+    return format(value, spec).replace("-", "−")
 
 
 def plain(value: float, scale: float = math.nan) -> str:

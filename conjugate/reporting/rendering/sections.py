@@ -135,9 +135,7 @@ def _prior_and_posterior(analysis: Analysis) -> Blocks:
     if any(v.closed_form and v.prior is not None and pictures.has_densities(analysis, v) for v in variables):
         notes.append("The likelihood is scaled to the posterior's height, with any other unknowns integrated out.")
     if smoothed := [v.name for v in variables if not v.closed_form]:
-        notes.append(
-            f"The curves and intervals of {joined(smoothed)} come from draws, so the ends of a vague prior are rough."
-        )
+        notes.append(f"For {joined(smoothed)} they come from draws, so the ends of a vague prior are rough.")
     if bare := [v.name for v in variables if v.prior is None]:
         notes.append(f"No prior is shown for {joined(bare)}: it is improper, or cannot be drawn from directly.")
     if len(drawn) > pictures.MOST_PICTURES:
@@ -175,7 +173,9 @@ def _estimates(analysis: Analysis) -> Blocks:
     if "find_MAP" in table.header:
         notes.append("find_MAP is where PyMC's optimiser ended.")
     if analysis.method == "quadrature":
-        notes.append("The quadrature columns summarise independent draws, so their last digit may vary.")
+        notes.append(
+            "The quadrature columns summarise independent draws, so a mean is good to a few hundredths of an sd."
+        )
     elif analysis.method == "exact" and (drawn := [v.name for v in analysis.variables if not v.closed_form]):
         notes.append(f"For {joined(drawn)}, the exact columns summarise independent draws from the exact posterior.")
     if verification is not None:
@@ -196,8 +196,8 @@ def _verification(analysis: Analysis) -> Blocks:
         yield Gallery([pictures.agreement(verification)])
         yield _note(
             "The quantities that most deserve a look. Left: the draws under the exact density. Right: how far their "
-            f"cumulative distribution strays from the exact one, with the band that holds {100 - 100 * verification.alpha:g}% "
-            "of correct runs."
+            "cumulative distribution strays from the exact one, with the band that holds "
+            f"{100 - 100 * verification.alpha:g}% of correct runs."
         )
 
 
@@ -265,13 +265,15 @@ def _sensitivity(analysis: Analysis) -> Blocks:
         for title, name in means.items()
         if name in table
     }
-    columns |= {"Shift in sd": _formatted("shift", "+z.2f"), "Monte Carlo error": _formatted("error", ".2f")}
+    columns |= {"Shift in sd": _formatted("shift", "+z.2f"), "Its error": _formatted("error", ".2f")}
+    columns["Narrower by"] = _formatted("narrowing", "z.0%")
     yield _numbers(table.sort_values("shift", key=abs, ascending=False)[:_FEW_ROWS], columns)
     how = "Exact posterior means under priors that are worth fewer or more observations."
     if "error" in table:
         how = (
-            f"First-order estimates by power-scaling: the prior density of {joined(sensitivity.priors)}, on the "
-            "sampler's unconstrained scale, is squared. They cover the quantities listed under Prior against posterior."
+            f"Estimated by power-scaling: the prior density of {joined(sensitivity.priors)}, on the sampler's "
+            "unconstrained scale, is squared. The error is Monte Carlo's; the method is exact only for Normal "
+            "posteriors. It covers the quantities listed under Prior against posterior."
         )
     which = f" The {_FEW_ROWS} largest shifts of {len(table):,} are shown." * (len(table) > _FEW_ROWS)
     yield _note(f"{how}{which} A prior of another shape or centre could matter more.")

@@ -118,7 +118,7 @@ class Text(Source):
         return (
             f"SELECT {', '.join(f'c{at}' for at in positions)} FROM read_csv({path_literal(self._path)}, "
             f"{_DIALECT}, delim = {literal(self._separator)}, columns = {{{columns}}}, auto_detect = false, "
-            f"null_padding = true, parallel = {parallel}, buffer_size = {2 * MOST_LINE_BYTES}, "
+            f"null_padding = true, parallel = {parallel}, buffer_size = {4 * MOST_LINE_BYTES}, "
             f"max_line_size = {MOST_LINE_BYTES})"
         )
 

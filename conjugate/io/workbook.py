@@ -27,7 +27,7 @@ class Workbook(Source):
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 sheet = _choose(path, book, names, sheet)
-                self._rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+                self._rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
         except CalamineError as error:
             raise ValueError(f"{path} cannot be read as a workbook: {error}") from None
         self.name, self.size = f"{path}, sheet {sheet!r}", len(self._rows)
@@ -53,7 +53,10 @@ def _choose(path: Path, book: CalamineWorkbook, names: Sequence[str], sheet: str
         raise ValueError(f"{path} has no sheet {sheet!r}; --sheet must be one of {listed(sheets)}.")
     if len(chosen) == 1:
         return chosen[0]
-    heads = {name: _texts(book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS)) for name in chosen}
+    heads = {
+        name: _texts(book.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEAD_ROWS))
+        for name in chosen
+    }
     fitting = [name for name, head in heads.items() if header_row(head, names) is not None]
     if len(fitting) > 1:
         raise ValueError(f"{path} has these columns on the sheets {listed(fitting)}. Choose one with --sheet.")

@@ -115,8 +115,7 @@ class Snapshot:
         for potential, value in zip(model.potentials, potentials, strict=True):
             self._add(Site(potential.name, value, self.shape(value), parents=self.sources(value)))
         self.deterministics = {v.name: copy for v, copy in zip(model.deterministics, deterministics, strict=True)}
-        by_name = {site.name: site for site in self.sites}
-        self.free = [by_name[variable.name] for variable in model.free_RVs]
+        self.free = [self._site_of[value] for value in self._copy(model.free_RVs)]
 
     def site_of(self, variable: Variable) -> Site | None:
         return self._site_of.get(variable)

@@ -115,6 +115,7 @@ def test_a_closed_form_report_does_not_load_pymc(tmp_path):
         ({"path": "report.pdf"}, r"\.html or \.ipynb"),
         ({"path": "nowhere/report.html"}, "does not exist"),
         ({"path": 3}, "`path`"),
+        ({"titel": "A/B"}, "`titel`"),
         ({"random_seed": -1}, "`random_seed`"),
         ({"idata": {"theta": [0.5]}}, "`idata`"),
         ({"model": cj.BetaBernoulli()}, "no data"),

@@ -20,6 +20,8 @@ def gather(
     """Analyse each (name, model or posterior, draws)."""
     # Every subject is checked before the first is sampled.
     checked = [(name, _checked(subject, idata), idata) for name, subject, idata in subjects]
+    if verify_kwargs and all(isinstance(subject, Family) for _, subject, _ in checked):
+        raise ValueError(f"`{min(verify_kwargs)}` is no option of the report of a closed-form posterior.")
     analyses: list[Analysis] = []
     for name, subject, idata in checked:
         if isinstance(subject, Family):

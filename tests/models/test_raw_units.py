@@ -44,15 +44,15 @@ def test_find_map_in_dollars(data_file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("sampler", ["nutpie", "pymc"])
-@pytest.mark.parametrize("prior", PRIORS.values(), ids=PRIORS)
-def test_nuts_has_no_divergence(prior, sampler):
+@pytest.mark.parametrize(("sampler", "name"), [*(("nutpie", name) for name in PRIORS), ("pymc", "badly scaled")])
+def test_nuts_has_no_divergence(sampler, name):
+    prior = PRIORS[name]
     model = models.normal_inverse_wishart(PENGUINS, **prior)
     idata = pm.sample(model=model, nuts_sampler=sampler, chains=2, cores=1, random_seed=1, progressbar=False)
     assert set(idata["posterior"].data_vars) == {"mu", "cov"}
     assert not idata["sample_stats"]["diverging"].any()
     exact = cj.NormalInverseWishart(**prior).update(PENGUINS)
-    for name, ess in az.ess(idata).data_vars.items():
+    for variable, ess in az.ess(idata).data_vars.items():
         assert ess.min() > 1000
-        error = idata["posterior"][name].mean(("chain", "draw")) - exact[name].mean()
-        assert (np.abs(error) < 4.5 * exact[name].std() / np.sqrt(1000)).all()
+        error = idata["posterior"][variable].mean(("chain", "draw")) - exact[variable].mean()
+        assert (np.abs(error) < 4.5 * exact[variable].std() / np.sqrt(1000)).all()

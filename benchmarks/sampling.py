@@ -151,4 +151,5 @@ def rows() -> Iterator[Row]:
     yield race("Correlated slopes, 7 left", correlated_slopes(40, 3), 3)
     yield race("Noise by site, 21 left", noise_by_site(500, 20), 3)
     yield race("Beta regression, 26 left", pooled_rates(1000, covariates=24), 3)
+    yield race("Noise by site, 41 left", noise_by_site(500, 40), 3)
     yield race("Logit-normal, not conjugate", logit_normal(50), 0.9)

@@ -41,7 +41,8 @@ def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if table is None:
         if data is None:
             return resolved
-        raise ValueError(f"`data` must be a data frame or a mapping of columns; got {type(data).__name__}.")
+        hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
+        raise ValueError(f"`data` must be a data frame or a mapping of columns; got {type(data).__name__}.{hint}")
     available = list(table if isinstance(table, Mapping) else table.columns)
     used: list[str] = []
     for name, value in resolved.items():

@@ -124,8 +124,8 @@ class Belief(ABC):
             if self.data is not None:
                 problem = (
                     "Too little data for an improper prior: the posterior does not integrate to one. "
-                    "Add rows, until they outnumber the means or coefficients and vary in every direction; "
-                    "or use a proper prior."
+                    "Use a proper prior, or add rows: a rate needs events and exposure, and measurements must "
+                    "outnumber the means or coefficients and vary in every direction."
                 )
             with self._naming_group():
                 refuse(self._law.improper(), ImproperError, problem)

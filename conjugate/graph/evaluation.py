@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cache, reduce
-from threading import Lock
+from functools import cache, lru_cache, reduce
+from math import prod
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .ops import Apply, Variable, scalar
 
 type Values = Mapping[Variable, Any]
 
-_ONE_THREAD = Lock()  # an op such as Scan keeps a compiled function, which threads cannot share
+_ONE_THREAD = RLock()  # ops that loop keep state between steps, which threads cannot share
 
 
 class Program:
@@ -89,12 +90,42 @@ def perform(node: Apply, arguments: Sequence[Any]) -> list[Any]:
     if isinstance(op, ops.Blockwise):
         if (result := _triangular(op.core_op, arguments)) is not None:
             return [result.astype(node.outputs[0].dtype, copy=False)]
-        node = op.make_node(*(variable.type() for variable in node.inputs))
-        op.prepare_node(node, None, None, impl="py")  # left to itself, it compiles C
+        node = _uncompiled(op, *(variable.type for variable in node.inputs))
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    with _ONE_THREAD if isinstance(ops.operation(node.outputs[0]), ops.HasInnerGraph) else nullcontext():
+    with _ONE_THREAD if isinstance(op, ops.Blockwise | ops.HasInnerGraph) else nullcontext():
         op.perform(node, list(arguments), storage)
     return [cell[0] for cell in storage]
+
+
+@lru_cache(maxsize=256)
+def _uncompiled(op: Any, *types: Any) -> Apply:
+    """A Blockwise node that loops in Python; left to itself, it would compile C."""
+    node = op.make_node(*(type_() for type_ in types))
+    op.prepare_node(node, None, None, impl="py")
+    return node
+
+
+def carried_inputs(node: Apply) -> list[int]:
+    """If `node` only moves elements about, as indexing, broadcasting and stacking do: the inputs it takes them from."""
+    operation = ops.operation(node.outputs[0])
+    if node.outputs[0].type.__class__ is not ops.TensorType or node.outputs[0].dtype != "float64":
+        return []
+    if isinstance(node.op, ops.SELECTIONS) or isinstance(operation, scalar.Identity | scalar.Cast):
+        return [0]
+    if isinstance(node.op, ops.ASSIGNMENTS) and node.op.set_instead_of_inc:
+        return [0, 1]
+    if isinstance(node.op, ops.Join | ops.MakeVector):
+        return list(range(len(node.inputs)))
+    return list(range(1, len(node.inputs))) if isinstance(operation, scalar.Switch | scalar.Second) else []
+
+
+def selected_positions(node: Apply, known: Mapping[int, Any], shapes: Mapping[int, tuple[int, ...]]) -> list[Any]:
+    """Where each element of each output lies in the carried inputs, which have these shapes, laid end to end."""
+    # The op itself shows what it does, on arrays that hold their own positions.
+    arguments, start = dict(known), 0
+    for i, shape in shapes.items():
+        arguments[i] = np.arange(start, start := start + prod(shape), dtype=float).reshape(shape)
+    return [np.asarray(result).astype(np.intp) for result in perform(node, [arguments[i] for i in sorted(arguments)])]
 
 
 def _triangular(op: Any, arguments: Sequence[Any]) -> Any:
@@ -161,11 +192,28 @@ def _batched_step(node: Apply, known: dict[int, Any]) -> Callable[..., list[Any]
         failed = -np.inf if isinstance(op, ops.CheckParameterValue) else np.nan
         spread = (..., *[None] * node.outputs[0].ndim)
         return lambda value, *checks: [_checked(value, np.asarray(reduce(np.logical_and, checks))[spread], failed)]
+    if (carried := carried_inputs(node)) and {*carried, *known} == set(range(len(node.inputs))):
+        return _selection_step(node, known, carried)
     if isinstance(op, ops.OpFromGraph) and not isinstance(op, ops.RNGConsumerOp):
         varying = {i: v for i, v in enumerate(op.inner_inputs) if i not in known}
         inner = Program(op.inner_outputs, list(varying.values()), {op.inner_inputs[i]: known[i] for i in known})
         return lambda *arguments: inner({v: arguments[i] for i, v in varying.items()})
     return _vectorised_step(node, [i not in known for i in range(len(node.inputs))])
+
+
+def _selection_step(node: Apply, known: dict[int, Any], carried: list[int]) -> Callable[..., list[Any]]:
+    @cache
+    def where(*shapes: tuple[int, ...]) -> list[Any]:
+        return selected_positions(node, known, dict(zip(carried, shapes, strict=True)))
+
+    def step(*arguments: Any) -> list[Any]:
+        sources = [np.asarray(arguments[i])[None] if i in known else arguments[i] for i in carried]
+        points = max(map(len, sources))
+        flat = [np.broadcast_to(s.reshape(len(s), -1), (points, s[0].size)) for s in sources]
+        joined = flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
+        return [joined.take(index, axis=1) for index in where(*(source.shape[1:] for source in sources))]
+
+    return step
 
 
 def _reduction(op: Any) -> Any:

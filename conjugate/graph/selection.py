@@ -8,8 +8,8 @@ import pandas as pd
 from conjugate.numerics import IntArray
 
 from . import ops
-from .evaluation import perform
-from .ops import Variable, scalar
+from .evaluation import carried_inputs, selected_positions
+from .ops import Variable
 from .snapshot import Snapshot
 
 
@@ -18,34 +18,14 @@ def selection(snapshot: Snapshot, variable: Variable) -> tuple[list[Variable], I
 
     None if it is no selection, or if what it selects is itself random.
     """
-    if variable.owner is None:
+    node = variable.owner
+    if node is None or not (carried := carried_inputs(node)):
         return None
-    node, operation = variable.owner, ops.operation(variable)
-    if isinstance(node.op, ops.SELECTIONS):
-        carried = [0]
-    elif isinstance(node.op, ops.ASSIGNMENTS) and node.op.set_instead_of_inc:
-        carried = [0, 1]
-    elif isinstance(node.op, ops.Join | ops.MakeVector):
-        carried = list(range(len(node.inputs)))
-    elif isinstance(operation, scalar.Switch | scalar.Second):
-        carried = list(range(1, len(node.inputs)))
-    elif isinstance(operation, scalar.Identity | scalar.Cast):
-        carried = [0]
-    else:
+    known = {i: v.data for i, v in enumerate(node.inputs) if isinstance(v, ops.Constant)}
+    if len({*carried, *known}) < len(node.inputs):
         return None
-    fixed = all(isinstance(v, ops.Constant) for i, v in enumerate(node.inputs) if i not in carried)
-    if not fixed or variable.dtype != "float64":
-        return None
-
-    # Let the op itself show what it does, on arrays that hold their own positions.
-    arguments = [getattr(v, "data", None) for v in node.inputs]
-    start = 0
-    for i in carried:
-        shape = snapshot.shape(node.inputs[i])
-        arguments[i] = np.arange(start, start + prod(shape), dtype=float).reshape(shape)
-        start += prod(shape)
-    positions = perform(node, arguments)[variable.index]
-    return [node.inputs[i] for i in carried], np.asarray(positions).astype(np.intp)
+    shapes = {i: snapshot.shape(node.inputs[i]) for i in carried}
+    return [node.inputs[i] for i in carried], selected_positions(node, known, shapes)[variable.index]
 
 
 def positions(shape: tuple[int, ...]) -> IntArray:

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from conjugate.graph.evaluation import Program
 from conjugate.graph.ops import Variable
@@ -14,12 +16,20 @@ from conjugate.graph.snapshot import Site
 type Point = dict[Site, Any]  # for each site, its values behind one batch axis
 
 _BATCH_ELEMENTS = 400_000
+_WORTH_SHARING = 200_000  # elements; less than this is not worth a second thread
 
 
 def batches(points: int, width: float) -> list[slice]:
-    """Slices of the points, for work that touches `width` array elements for each."""
-    step = max(int(_BATCH_ELEMENTS // max(width, 1)), 4)
+    """Slices of the points, for work that touches `width` array elements for each. They do not depend on the cores."""
+    fitting = _BATCH_ELEMENTS / max(width, 1)
+    # Short batches are slow too: each pays Python's overhead, and NumPy's inner loops run along them.
+    step = int(max(fitting, min(4 * fitting, 256), min(100 * fitting, 24), 1))
+    if points * width > _WORTH_SHARING:
+        step = min(step, -(-points // 2))
     return [slice(start, min(start + step, points)) for start in range(0, points, step)]
+
+
+_blas = cache(ThreadpoolController)  # BLAS's own threads would compete with ours
 
 
 def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cores: int | None) -> list[T]:
@@ -32,7 +42,7 @@ def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cor
     workers = min(cores or min(os.cpu_count() or 1, 4), len(tasks))
     if workers < 2:
         return list(map(quietly, tasks))
-    with ThreadPoolExecutor(workers) as pool:
+    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
         return list(pool.map(quietly, tasks))
 
 

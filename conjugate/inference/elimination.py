@@ -101,8 +101,8 @@ class Elimination:
         self._top_entries = np.full((len(self.top), len(self.top)), len(high))
         self._top_entries[place[high[inside]], place[low[inside]]] = inside
         self._top_entries[place[low[inside]], place[high[inside]]] = inside
-        self._coupling = np.full((len(last.pivots), len(self.top)), len(high))
-        self._coupling[last.owner, place[last.other]] = last.links
+        self._coupling = np.full((len(self.top), len(last.pivots)), len(high))
+        self._coupling[place[last.other], last.owner] = last.links
 
     def factorise(self, entries: Any, xp: Any = NUMPY) -> "Factor":
         """Entries may have leading batch axes."""
@@ -115,8 +115,8 @@ class Elimination:
                 products = (links[-1] / pivots[-1][..., round_.owner])[..., update.left] * links[-1][..., update.right]
                 entries = xp.apply(update.keep, entries) - xp.apply(update.sums, products)
         padded = xp.concatenate([entries, 0 * entries[..., :1]], axis=-1)
-        coupling = xp.gather(padded, self._coupling) / xp.sqrt(pivots[-1])[..., None]
-        top = xp.gather(padded, self._top_entries) - coupling.mT @ coupling
+        coupling = xp.gather(padded, self._coupling) / xp.sqrt(pivots[-1])[..., None, :]
+        top = xp.gather(padded, self._top_entries) - coupling @ coupling.mT
         # A perfect fit has a last pivot of zero, so lift it for the factorisation.
         lift = 1e-9 * original[..., ONE] + 1e-100
         corner = np.diag(self.top == ONE) * 1.0

@@ -83,6 +83,8 @@ def add_legend(ax: Axes, title: str | None = None) -> Legend:
         columnspacing=1,
     )
     legend.set_in_layout(False)
+    if any(other.get_legend() for other in ax.get_shared_y_axes().get_siblings(ax) if other is not ax):
+        return legend  # the shared axis has its strip already
     share = min(1.1 * legend.get_window_extent().height / ax.bbox.height, 0.5)
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, bottom + (top - bottom) / (1 - share))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from pytensor import config
 
 from conjugate.errors import NoUniqueModeError
 
@@ -62,7 +63,7 @@ def check_mode(model: pm.Model, solution: Any, wanted: bool) -> tuple[Check, Poi
 
 def _find_map(model: pm.Model) -> Point:
     # How far it got is judged against the exact mode, so the optimiser's own complaints add nothing.
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), config.change_flags(cxx=""):
         result = pm.find_MAP(
             model=model,
             return_inferencedata=True,

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pymc as pm
+from pytensor import config
 
 SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_advi")
 _STEPS = {"metropolis": pm.Metropolis, "slice": pm.Slice}
@@ -22,4 +23,7 @@ def run_sampler(model: pm.Model, sampler: str | None, *, draws: int = 1000, chai
             options["step"] = _STEPS[sampler]()
     elif sampler is not None:
         options["nuts_sampler"] = sampler
-    return pm.sample(draws, **{"quiet": not options["progressbar"]} | options)
+    # nutpie compiles with Numba. Beside it PyTensor would spend seconds in a C compiler, on start values alone.
+    by_nutpie = sampler in (None, "nutpie") and not {"backend", "compile_kwargs", "step"} & set(options)
+    with config.change_flags(cxx="" if by_nutpie else config.cxx):
+        return pm.sample(draws, **{"quiet": not options["progressbar"]} | options)

@@ -14,7 +14,7 @@ from .peaks import LogDensity, Peak, Unbounded, Uncomputable, Unsure, find_peaks
 
 __all__ = ["MOST_DIMENSIONS", "Integral", "Unbounded", "Uncomputable", "Unsure", "integrate"]
 
-MOST_DIMENSIONS = 16
+MOST_DIMENSIONS = 32
 _LATTICE_DIMENSIONS = 3
 _LEAST_PROPOSALS = 2000  # enough to check the approximation, however few draws are wanted
 

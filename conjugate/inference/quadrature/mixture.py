@@ -7,7 +7,6 @@ from conjugate.numerics import Array
 
 from .peaks import LogDensity, Peak, Unsure
 
-_NU = 10.0
 _WIDE_NU = 3.0
 _SAFETY = 0.08  # the share of a wide, heavy-tailed component that keeps the weights bounded
 _PARTS = 8
@@ -53,24 +52,25 @@ class Mixture:
     def __init__(self, density: LogDensity, peaks: list[Peak], rng: np.random.Generator) -> None:
         dims = len(peaks[0].centre)
         self._density, self._warp = density, _Warp(dims)
+        self._nu = max(10.0, 3.0 * dims)  # in many dimensions a heavy tail wastes most draws
         self._parts, self._wide = peaks, [peak._replace(frame=2 * peak.frame) for peak in peaks]
         self._shares = (softmax([peak.log_mass for peak in peaks]) + 0.1) / (1 + 0.1 * len(peaks))
-        count = 400 * (dims + 1)
+        count = min(400 * (dims + 1), 6000)
         points, weights, best = np.zeros((0, dims)), np.zeros(0), 0.0
-        for _ in range(_ROUNDS):
+        for round_ in range(_ROUNDS):
             new_points, logs = self.propose(count, rng)
             new_weights = softmax(np.where(np.isfinite(logs), logs, -np.inf))
             efficiency = 1 / (new_weights @ new_weights) / count
             if efficiency > 0.75 or (0.5 < efficiency < best * 1.1):
                 return
             best = max(best, efficiency)
+            if best < 0.05 * (round_ - 1):
+                raise Unsure("no mixture came close to the density")
             # Rounds are pooled by how much each knows; a cap keeps one stray point from taking over.
             new_weights = np.minimum(new_weights, np.partition(new_weights, -3)[-3])
             points = np.concatenate([points[-2 * count :], new_points])
             weights = np.concatenate([weights[-2 * count :], new_weights / new_weights.sum() * efficiency])
             self._refit(points, weights / weights.sum(), len(peaks) == 1, rng)
-        if best < 0.2:
-            raise Unsure("no mixture came close to the density")
 
     def _refit(self, points: Array, weights: Array, warp: bool, rng: np.random.Generator) -> None:
         """A few steps of EM."""
@@ -83,19 +83,19 @@ class Mixture:
         points = self._warp.inward(points)
         whole = _fit(points, weights * effective, self._wide[0])
         self._wide = [whole._replace(frame=1.3 * whole.frame)]
-        while len(self._parts) < min(_PARTS, effective / (25 * dims)):
+        while len(self._parts) < min(_PARTS, effective / (dims * max(25, 3 * dims))):
             centre = points[rng.choice(len(points), p=weights)]
             self._parts = [*self._parts, whole._replace(centre=(centre + whole.centre) / 2)]
             self._shares = np.append(self._shares, self._shares.mean())
         for _ in range(8):
-            logs = np.array([log_student(points, part, _NU) for part in self._parts])
+            logs = np.array([log_student(points, part, self._nu) for part in self._parts])
             claims = softmax(logs + np.log(self._shares)[:, None], axis=0) * weights
             self._shares = (claims.sum(axis=1) + 0.01) / (1 + 0.01 * len(claims))
             self._parts = [_fit(points, c * effective, part) for c, part in zip(claims, self._parts, strict=True)]
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, each with the log of its weight, whose mean is the mass."""
-        parts = [*((part, _NU) for part in self._parts), *((part, _WIDE_NU) for part in self._wide)]
+        parts = [*((part, self._nu) for part in self._parts), *((part, _WIDE_NU) for part in self._wide)]
         shares = np.append((1 - _SAFETY) * self._shares, np.full(len(self._wide), _SAFETY / len(self._wide)))
         counts = rng.multinomial(count, shares)
         inner = np.concatenate([_draw_student(*part, n, rng) for part, n in zip(parts, counts, strict=True)])

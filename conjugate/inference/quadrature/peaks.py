@@ -52,7 +52,7 @@ def find_peaks(density: LogDensity, dims: int, rng: np.random.Generator) -> list
     """Climb from the best of a wide scatter, then look for other hills from each summit."""
     count = 64 * (1 + min(dims, 3))
     points = rng.standard_normal((count, dims)) * np.geomspace(0.3, 30, count)[:, None]
-    peaks = _merge([], _climb(density, _hilltops(points, density(points))))
+    peaks = _merge([], _climb(density, _hilltops(points, density(points))[: _CLIMBERS if dims < 10 else 3]))
     if not peaks:
         raise Uncomputable("no point of positive density was found")
     for peak in peaks:  # grows as it goes
@@ -78,7 +78,7 @@ def _hilltops(points: Array, heights: Array) -> Array:
     if neighbours < 1:
         return points[order]
     nearest = np.argpartition(distances, neighbours, axis=1)[:, : neighbours + 1]
-    return points[order[nearest.min(axis=1) >= np.arange(len(order))][:_CLIMBERS]]
+    return points[order[nearest.min(axis=1) >= np.arange(len(order))]]
 
 
 def _merge(known: list[Peak], found: list[Peak]) -> list[Peak]:

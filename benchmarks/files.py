@@ -1,5 +1,6 @@
 """`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -52,6 +53,7 @@ def _write(path: Path, count: int) -> Path:
 
 
 def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
+    compileall.compile_dir(Path(__file__).parents[1] / "conjugate", quiet=1)  # as an installer does, and did for PyMC
     with TemporaryDirectory() as folder:
         sizes = {"small": 1000, "tenth": count // 10, "large": count}
         small, tenth, large = (_write(Path(folder, f"{name}.csv"), size) for name, size in sizes.items())

@@ -65,6 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, on the cores that the reader needs
     from tempfile import TemporaryDirectory
 
     from conjugate.cli import fit_model, fit_output

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -157,6 +158,14 @@ def batch_rows(columns: int) -> int:
 
 
 def connect() -> duckdb.DuckDBPyConnection:
+    """A connection of its own to the one database, which takes 20 ms to open."""
+    connection = _database().cursor()
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
     """A DuckDB that fetches no extension, writes no file, and keeps nothing of what it has read."""
     connection = duckdb.connect(
         config={
@@ -167,7 +176,7 @@ def connect() -> duckdb.DuckDBPyConnection:
         }
     )
     # Each thread holds buffers, and more than a few outrun the update.
-    connection.execute("SET threads = least(current_setting('threads'), 4); SET enable_progress_bar = false")
+    connection.execute("SET threads = least(current_setting('threads'), 4)")
     return connection
 
 

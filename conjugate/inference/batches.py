@@ -1,7 +1,13 @@
 """Work on many points a batch at a time, so that temporary arrays stay small enough for the processor's cache."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from conjugate.graph.evaluation import Program
 from conjugate.graph.ops import Variable
@@ -21,6 +27,23 @@ def batches(points: int, width: float) -> list[slice]:
     if points * width > _WORTH_SHARING:
         step = min(step, -(-points // 2))
     return [slice(start, min(start + step, points)) for start in range(0, points, step)]
+
+
+_blas = cache(ThreadpoolController)  # BLAS's own threads would compete with ours
+
+
+def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cores: int | None) -> list[T]:
+    """Threads suffice: NumPy's loops and generators release the interpreter's lock."""
+
+    def quietly(task: tuple[Any, ...]) -> T:
+        with np.errstate(all="ignore"):
+            return work(*task)
+
+    workers = min(cores or min(os.cpu_count() or 1, 4), len(tasks))
+    if workers < 2:
+        return list(map(quietly, tasks))
+    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(quietly, tasks))
 
 
 class Expressions:

@@ -10,10 +10,9 @@ from conjugate.graph import ops
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array
-from conjugate.numerics.threads import in_parallel
 
 from .backends import NUMPY
-from .batches import Expressions, Point, batches
+from .batches import Expressions, Point, batches, in_parallel
 from .plan import Plan
 from .quadrature import Unsure
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from conjugate.distributions import check_draws
 from conjugate.graph.snapshot import Site
-from conjugate.numerics.threads import in_parallel
 
-from .batches import Expressions, Point, batches
+from .batches import Expressions, Point, batches, in_parallel
 from .plan import Plan
 
 

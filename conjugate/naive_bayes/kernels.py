@@ -12,14 +12,14 @@ _TILE = 128  # rows that are worked on side by side
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def log_rising_products(
-    counts: Array, words: IntArray, starts: IntArray, alpha: Array, longest: int, done: Array
-) -> tuple[Array, Array]:
+    counts: Array, words: IntArray, starts: IntArray, alpha: Array, longest: int
+) -> tuple[Array, Array, Array]:
     """Σ log(alpha (alpha + 1) … (alpha + count − 1)) over the rows of a CSR matrix, for each column of alpha.
 
-    Also gives the sum of each row. It covers the whole counts up to `longest`, and clears `done` for the others.
+    Also gives the sum of each row, and which entries it covered: the whole counts up to `longest`.
     """
     rows, classes = len(starts) - 1, alpha.shape[1]
-    total, lengths = np.zeros((rows, classes)), np.zeros(rows)
+    total, lengths, done = np.zeros((rows, classes)), np.zeros(rows), np.ones(len(counts), np.bool_)
     low, high = 1.0, 1.0
     for value in alpha.ravel():
         low, high = min(low, value), max(high, value)
@@ -46,7 +46,7 @@ def log_rising_products(
         lengths[row] = length
         for c in range(classes):
             total[row, c] += math.log(product[c])
-    return total, lengths
+    return total, lengths, done
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})  # type: ignore[untyped-decorator]

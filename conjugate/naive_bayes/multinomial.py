@@ -8,7 +8,6 @@ from scipy import sparse
 from conjugate.data.rules import NON_NEGATIVE, Rule
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, Segments, log_rising
-from conjugate.numerics.threads import in_parallel
 from conjugate.statistics import Counts
 
 from .arguments import check_choice
@@ -146,10 +145,7 @@ def _log_draw_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
         from .kernels import log_rising_products
 
         counts = X.data if X.dtype == np.int64 else X.data.astype(float, copy=False)
-        done, step = np.ones(X.nnz, bool), X.shape[0] // 4 + 1
-        quarters = [X.indptr[row : row + step + 1] for row in range(0, X.shape[0], step)]
-        tasks = [(counts, X.indices, starts, alpha, _LONGEST_PRODUCT, done) for starts in quarters]
-        total, lengths = map(np.concatenate, zip(*in_parallel(log_rising_products, tasks), strict=True))
+        total, lengths, done = log_rising_products(counts, X.indices, X.indptr, alpha, _LONGEST_PRODUCT)
         X = _entries(X, ~done)
     else:
         total, lengths = np.zeros((X.shape[0], classes)), _lengths(X)

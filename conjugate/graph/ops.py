@@ -119,6 +119,7 @@ SELECTIONS = (
     subtensor.AdvancedSubtensor,
     subtensor.Subtensor,
 )
+OF_VARYING_SHAPE = (basic.ARange, basic.Nonzero, extra_ops.Unique)
 ASSIGNMENTS = (subtensor.AdvancedIncSubtensor, subtensor.IncSubtensor)
 
 

@@ -186,7 +186,14 @@ class Snapshot:
         if all(isinstance(variable, ops.Constant) for variable in inputs):
             results = perform(node, [variable.data for variable in inputs])
             return [_constant(result, like) for result, like in zip(results, node.outputs, strict=True)]
-        return list(op.make_node(*inputs).outputs)
+        outputs = list(op.make_node(*inputs).outputs)
+        # As in x[x > 0] or x[:k]. Shapes are read off at one point, so they must be the same at all.
+        deciding = (
+            inputs if isinstance(op, ops.OF_VARYING_SHAPE) else inputs[1:] if isinstance(op, ops.SELECTIONS) else []
+        )
+        if (sites := self.sources(*deciding)) and None in outputs[0].type.shape:
+            raise Refusal(f"the shape of an expression depends on the value of {min(site.name for site in sites)}")
+        return outputs
 
     def _read_site(self, original: Variable, distribution: Variable) -> Variable:
         parents = self.sources(distribution)

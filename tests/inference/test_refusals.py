@@ -115,6 +115,7 @@ NEAR_MISSES = {
     "absolute mean": (lambda: measured(abs(normal())), "abs"),
     "switch on the latent": (lambda: measured(pm.math.switch((t := normal()) > 0, t, 0)), "gt"),
     "rounded mean": (lambda: measured(normal().astype("int64")), "cast"),
+    "random shape": (lambda: measured((t := normal(shape=3))[t > 0].mean()), "shape"),
     "student data": (lambda: pm.StudentT("y", nu=4, mu=normal(), observed=y), "StudentT"),
     "half-normal scale": (lambda: measured(0, pm.HalfNormal("t")), "InverseGamma prior on the variance"),
     "independent mean and variance": (lambda: measured(normal("m"), pt.sqrt(variance())), "only given m"),

@@ -50,7 +50,9 @@ def _read(path: Path) -> Any:
     if not path.is_file():
         raise ValueError(f"idata: no file {str(path)!r}; expected a netCDF or .npz file of draws")
     if path.suffix != ".npz" and not (find_spec("h5netcdf") or find_spec("netCDF4")):
-        raise ValueError("idata: reading netCDF needs an extra: pip install 'pymc-conjugate[netcdf]'")
+        raise ValueError(
+            "idata: reading netCDF needs an extra. In a clone of the project, run: pip install '.[netcdf]'"
+        )
     try:
         if path.suffix == ".npz":
             with np.load(path) as arrays:

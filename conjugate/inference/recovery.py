@@ -50,7 +50,9 @@ def complete(
 
     cost = sum(block.cost if block.match.given else block.match.size for block in plan.blocks)
     parts = batches(draws, max(width, cost))
-    in_parallel(fill, list(zip(parts, rng.spawn(len(parts)), strict=True)), cores)
+    # Not rng.spawn, which ignores how far the generator has advanced.
+    streams = np.random.default_rng(rng.integers(2**63, size=2)).spawn(len(parts))
+    in_parallel(fill, list(zip(parts, streams, strict=True)), cores)
     return results
 
 

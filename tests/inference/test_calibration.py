@@ -4,12 +4,12 @@ import runpy
 
 import arviz as az
 import numpy as np
-import nutpie
 import pymc as pm
 import pytest
 from scipy import stats
 
 import conjugate as cj
+from conjugate.inference import independent_draws
 
 pytestmark = pytest.mark.slow
 
@@ -47,41 +47,44 @@ def levels(rng, noises=1):
     return model, truth
 
 
-def by_quadrature(model, rng):
-    idata = cj.sample(model, draws=KEPT, chains=1, random_seed=rng, quiet=True)
-    assert idata.posterior.attrs["method"] == "quadrature"
-    return idata
-
-
-def by_collapsed_nuts(model, rng):
-    collapsed = cj.collapse(model)
-    compiled = nutpie.compile_pymc_model(collapsed.model)
-    run = nutpie.sample(compiled, draws=10 * KEPT, chains=1, seed=int(rng.integers(2**30)), progress_bar=False)
-    return collapsed.recover(run.isel(draw=slice(None, None, 10), missing_dims="ignore"), rng)
+def assert_uniform_ranks(draws, truths, rng):
+    """Draws are (runs, KEPT, quantities). Rates can round to 0 or 1, so ties are broken at random."""
+    below, ties = (draws < truths[:, None]).sum(axis=1), (draws == truths[:, None]).sum(axis=1)
+    pvalues = stats.kstest((below + rng.random(truths.shape) * (1 + ties)) / (KEPT + 1), "uniform").pvalue
+    assert pvalues.min() > 1e-3 / len(pvalues)
 
 
 @pytest.mark.parametrize(
-    ("simulate", "route", "runs"),
-    [
-        (rates, by_quadrature, 300),
-        (counts, by_quadrature, 300),
-        (levels, by_quadrature, 300),
-        (lambda rng: levels(rng, noises=4), by_quadrature, 200),
-        (levels, by_collapsed_nuts, 40),
-    ],
-    ids=["beta", "gamma", "gaussian", "five remaining", "collapsed NUTS"],
+    "simulate",
+    [rates, counts, levels, lambda rng: levels(rng, noises=4)],
+    ids=["beta", "gamma", "gaussian", "five left"],
 )
-def test_ranks_of_the_truth_are_uniform(simulate, route, runs):
-    rng, ranks = np.random.default_rng(0), []
+def test_quadrature_is_calibrated(simulate):
+    rng, runs, draws, truths = np.random.default_rng(0), 300, [], []
     for _ in range(runs):
         model, truth = simulate(rng)
-        posterior = route(model, rng).posterior
-        draws = np.hstack([posterior[name].values.reshape(KEPT, -1) for name in truth])
-        true = np.hstack(list(truth.values()))
-        # Rates can round to exactly 0 or 1, so ties are broken at random, as is the place within a rank.
-        ranks.append((draws < true).sum(0) + rng.random(len(true)) * (1 + (draws == true).sum(0)))
-    pvalues = stats.kstest(np.array(ranks) / (KEPT + 1), "uniform").pvalue
-    assert pvalues.min() > 1e-3 / len(pvalues)
+        if result := independent_draws(model, KEPT, int(rng.integers(2**30))):
+            draws.append(np.hstack([result[name].reshape(KEPT, -1) for name in truth]))
+            truths.append(np.hstack(list(truth.values())))
+    assert len(draws) > 0.97 * runs  # the rest are those that it hands to MCMC
+    assert_uniform_ranks(np.array(draws), np.array(truths), rng)
+
+
+def test_collapsed_nuts_is_calibrated():
+    """All runs are independent parts of one model, which then needs compiling only once."""
+    rng, runs = np.random.default_rng(0), 200
+    truth = {"mu": rng.normal(size=(runs, 1)), "tau": abs(rng.normal(size=(runs, 1)))}
+    truth |= {"sigma": rng.lognormal(0, 0.5, (runs, 1)), "theta": rng.normal(truth["mu"], truth["tau"], (runs, 5))}
+    with pm.Model() as model:
+        theta = pm.Normal(
+            "theta", pm.Normal("mu", shape=(runs, 1)), pm.HalfNormal("tau", shape=(runs, 1)), shape=(runs, 5)
+        )
+        sigma = pm.LogNormal("sigma", 0, 0.5, shape=(runs, 1))
+        pm.Normal("y", theta[:, GROUP], sigma, observed=rng.normal(truth["theta"][:, GROUP], truth["sigma"]))
+    posterior = cj.sample(model, draws=20 * KEPT, chains=1, random_seed=0, progressbar=False).posterior
+    assert posterior.attrs["method"] == "collapsed_mcmc"
+    draws = np.concatenate([posterior[name].values[0, ::20] for name in truth], axis=-1)
+    assert_uniform_ranks(draws.swapaxes(0, 1), np.hstack(list(truth.values())), rng)
 
 
 @pytest.mark.parametrize("name", ["rats", "baseball", "pumps", "kidney", "eight_schools", "radon", "kidiq"])

@@ -71,6 +71,9 @@ def test_seed_fixes_the_draws_whatever_the_cores(hierarchical):
 
     assert np.array_equal(draws(1, cores=1), draws(1, cores=2))
     assert not np.array_equal(draws(1), draws(2))
+    generator = np.random.default_rng(1)
+    before, _ = draws(generator), generator.random()
+    assert not np.array_equal(before, draws(generator))
     assert np.array_equal(draws([1, 2, 3, 4]), draws([1, 2, 3, 4]))
 
 

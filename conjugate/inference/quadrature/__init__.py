@@ -82,17 +82,18 @@ def _draw(
         if np.isnan(logs).mean() > 0.01 or not np.isfinite(top := np.nanmax(logs)):
             raise Uncomputable("the density cannot be computed everywhere that it matters")
         weights = np.nan_to_num(np.exp(logs - top))
-        if weights.sum() < 100:
+        if weights.mean() < 1 / 300:
             raise Unsure("a few points carry much of the mass")
         ordered = np.sort(weights)[::-1]
         excess = np.cumsum(ordered) - ordered * np.arange(1, len(ordered) + 1)
         bound = ordered[np.searchsorted(excess, repeats * weights.sum(), side="right") - 1]
         kept = np.repeat(np.arange(len(weights)), (weights / bound + rng.random(len(weights))).astype(int))
-        if len(kept) >= draws:
+        # Enough for the draws, and for no one point to carry over a hundredth of the mass.
+        if (shortfall := max(draws / len(kept), 100 / weights.sum()) - 1) <= 0:
             break
-        if len(kept) < 0.05 * len(weights):
+        if weights.sum() >= 100 and len(kept) < 0.05 * len(weights):
             raise Unsure("too few proposals are accepted")
-        more_points, more_logs = propose(int(1.1 * (draws - len(kept)) * len(weights) / len(kept)) + 50)
+        more_points, more_logs = propose(int(1.1 * shortfall * len(weights)) + 50)
         points, logs = np.concatenate([points, more_points]), np.concatenate([logs, more_logs])
     error = 3 * weights.std() / weights.mean() / np.sqrt(len(weights))
     return Integral(points[rng.permutation(kept)[:draws]], float(top + np.log(weights.mean())), float(error))

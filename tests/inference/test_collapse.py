@@ -135,6 +135,11 @@ def test_goes_by_quadrature_and_holds_every_variable(case):
     assert set(idata.posterior.data_vars) == {variable.name for variable in model.unobserved_RVs}
 
 
+# A simplex has fewer residuals than elements, and missing rows have none; the test after this one covers both.
+NOT_SQUARE = ("dirichlet-multinomial", "with missing rows and a solved block")
+
+
+@pytest.mark.parametrize("case", [name for name in MODELS if name not in NOT_SQUARE], indirect=True)
 def test_joint_is_marginal_times_conditional(case):
     """PyMC's joint logp, less our collapsed one, is the log density of our conditional residuals plus a Jacobian.
 
@@ -142,9 +147,6 @@ def test_joint_is_marginal_times_conditional(case):
     """
     model, _, draws = case
     plan, collapsed = make_plan(Snapshot(model)), cj.collapse(model).model
-    forward = {site.name for site in plan.forward}
-    if forward or any(site.kind == "Dirichlet" for block in plan.blocks for site in block.match.latents):
-        pytest.skip("the residuals are not a square map of the variables")
     latents = [site.name for block in plan.blocks for site in block.match.latents]
     joint, marginal = model_logp(model), model_logp(collapsed)
     for i in range(2):
@@ -159,6 +161,22 @@ def test_joint_is_marginal_times_conditional(case):
         conditional = sum(pivot.law.logpdf(pivot.values)[0].sum() for pivot in found)
         log_jacobian = np.linalg.slogdet((values[1:] - values[0]) / 1e-6)[1]
         assert joint(point) - marginal(point) == pytest.approx(conditional + log_jacobian, abs=1e-6)
+
+
+def test_collapsed_densities_against_scipy():
+    def collapsed_logp(name, **point):
+        with warnings.catch_warnings(action="ignore"), pm.Model() as model:
+            MODELS[name]()
+        return model_logp(cj.collapse(model).model)(point)
+
+    base, seen = np.array([0.2, 0.3, 0.5]), x <= 1
+    priors = stats.dirichlet.logpdf(base, np.ones(3)) + stats.lognorm.logpdf(9, 1, scale=np.exp(2))
+    expected = priors + stats.dirichlet_multinomial.logpmf(table, 9 * base, 30).sum()
+    assert collapsed_logp(NOT_SQUARE[0], base=base, k=9) == pytest.approx(expected, abs=1e-9)
+
+    covariance = np.eye(seen.sum()) + 0.7**2 * np.equal.outer(group[seen], group[seen])
+    expected = stats.halfnorm.logpdf(0.7) + stats.multivariate_normal.logpdf(y[seen], cov=covariance) - np.log(10)
+    assert collapsed_logp(NOT_SQUARE[1], tau=0.7) == pytest.approx(expected, abs=1e-9)
 
 
 def test_both_backends_give_one_density(case):

@@ -45,9 +45,7 @@ class Plan:
 
     @property
     def has_proper_prior(self) -> bool:
-        """A Potential or a transform such as `ordered` leaves the prior's total mass unknown."""
-        tilted = any(site.op is None and site.parents for site in self.sites)
-        return not tilted and all(site.keeps_its_law and not _is_flat(site) for site in self.sites)
+        return is_proper(self.sites)
 
     @property
     def suits_quadrature(self) -> bool:
@@ -114,6 +112,11 @@ def _barren(sites: list[Site]) -> set[Site]:
         ):
             barren.add(site)
     return barren
+
+
+def is_proper(sites: Iterable[Site]) -> bool:
+    """A flat prior, a Potential or a transform such as `ordered` leaves the prior's total mass unknown."""
+    return all(not site.parents if site.op is None else site.keeps_its_law and not _is_flat(site) for site in sites)
 
 
 def _is_flat(site: Site) -> bool:

@@ -20,7 +20,7 @@ from .batches import Point
 from .collapsing import Collapsed
 from .datatree import Frame
 from .density import CollapsedDensity
-from .plan import Plan, make_plan, model_of, names
+from .plan import Plan, is_proper, make_plan, model_of, names
 from .quadrature import Unbounded, Uncomputable, Unsure, integrate
 from .recovery import complete
 
@@ -179,7 +179,7 @@ def _independent(
         except NotImplementedError as error:
             raise Unsure(f"an operation of the model cannot be evaluated on a grid ({error})") from None
         except Unbounded as unbounded:
-            if plan.has_proper_prior:
+            if is_proper(plan.rest):  # then floating point gave out, on a density that does die away
                 raise
             name = density.site_of(unbounded.axis).name
             raise ImproperPosteriorError(

@@ -10,6 +10,7 @@ from oracle import PYTHON
 from scipy import integrate, special, stats
 
 import conjugate as cj
+from conjugate.inference import independent_draws
 
 
 def draws_of(model, draws=10_000):
@@ -140,6 +141,14 @@ def test_improper_prior_with_a_proper_posterior_has_no_evidence():
     model = schools(lambda: pm.HalfFlat("tau"), mean=lambda: pm.Flat("mu"))
     attrs = cj.sample(model, random_seed=0).posterior.attrs
     assert attrs["method"] == "quadrature" and "log_evidence" not in attrs
+
+
+def test_running_out_of_digits_is_not_taken_for_an_improper_posterior():
+    y = np.random.default_rng(0).normal([0, 1e7, -2e7, 3e7], 1, (25, 4))
+    with pm.Model() as model:
+        theta = pm.Normal("theta", pm.Flat("mu"), pm.HalfNormal("tau", 1e8), shape=4)
+        pm.Normal("y", theta, pm.HalfNormal("sigma", 1e3), observed=y)
+    assert independent_draws(model, 100, random_seed=0) is None
 
 
 def test_falls_back_where_it_cannot_vouch():

@@ -45,7 +45,7 @@ _STYLE = {
 
 @contextmanager
 def report_style() -> Iterator[None]:
-    """The same look whatever the session's style is."""
+    """The same look whatever style is active."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         # The fonts here only measure the text.
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")

@@ -38,7 +38,7 @@ def matches(text: Cells, pattern: str) -> Array:
 
 def is_blank(cells: Cells) -> Array:
     """Where text is null, empty or only white space."""
-    if not cells.null_count and pc.min(pc.binary_length(cells)).as_py():
-        if np.frombuffer(cells.buffers()[2], np.int8).min() > ord(" "):  # plain ASCII, without any space
-            return np.zeros(len(cells), bool)
+    filled = not cells.null_count and pc.min(pc.binary_length(cells)).as_py()
+    if filled and np.frombuffer(cells.buffers()[2], np.int8).min() > ord(" "):  # plain ASCII, without any space
+        return np.zeros(len(cells), bool)
     return (to_numpy(pc.binary_length(cells), 0) == 0) | to_mask(pc.utf8_is_space(cells))

@@ -1,7 +1,6 @@
 """Solve, collapse and sample PyMC models."""
 
 from .collapsing import Collapsed, collapse
-from .datatree import element_labels
 from .explanation import Explanation, explain
 from .residuals import Pivot, pivots
 from .sampling import independent_draws, sample
@@ -13,7 +12,6 @@ __all__ = [
     "Pivot",
     "Solution",
     "collapse",
-    "element_labels",
     "explain",
     "independent_draws",
     "pivots",

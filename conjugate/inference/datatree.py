@@ -8,7 +8,6 @@ import xarray as xr
 
 from conjugate import data
 from conjugate.graph import ops
-from conjugate.graph.snapshot import Refusal, Snapshot
 
 
 class Frame:
@@ -60,12 +59,3 @@ class Frame:
             {str(key): value for key, value in run.attrs.items()} | dict(attrs),
             **groups,
         )
-
-
-def element_labels(model: Any, name: str) -> list[str]:
-    """ArviZ's label for each element of a free variable."""
-    try:
-        shape = next(site.shape for site in Snapshot(model).free if site.name == name)
-    except Refusal:
-        shape = tuple(model.eval_rv_shapes()[name])
-    return Frame(model).labels(name, shape)

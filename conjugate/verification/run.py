@@ -9,7 +9,8 @@ import xarray as xr
 
 from conjugate.distributions import check_prob
 from conjugate.errors import ImproperError, NotConjugateError
-from conjugate.inference import element_labels, solve
+from conjugate.inference import solve
+from conjugate.inference.datatree import Frame
 from conjugate.inference.plan import model_of
 
 from .alignment import align
@@ -93,7 +94,8 @@ def verify(
 
     density = check_density(model, solution, rng)
     mode, found = check_mode(model, solution, sampled if find_map is None else find_map)
-    labels = {variable.name: element_labels(model, variable.name) for variable in model.free_RVs}
+    frame = Frame(model)
+    labels = {rv.name: frame.labels(rv.name, posterior[rv.name].shape[2:]) for rv in model.free_RVs}
     comparison = Comparison(model, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng)
     tests = run_tests(comparison.quantities)
     estimates = exact_estimates(solution) | {"find_map": found}

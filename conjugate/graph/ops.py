@@ -35,7 +35,6 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.random import basic as random
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
-from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor
@@ -79,7 +78,6 @@ __all__ = [
     "OpFromGraph",
     "PartialObservedRV",
     "RNGConsumerOp",
-    "RandomType",
     "RandomVariable",
     "ScalarFromTensor",
     "Shape",

@@ -75,7 +75,7 @@ class CollapsedDensity:
             self._coordinates.append(_Coordinates(plan, site, self.dimensions))
             self.dimensions = self._coordinates[-1].columns.stop
         self._owners = [c.site for c in self._coordinates for _ in range(c.columns.start, c.columns.stop)]
-        self._logarithmic = [site.transform is not None and site.transform.name != "whitened" for site in self._owners]
+        self._logarithmic = [not isinstance(site.transform, ops.WhiteningTransform | None) for site in self._owners]
         self._blocks = [block for block in plan.blocks if block.match.given]
         self._terms = [site.log_density() for site in plan.rest if site.free or site.parents]
         atoms = [atom for block in self._blocks for atom in block.atoms]

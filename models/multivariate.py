@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from conjugate.data import Labels, Rows, matrix_rows
 from conjugate.data.parameters import degrees_of_freedom, mean_and_matrix, positive_definite
 from conjugate.graph.inverse_wishart import CovarianceTransform, InverseWishart, WhiteningTransform
-from conjugate.numerics import Array, stacked_root
+from conjugate.numerics import Array, cholesky_of_sum
 
 from .layout import dims, new_model, per_row, positive
 from .reading import Options, read
@@ -63,7 +63,7 @@ def mv_normal_known_covariance(X: Any, mu: Any, cov: Any, noise_cov: Any, **opti
     noise_cov = positive_definite("noise_cov", noise_cov, len(mu), labels)
     rows, y = _read(X, len(mu), labels, options)
     prior, each = (inverse_root(np.linalg.cholesky(matrix)) for matrix in (cov, noise_cov))
-    root = stacked_root(prior, np.sqrt(rows.segments.total(len(rows)))[..., None, None] * each)
+    root = cholesky_of_sum(prior, np.sqrt(rows.segments.total(len(rows)))[..., None, None] * each)
     with new_model(rows, column=len(mu)) as model:
         scaled = WhiteningTransform(inverse_root(root))
         mean = pm.MvNormal("mu", mu, cov, dims=dims(rows, "column"), default_transform=scaled)

@@ -11,7 +11,7 @@ from conjugate.data import Rows, regression_rows
 from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import mean_and_matrix
 from conjugate.graph.inverse_wishart import WhiteningTransform
-from conjugate.numerics import Array, triangular_root
+from conjugate.numerics import Array, cholesky_of_rows
 
 from .layout import dims, known, new_model, per_row
 from .normal import unknown_sigma
@@ -86,4 +86,4 @@ def _line(rows: Rows, mu: Array, chol: Array | TensorVariable, spread: Array) ->
 
 
 def _covariance_root(precision: Array) -> Array:
-    return triangular_root(inverse_root(np.linalg.cholesky(precision)).T)
+    return cholesky_of_rows(inverse_root(np.linalg.cholesky(precision)).T)

@@ -7,16 +7,16 @@ chooses coordinates: however poor it is, the model's density stays the same.
 import numpy as np
 
 from conjugate.data import Rows
-from conjugate.numerics import Array, triangular_root
+from conjugate.numerics import Array, cholesky_of_rows
 
 
 def stacked_roots(rows: Rows, prior: Array, data: Array) -> Array:
     """For each group, the lower root of Aᵀ A, where A stacks the pseudo-rows `prior` on its `data`."""
     if rows.segments.index is None:
-        return triangular_root(np.vstack([prior, data]))
+        return cholesky_of_rows(np.vstack([prior, data]))
     ends = rows.segments.total(len(rows)).cumsum().astype(np.intp)
     parts = np.split(data[np.argsort(rows.segments.index)], ends)[:-1]
-    roots = [triangular_root(np.vstack([prior, part])) for part in parts]
+    roots = [cholesky_of_rows(np.vstack([prior, part])) for part in parts]
     return np.reshape(roots, (len(parts), prior.shape[1], prior.shape[1]))
 
 

@@ -47,7 +47,7 @@ def _marks(posterior: Any, grouped: bool) -> tuple[type, Marks]:
     columns = slice(None) if data.labels is None else positions(in_order(data.labels), data.labels)
     if isinstance(statistic, Gaussian):
         # A regression models its last column only, so its predictors are free to differ.
-        own = statistic.root[..., [-1] if "coef" in posterior.variables else columns, :]
+        own = statistic.cholesky[..., [-1] if "coef" in posterior.variables else columns, :]
         mean = statistic.mean[..., [-1] if "coef" in posterior.variables else columns]
         return Gaussian, _moments(statistic, count, mean, own)
     assert isinstance(statistic, Counts | Events)
@@ -56,13 +56,16 @@ def _marks(posterior: Any, grouped: bool) -> tuple[type, Marks]:
         if isinstance(statistic, Counts)
         else np.stack([statistic.events, statistic.exposure], -1)
     )
-    peak = statistic.peak, _ROUNDING * (1e3 + np.abs(statistic.peak) + 1e2 * sums[..., 0])
-    return type(statistic), [(sums, 1e-2 * _ROUNDING * sums), peak]
+    max_log_likelihood = (
+        statistic.max_log_likelihood,
+        _ROUNDING * (1e3 + np.abs(statistic.max_log_likelihood) + 1e2 * sums[..., 0]),
+    )
+    return type(statistic), [(sums, 1e-2 * _ROUNDING * sums), max_log_likelihood]
 
 
-def _moments(statistic: Gaussian, count: int, mean: Array, root: Array) -> Marks:
+def _moments(statistic: Gaussian, count: int, mean: Array, cholesky: Array) -> Marks:
     weight = np.asarray(statistic.weight)
-    cov = root @ root.mT / np.where(weight > 0, weight, 1)[..., None, None]
+    cov = cholesky @ cholesky.mT / np.where(weight > 0, weight, 1)[..., None, None]
     spread = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
     slack = _ROUNDING * spread + 1e-15 * np.abs(mean)
     marks = [(mean, slack), (cov, 100 * slack[..., None] * spread[..., None, :])]

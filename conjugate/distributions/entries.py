@@ -35,10 +35,10 @@ class _Entries(Elementwise):
     slack: Array
 
     @classmethod
-    def of(cls, nu: Array, root: Array) -> Self:
+    def of(cls, nu: Array, cholesky: Array) -> Self:
         """All entries, for the scale matrix root rootᵀ."""
-        norms = np.linalg.norm(root, axis=-1)
-        rho = np.where(np.eye(root.shape[-1]), 1.0, np.clip(gram(root / norms[..., None]), -1, 1))
+        norms = np.linalg.norm(cholesky, axis=-1)
+        rho = np.where(np.eye(cholesky.shape[-1]), 1.0, np.clip(gram(cholesky / norms[..., None]), -1, 1))
         return cls(nu[..., None, None], norms[..., None] * norms[..., None, :], rho, np.sqrt(1 - rho**2))
 
     @abstractmethod

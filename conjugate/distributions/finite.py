@@ -91,7 +91,7 @@ class Finite(Elementwise):
         return self._likeliest(prob, contiguous=False)
 
     def _reweighed(self, data: Counts) -> tuple[Array, Array]:
-        beside_values = Counts(data.counts[..., None, :], np.asarray(data.peak)[..., None])
+        beside_values = Counts(data.counts[..., None, :], np.asarray(data.max_log_likelihood)[..., None])
         return reweigh(self.log_weights, beside_values.log_likelihood(pair(self.values, 1 - self.values)))
 
     def _expect(self, values: Array) -> Array:

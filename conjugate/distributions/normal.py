@@ -122,23 +122,23 @@ class MultivariateNormal(Joint):
     """Mean `mu` (..., d) and covariance root rootᵀ."""
 
     mu: Array
-    root: Array
+    cholesky: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
+    _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     def marginal(self) -> Normal:
-        return Normal(self.mu, np.linalg.norm(self.root, axis=-1))
+        return Normal(self.mu, np.linalg.norm(self.cholesky, axis=-1))
 
     def cov(self) -> Array:
         """The covariance matrix."""
-        return gram(self.root)
+        return gram(self.cholesky)
 
     def logpdf(self, x: Array) -> Array:
         """The joint log density at points (..., d)."""
-        return -0.5 * (_distance(x, self.mu, self.root) + self.mu.shape[-1] * LOG_2PI + log_det(self.root))
+        return -0.5 * (_distance(x, self.mu, self.cholesky) + self.mu.shape[-1] * LOG_2PI + log_det(self.cholesky))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        return self.mu + np.matvec(self.root, rng.standard_normal((*size, self.mu.shape[-1])))
+        return self.mu + np.matvec(self.cholesky, rng.standard_normal((*size, self.mu.shape[-1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,32 +147,32 @@ class MultivariateT(Joint):
 
     nu: Array
     mu: Array
-    root: Array
+    cholesky: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
+    _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     def marginal(self) -> StudentT:
-        return StudentT(self.nu[..., None], self.mu, np.linalg.norm(self.root, axis=-1))
+        return StudentT(self.nu[..., None], self.mu, np.linalg.norm(self.cholesky, axis=-1))
 
     def cov(self) -> Array:
         """The covariance matrix."""
-        return gram(self.root) * StudentT(self.nu, 0.0, 1.0).var()[..., None, None]
+        return gram(self.cholesky) * StudentT(self.nu, 0.0, 1.0).var()[..., None, None]
 
     def logpdf(self, x: Array) -> Array:
         """The joint log density at points (..., d)."""
-        return _t_logpdf(_distance(x, self.mu, self.root), self.nu, self.mu.shape[-1]) - log_det(self.root) / 2
+        return _t_logpdf(_distance(x, self.mu, self.cholesky), self.nu, self.mu.shape[-1]) - log_det(self.cholesky) / 2
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
         spread = np.sqrt(InverseGamma(self.nu / 2, self.nu / 2)._draw(size, rng))[..., None]
-        return self.mu + spread * MultivariateNormal(0 * self.mu, self.root)._draw(size, rng)
+        return self.mu + spread * MultivariateNormal(0 * self.mu, self.cholesky)._draw(size, rng)
 
 
-def _distance(x: Array, mu: Array, root: Array) -> Array:
+def _distance(x: Array, mu: Array, cholesky: Array) -> Array:
     """The squared Mahalanobis distance."""
     x = np.asarray(x, dtype=float)
     if x.shape[-1:] != mu.shape[-1:]:
         raise ValueError(f"`x` must have {mu.shape[-1]} values on its last axis; its shape is {x.shape}.")
-    return (solve_lower(root, (x - mu)[..., None]) ** 2).sum((-2, -1))
+    return (solve_lower(cholesky, (x - mu)[..., None]) ** 2).sum((-2, -1))
 
 
 def _t_logpdf(distance: Array, nu: Array, d: int) -> Array:

@@ -25,24 +25,24 @@ class NormalInverseWishart(Distribution):
     mu: Array
     kappa: Array
     nu: Array
-    root: Array
+    cholesky: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
+    _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     @property
     def covariance(self) -> InverseWishart:
         """The law of the covariance matrix."""
-        return InverseWishart(self.nu, self.root)
+        return InverseWishart(self.nu, self.cholesky)
 
     def improper(self) -> Array:
         """Where the density does not integrate to one."""
-        return (self.kappa <= 0) | (self.nu <= self.mu.shape[-1] - 1) | is_singular(self.root)
+        return (self.kappa <= 0) | (self.nu <= self.mu.shape[-1] - 1) | is_singular(self.cholesky)
 
     def update(self, data: Gaussian) -> "NormalInverseWishart":
         """The posterior."""
         covariance = self.covariance.update(data.weight, data.scatter_beside(self.mu, self.kappa))
         mu = data.blend(self.mu, self.kappa)
-        return NormalInverseWishart(mu, self.kappa + data.weight, covariance.nu, covariance.root)
+        return NormalInverseWishart(mu, self.kappa + data.weight, covariance.nu, covariance.cholesky)
 
     def log_evidence(self, data: Gaussian) -> Array:
         """log p(data)."""
@@ -59,18 +59,18 @@ class NormalInverseWishart(Distribution):
 
     def mode(self) -> tuple[Array, Array]:
         """The joint mode: mu and psi / (nu + d + 2)."""
-        return self.mu, InverseWishart(self.nu + 1, self.root).mode()
+        return self.mu, InverseWishart(self.nu + 1, self.cholesky).mode()
 
     def logpdf(self, mu: Array, cov: Array) -> Array:
         """The joint log density."""
-        root = symmetric_root(cov, self.mu.shape[-1])
-        given = MultivariateNormal(self.mu, root / np.sqrt(self.kappa)[..., None, None])
-        value = given.logpdf(mu) + self.covariance.logpdf_at_root(root)
-        return np.where(np.isnan(root).any((-2, -1)), -np.inf, value)[()]
+        cholesky = symmetric_root(cov, self.mu.shape[-1])
+        given = MultivariateNormal(self.mu, cholesky / np.sqrt(self.kappa)[..., None, None])
+        value = given.logpdf(mu) + self.covariance.logpdf_at_root(cholesky)
+        return np.where(np.isnan(cholesky).any((-2, -1)), -np.inf, value)[()]
 
     def _student(self, variance_factor: Array) -> MultivariateT:
         nu = self.nu - self.mu.shape[-1] + 1
-        return MultivariateT(nu, self.mu, self.root * np.sqrt(variance_factor / nu)[..., None, None])
+        return MultivariateT(nu, self.mu, self.cholesky * np.sqrt(variance_factor / nu)[..., None, None])
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
         roots = self.covariance._draw_root(size, rng)

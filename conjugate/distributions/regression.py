@@ -8,10 +8,10 @@ import numpy as np
 from conjugate.numerics import (
     LOG_2PI,
     Array,
+    cholesky_of_sum,
     is_singular,
     log_det,
     solve_upper,
-    stacked_root,
 )
 from conjugate.statistics import Gaussian, Measurements
 
@@ -25,25 +25,25 @@ class Coefficients(Distribution):
     """Normal coefficients with mean `mu` and precision root rootᵀ, learnt from rows (X, y) of unit noise."""
 
     mu: Array
-    root: Array
+    cholesky: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
+    _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     def improper(self) -> Array:
         """Where the density does not integrate to one."""
-        return is_singular(self.root)
+        return is_singular(self.cholesky)
 
     def least_squares(self, factor: Array) -> tuple["Coefficients", Array]:
         """The posterior and the norm of the residual, given F with F Fᵀ = [X y]ᵀ [X y], by one QR."""
         design, response = factor[..., :-1, :], factor[..., -1:, :]
         residual = response - self.mu[..., None, :] @ design
         design = np.broadcast_to(design, residual.shape[:-2] + design.shape[-2:])
-        prior = np.concatenate([self.root, np.zeros_like(self.root[..., :1, :])], axis=-2)
-        whole = stacked_root(np.concatenate([design, residual], axis=-2), prior)
-        root = whole[..., :-1, :-1]
+        prior = np.concatenate([self.cholesky, np.zeros_like(self.cholesky[..., :1, :])], axis=-2)
+        whole = cholesky_of_sum(np.concatenate([design, residual], axis=-2), prior)
+        cholesky = whole[..., :-1, :-1]
         with np.errstate(divide="ignore", invalid="ignore"):  # an improper posterior is refused where it is used
-            step = solve_upper(root, whole[..., -1, :-1, None])[..., 0]
-            return Coefficients(self.mu + step, root), whole[..., -1, -1]
+            step = solve_upper(cholesky, whole[..., -1, :-1, None])[..., 0]
+            return Coefficients(self.mu + step, cholesky), whole[..., -1, -1]
 
     def update(self, data: Measurements) -> "Coefficients":
         """The posterior."""
@@ -56,11 +56,11 @@ class Coefficients(Distribution):
     def log_marginal(self, factor: Array) -> Array:
         """log E exp(−|y − X coef|² / 2)."""
         post, residual = self.least_squares(factor)
-        return (log_det(self.root) - log_det(post.root) - residual**2) / 2
+        return (log_det(self.cholesky) - log_det(post.cholesky) - residual**2) / 2
 
     def covariance_factor(self) -> Array:
         """The upper-triangular U with covariance U Uᵀ."""
-        return solve_upper(self.root, np.eye(self.mu.shape[-1]))
+        return solve_upper(self.cholesky, np.eye(self.mu.shape[-1]))
 
     def linear(self, design: Array) -> Normal:
         """The law of each row of design @ coef, along a last axis."""
@@ -76,8 +76,8 @@ class Coefficients(Distribution):
 
     def logpdf(self, coef: Array, variance: Array = 1.0) -> Array:
         """The joint log density, with the covariance multiplied by `variance`."""
-        distance = (np.vecmat(coef - self.mu, self.root) ** 2).sum(-1) / variance
-        return (log_det(self.root) - distance - self.mu.shape[-1] * (LOG_2PI + np.log(variance))) / 2
+        distance = (np.vecmat(coef - self.mu, self.cholesky) ** 2).sum(-1) / variance
+        return (log_det(self.cholesky) - distance - self.mu.shape[-1] * (LOG_2PI + np.log(variance))) / 2
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator, sigma: Array = 1.0) -> Array:
         noise = sigma * rng.standard_normal((*size, self.mu.shape[-1]))
@@ -89,16 +89,16 @@ class Regression(Distribution):
     """variance ~ InverseGamma(alpha, beta), and coef ~ Normal(mu, variance × (root rootᵀ)⁻¹)."""
 
     mu: Array
-    root: Array
+    cholesky: Array
     alpha: Array
     beta: Array
 
-    _core: ClassVar = {"mu": 1, "root": 2}
+    _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     @property
     def coefficients(self) -> Coefficients:
         """The law of the coefficients at variance 1."""
-        return Coefficients(self.mu, self.root)
+        return Coefficients(self.mu, self.cholesky)
 
     @property
     def variance(self) -> InverseGamma:
@@ -116,12 +116,12 @@ class Regression(Distribution):
         # Under an improper prior, the rounding error of a perfect fit must not pass for noise.
         perfect = (self.beta == 0) & (residual <= 1e-14 * np.linalg.norm(factor[..., -1, :], axis=-1))
         beta = self.beta + np.where(perfect, 0.0, residual**2 / 2)
-        return Regression(post.mu, post.root, self.alpha + data.weight / 2, beta)
+        return Regression(post.mu, post.cholesky, self.alpha + data.weight / 2, beta)
 
     def log_evidence(self, data: Gaussian) -> Array:
         """log p(y | X)."""
         post, residual = self.coefficients.least_squares(data.factor_about(0.0))
-        shrinkage = (log_det(post.root) - log_det(self.root)) / 2
+        shrinkage = (log_det(post.cholesky) - log_det(self.cholesky)) / 2
         return self.variance.log_evidence(data.weight, residual[..., None, None]) - shrinkage
 
     def marginal(self) -> tuple[StudentT, InverseGamma]:

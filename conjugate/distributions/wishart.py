@@ -10,6 +10,7 @@ from conjugate.errors import NoUniqueModeError
 from conjugate.numerics import (
     Array,
     Seed,
+    cholesky_of_sum,
     cholesky_or_nan,
     gamma_logpdf,
     gram,
@@ -18,7 +19,6 @@ from conjugate.numerics import (
     log_rising,
     refuse,
     solve_lower,
-    stacked_root,
 )
 
 from .base import Distribution, check_draws
@@ -33,20 +33,20 @@ class _Bartlett(Distribution):
     """A matrix C Cᵀ whose root C is the scale's root times a Bartlett factor, or times its inverse."""
 
     nu: Array
-    root: Array
+    cholesky: Array
 
-    _core: ClassVar = {"root": 2}
+    _core: ClassVar = {"cholesky": 2}
 
     @property
     def dimension(self) -> int:
-        return int(self.root.shape[-1])
+        return int(self.cholesky.shape[-1])
 
     @abstractmethod
     def bartlett_degrees(self) -> Array:
         """The chi-square degrees of freedom (..., d) of the squared diagonal of the Bartlett factor."""
 
     @abstractmethod
-    def bartlett_factor(self, root: Array) -> Array:
+    def bartlett_factor(self, cholesky: Array) -> Array:
         """The triangular factor, of independent chi and standard Normal entries, behind a matrix's root."""
 
     @abstractmethod
@@ -55,19 +55,19 @@ class _Bartlett(Distribution):
 
     def logpdf(self, x: Array) -> Array:
         """The log density at matrices (..., d, d); −inf where one is not symmetric and positive definite."""
-        root = symmetric_root(x, self.dimension)
-        return np.where(np.isnan(root).any((-2, -1)), -np.inf, self.logpdf_at_root(root))[()]
+        cholesky = symmetric_root(x, self.dimension)
+        return np.where(np.isnan(cholesky).any((-2, -1)), -np.inf, self.logpdf_at_root(cholesky))[()]
 
-    def logpdf_at_root(self, root: Array) -> Array:
+    def logpdf_at_root(self, cholesky: Array) -> Array:
         """The log density of the matrix root rootᵀ."""
-        d, factor, degrees = self.dimension, self.bartlett_factor(root), self.bartlett_degrees()
+        d, factor, degrees = self.dimension, self.bartlett_factor(cholesky), self.bartlett_degrees()
         squares = np.diagonal(factor, axis1=-2, axis2=-1) ** 2
         lost = np.round(self.nu[..., None] - degrees) / 2
         diagonal = gamma_logpdf(squares, degrees / 2, 0.5) + (lost + 1) * np.log(squares) - lost * np.log(2)
         below = (np.tril(factor, -1) ** 2).sum((-2, -1))
-        return diagonal.sum(-1) - below / 2 - d * (d - 1) / 4 * np.log(np.pi) - (d + 1) / 2 * log_det(root)
+        return diagonal.sum(-1) - below / 2 - d * (d - 1) / 4 * np.log(np.pi) - (d + 1) / 2 * log_det(cholesky)
 
-    def sample_root(self, draws: int = 1000, random_seed: Seed = None) -> Array:
+    def sample_cholesky(self, draws: int = 1000, random_seed: Seed = None) -> Array:
         """Draws of the matrix's lower Cholesky factor."""
         check_draws(draws, self._numbers_per_draw())
         return self._draw_root((draws, *self.shape), np.random.default_rng(random_seed))
@@ -95,7 +95,7 @@ class Wishart(_Bartlett):
 
     def marginal(self) -> WishartEntries:
         """The law of each entry."""
-        return WishartEntries.of(self.nu, self.root)
+        return WishartEntries.of(self.nu, self.cholesky)
 
     def mode(self) -> Array:
         """(nu − d − 1) × scale, or `NoUniqueModeError`."""
@@ -103,19 +103,19 @@ class Wishart(_Bartlett):
         if d > 1:
             message = f"A Wishart with nu ≤ {d + 1} has no mode: its density is highest at singular matrices."
             refuse(self.nu <= d + 1, NoUniqueModeError, message)
-        return np.maximum(self.nu - d - 1, 0)[..., None, None] * gram(self.root)
+        return np.maximum(self.nu - d - 1, 0)[..., None, None] * gram(self.cholesky)
 
     def bartlett_degrees(self) -> Array:
         return self.nu[..., None] - np.arange(self.dimension)
 
-    def bartlett_factor(self, root: Array) -> Array:
-        return solve_lower(self.root, root)
+    def bartlett_factor(self, cholesky: Array) -> Array:
+        return solve_lower(self.cholesky, cholesky)
 
     def _fill(self, roots: Array, chi: Array, rng: np.random.Generator) -> None:
         factor = chi[..., None] * np.eye(self.dimension)
         rows, columns = np.tril_indices(self.dimension, -1)
         factor[..., rows, columns] = rng.standard_normal((*chi.shape[:-1], len(rows)))
-        np.matmul(self.root, factor, out=roots)
+        np.matmul(self.cholesky, factor, out=roots)
 
 
 class InverseWishart(_Bartlett):
@@ -130,28 +130,28 @@ class InverseWishart(_Bartlett):
 
     def update(self, weight: Array, factor: Array) -> "InverseWishart":
         """The posterior, given Normal rows of this total weight whose scatter about their mean is F Fᵀ."""
-        return InverseWishart(self.nu + weight, stacked_root(factor, self.root))
+        return InverseWishart(self.nu + weight, cholesky_of_sum(factor, self.cholesky))
 
     def log_evidence(self, weight: Array, factor: Array) -> Array:
         """The log probability density of those rows."""
-        grown = self.update(weight, factor).root
+        grown = self.update(weight, factor).cholesky
         rising = log_rising(self.bartlett_degrees() / 2, np.asarray(weight)[..., None] / 2).sum(-1)
         spread = weight * (self.dimension * np.log(np.pi) + log_det(grown))
-        return rising - (spread + self.nu * log_det_growth(self.root, factor, grown)) / 2
+        return rising - (spread + self.nu * log_det_growth(self.cholesky, factor, grown)) / 2
 
     def marginal(self) -> InverseWishartEntries:
         """The law of each entry."""
-        return InverseWishartEntries.of(self.nu - self.dimension + 1, self.root)
+        return InverseWishartEntries.of(self.nu - self.dimension + 1, self.cholesky)
 
     def mode(self) -> Array:
         """psi / (nu + d + 1)."""
-        return gram(self.root) / (self.nu + self.dimension + 1)[..., None, None]
+        return gram(self.cholesky) / (self.nu + self.dimension + 1)[..., None, None]
 
     def bartlett_degrees(self) -> Array:
         return self.nu[..., None] - np.arange(self.dimension)[::-1]
 
-    def bartlett_factor(self, root: Array) -> Array:
-        return solve_lower(root, self.root)
+    def bartlett_factor(self, cholesky: Array) -> Array:
+        return solve_lower(cholesky, self.cholesky)
 
     def _fill(self, roots: Array, chi: Array, rng: np.random.Generator) -> None:
         # Solves C A = root from the last column back, drawing each column of the factor A as it is needed.
@@ -159,7 +159,7 @@ class InverseWishart(_Bartlett):
         for j in reversed(range(self.dimension)):
             below = rng.standard_normal((*chi.shape[:-1], self.dimension - 1 - j, 1))
             column = (roots[..., j:, j + 1 :] @ below)[..., 0]
-            column += self.root[..., j:, j]
+            column += self.cholesky[..., j:, j]
             np.divide(column, chi[..., j, None], out=roots[..., j:, j])
 
 

@@ -178,7 +178,7 @@ class Family(Belief):
     @property
     def _width(self) -> int:
         """The number of categories, columns or coefficients."""
-        return int(self._law.mu.shape[-1])
+        return int(self._distribution.mu.shape[-1])
 
     def _mle(self, statistic: Any) -> Any:
         return statistic.mle()
@@ -228,9 +228,9 @@ class Hyperparameter:
         if family is None:
             return self
         if self._derive is None:
-            return _copy(getattr(family._law, self._name))
+            return _copy(getattr(family._distribution, self._name))
         given = family.recipe[1].get(self._name) if family.data is None else None
-        return _copy(self._derive(family._law) if given is None else given)
+        return _copy(self._derive(family._distribution) if given is None else given)
 
     @classmethod
     def names(cls, family: type) -> list[str]:

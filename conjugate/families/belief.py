@@ -58,15 +58,15 @@ class Belief(ABC):
 
     data_argument = "x"  # the name of the first argument of `update`
     _prior: Any = None
-    _law: Any
+    _distribution: Any
 
     def _begin(self, law: Any, labels: Labels | None = None, /, **arguments: Any) -> None:
-        vars(self).update(_law=law, labels=labels, recipe=(None, arguments))
+        vars(self).update(_distribution=law, labels=labels, recipe=(None, arguments))
 
     @classmethod
     def _improper_prior(cls, method: str, law: Any, labels: Labels | None = None, /, **arguments: Any) -> Self:
         prior = object.__new__(cls)
-        vars(prior).update(_law=law, labels=labels, recipe=(method, arguments), proper=False)
+        vars(prior).update(_distribution=law, labels=labels, recipe=(method, arguments), proper=False)
         return prior
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -105,7 +105,7 @@ class Belief(ABC):
         state = vars(post)
         state.update(recipe=self.recipe, proper=self.proper, labels=self.labels or data.labels, data=data, _prior=prior)
         try:
-            state["_law"] = self._posterior(prior._law, data.statistic)
+            state["_distribution"] = self._posterior(prior._distribution, data.statistic)
         except ValueError as error:
             raise post._with_group(error) from None
         return post
@@ -128,8 +128,8 @@ class Belief(ABC):
                     "outnumber the means or coefficients and vary in every direction."
                 )
             with self._naming_group():
-                refuse(self._law.improper(), ImproperError, problem)
-        return self._law
+                refuse(self._distribution.improper(), ImproperError, problem)
+        return self._distribution
 
     @property
     def groups(self) -> Labels | None:
@@ -155,7 +155,7 @@ class Belief(ABC):
         """log p(data since `prior`), for each group."""
         if not self.proper:
             raise ImproperError("The evidence is not defined under an improper prior; use a proper one.")
-        return 0.0 if self.data is None else self._log_evidence(self._prior._law, self.data.statistic) + 0.0
+        return 0.0 if self.data is None else self._log_evidence(self._prior._distribution, self.data.statistic) + 0.0
 
     @cached_property
     def _group_positions(self) -> dict[Hashable, int]:

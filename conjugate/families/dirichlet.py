@@ -79,7 +79,7 @@ class DirichletMultinomial(Family):
         return self._update(**({"x": x, "counts": counts} if x is not None else {"counts": counts, "x": x}), **options)
 
     def read(self, x: Any = None, counts: Any = None, **options: Unpack[RowOptions]) -> Rows:
-        return category_rows(x, counts, self._law.alpha, self.labels, **options)
+        return category_rows(x, counts, self._distribution.alpha, self.labels, **options)
 
     def statistic(self, rows: Rows) -> Counts:
         if "counts" in rows.columns:
@@ -93,7 +93,7 @@ class DirichletMultinomial(Family):
 
     @property
     def _width(self) -> int:
-        return int(self._law.alpha.shape[-1])
+        return int(self._distribution.alpha.shape[-1])
 
     def _log_likelihood(self, statistic: Counts, *values: Array) -> Array:
         (theta,) = values

@@ -44,4 +44,4 @@ class DiscreteBernoulli(Trials):
         return FiniteBinomial(self._setting("trials", trials, COUNT), self.law.values, self.law.log_weights)
 
     def _mle(self, statistic: Counts) -> Array:
-        return Finite(self._law.values, log_weights=0 * self._law.values).update(statistic).mode()
+        return Finite(self._distribution.values, log_weights=0 * self._distribution.values).update(statistic).mode()

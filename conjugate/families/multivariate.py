@@ -17,7 +17,7 @@ from conjugate.data.parameters import (
 )
 from conjugate.distributions import Coefficients, InverseWishart, MultivariateNormal, MultivariateT
 from conjugate.distributions.wishart import symmetric_root
-from conjugate.numerics import Array, gram, solve_lower, stacked_root, triangular_root
+from conjugate.numerics import Array, cholesky_of_rows, cholesky_of_sum, gram, solve_lower
 from conjugate.statistics import Gaussian, Statistic
 
 from .base import Family, Hyperparameter, with_labels
@@ -58,12 +58,12 @@ class Vectors(Family):
 
     @property
     def _width(self) -> int:
-        return int(self._law.root.shape[-1])
+        return int(self._distribution.cholesky.shape[-1])
 
     def _log_likelihood(self, statistic: Gaussian, *values: Array) -> Array:
         mu, cov = values
-        root = symmetric_root(cov, self._width)
-        return np.where(np.isnan(root).any((-2, -1)), -np.inf, statistic.log_likelihood(mu, root))
+        cholesky = symmetric_root(cov, self._width)
+        return np.where(np.isnan(cholesky).any((-2, -1)), -np.inf, statistic.log_likelihood(mu, cholesky))
 
 
 class NormalInverseWishart(Vectors):
@@ -91,7 +91,7 @@ class NormalInverseWishart(Vectors):
     mu = Hyperparameter()
     kappa = Hyperparameter()
     nu = Hyperparameter()
-    psi = Hyperparameter(lambda law: gram(law.root))
+    psi = Hyperparameter(lambda law: gram(law.cholesky))
 
     def __init__(self, mu: Any, kappa: float, nu: float, psi: Any) -> None:
         mu, psi, labels = mean_and_matrix(mu, psi, "psi")
@@ -135,7 +135,7 @@ class MvNormalKnownCovariance(Vectors):
     def __init__(self, mu: Any, cov: Any, noise_cov: Any) -> None:
         mu, cov, labels = mean_and_matrix(mu, cov, "cov")
         noise_cov = positive_definite("noise_cov", noise_cov, len(mu), labels)
-        law = Coefficients(mu, triangular_root(_whitener(cov)))
+        law = Coefficients(mu, cholesky_of_rows(_whitener(cov)))
         self._begin(law, labels, mu=with_labels(mu, labels), cov=cov, noise_cov=noise_cov)
 
     @property
@@ -145,19 +145,19 @@ class MvNormalKnownCovariance(Vectors):
 
     def predictive(self) -> Predictive:
         """A new row: a multivariate Normal."""
-        root = stacked_root(self.law.covariance_factor(), np.linalg.cholesky(self.noise_cov))
-        return Predictive(MultivariateNormal(self.law.mu, root), self.labels)
+        cholesky = cholesky_of_sum(self.law.covariance_factor(), np.linalg.cholesky(self.noise_cov))
+        return Predictive(MultivariateNormal(self.law.mu, cholesky), self.labels)
 
     def _as_regression(self, law: Coefficients, statistic: Gaussian) -> tuple[Coefficients, Array]:
         """The whitened mean of the rows is a regression on the identity, measured from the prior mean."""
         design = np.sqrt(statistic.weight)[..., None, None] * _whitener(self.noise_cov).T
         response = statistic.offset(law.mu)[..., None, :] @ design
-        return Coefficients(0 * law.mu, law.root), np.concatenate([design, response], axis=-2)
+        return Coefficients(0 * law.mu, law.cholesky), np.concatenate([design, response], axis=-2)
 
     def _posterior(self, law: Coefficients, statistic: Gaussian) -> Coefficients:
         centred, factor = self._as_regression(law, statistic)
         post, _ = centred.least_squares(factor)
-        return Coefficients(law.mu + post.mu, post.root)
+        return Coefficients(law.mu + post.mu, post.cholesky)
 
     def _log_evidence(self, law: Coefficients, statistic: Gaussian) -> Array:
         centred, factor = self._as_regression(law, statistic)
@@ -182,7 +182,7 @@ class MvNormalKnownMean(Vectors):
 
     _variables = {"cov": ("column", "column_bis")}  # noqa: RUF012
     nu = Hyperparameter()
-    psi = Hyperparameter(lambda law: gram(law.root))
+    psi = Hyperparameter(lambda law: gram(law.cholesky))
 
     def __init__(self, nu: float, psi: Any, mu: Any = 0.0) -> None:
         mu, psi, labels = mean_and_matrix(mu, psi, "psi")
@@ -198,7 +198,7 @@ class MvNormalKnownMean(Vectors):
     def predictive(self) -> Predictive:
         """A new row: a multivariate Student-t."""
         nu = self.law.nu - self._width + 1
-        return Predictive(MultivariateT(nu, self.mu, self.law.root / np.sqrt(nu)[..., None, None]), self.labels)
+        return Predictive(MultivariateT(nu, self.mu, self.law.cholesky / np.sqrt(nu)[..., None, None]), self.labels)
 
     def _posterior(self, law: InverseWishart, statistic: Gaussian) -> InverseWishart:
         return law.update(statistic.weight, statistic.factor_about(self.mu))

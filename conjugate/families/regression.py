@@ -26,7 +26,7 @@ class Linear(Family):
 
     data_argument = "y"
     mu = Hyperparameter()
-    precision = Hyperparameter(lambda law: gram(law.root))
+    precision = Hyperparameter(lambda law: gram(law.cholesky))
 
     def read(self, y: Any, X: Any, noise_sigma: Any = None, **options: Unpack[RowOptions]) -> Rows:
         return regression_rows(y, X, self._width, self.labels, noise_sigma, **options)
@@ -133,7 +133,7 @@ class LinearRegression(Linear):
 
     def _mle(self, statistic: Gaussian, ddof: int = 0) -> Any:
         flat = self._flat()
-        fit = Regression(flat.mu, flat.root, -ddof / 2, 0.0).update(statistic)
+        fit = Regression(flat.mu, flat.cholesky, -ddof / 2, 0.0).update(statistic)
         refuse(fit.improper(), NoUniqueModeError, _NO_ESTIMATE + " Or the fit is perfect.")
         return fit.mu, fit.beta / fit.alpha
 

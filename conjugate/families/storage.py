@@ -21,6 +21,7 @@ from .reduced import Reduced
 
 FORMAT = "pymc-conjugate"
 VERSION = 1
+_KEYS = {"max_log_likelihood": "peak", "cholesky": "root"}  # where a file names a statistic otherwise
 
 
 def save(post: Family, path: str | os.PathLike[str]) -> None:
@@ -81,7 +82,7 @@ def _describe(post: Family) -> dict[str, Any]:
             "rows": int(data.count),
             "groups": _encode(data.groups),
             "labels": _encode(data.labels),
-            "statistic": {name: _array(values) for name, values in data.statistic.arrays().items()},
+            "statistic": {_KEYS.get(name, name): _array(values) for name, values in data.statistic.arrays().items()},
         }
         stages.insert(0, stage)
         post = post.prior
@@ -101,7 +102,7 @@ def _rebuild(content: Mapping[str, Any]) -> Family:
     post = build(**{name: _decode(value) for name, value in content["prior"]["arguments"].items()})
     for stage in content["data"]:
         groups, empty = _decode(stage["groups"]), post._nothing().statistic
-        arrays = {name: _decode(values) for name, values in stage["statistic"].items()}
+        arrays = {name: _decode(stage["statistic"][_KEYS.get(name, name)]) for name in empty.arrays()}
         for name, values in empty.arrays().items():
             if np.shape(arrays[name]) != (*(() if groups is None else (len(groups),)), *np.shape(values)):
                 raise ValueError(f"the shape of {name!r} does not fit the prior and the groups.")

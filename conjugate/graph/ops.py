@@ -1,6 +1,7 @@
 """PyMC's and PyTensor's internal names. A new release of either is met here and nowhere else."""
 
 import pytensor.scalar as scalar
+from pymc import distributions
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
@@ -95,6 +96,7 @@ __all__ = [
     "_default_transform",
     "constant_fold",
     "coords_and_dims_for_inferencedata",
+    "distributions",
     "find_constants",
     "find_observations",
     "get_random_generator",

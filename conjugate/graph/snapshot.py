@@ -69,7 +69,7 @@ class Site:
         return self.value if self.distribution is None else pm.logp(self.distribution, self.value)
 
     @cached_property
-    def keeps_its_law(self) -> bool:
+    def keeps_its_prior(self) -> bool:
         """Whether the transform leaves the support alone; `ordered`, for one, does not."""
         if self.transform is None:
             return True

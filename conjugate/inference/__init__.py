@@ -1,16 +1,20 @@
 """Solve, collapse and sample PyMC models."""
 
-from .collapsing import Collapsed, collapse
+from .analysis import Analysis, analyse
+from .collapsed import Collapsed
+from .collapsing import collapse
 from .explanation import Explanation, explain
 from .residuals import Pivot, pivots
 from .sampling import independent_draws, sample
 from .solution import Solution, solve
 
 __all__ = [
+    "Analysis",
     "Collapsed",
     "Explanation",
     "Pivot",
     "Solution",
+    "analyse",
     "collapse",
     "explain",
     "independent_draws",

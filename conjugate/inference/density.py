@@ -7,14 +7,15 @@ import numpy as np
 import pytensor.tensor as pt
 
 from conjugate.graph import ops
+from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Site
+from conjugate.integration import IntegrationError
 from conjugate.numerics import Array
+from conjugate.numerics.batches import batches, in_parallel
+from conjugate.structures.backends import NUMPY
 
-from .backends import NUMPY
-from .batches import Expressions, Point, batches, in_parallel
 from .plan import Plan
-from .quadrature import Unsure
 
 _LARGEST_LOG = 300.0  # beyond it, the square of a transformed value over- or underflows
 _MOST_WORK = 2e10  # array elements, in all: about half a minute
@@ -97,7 +98,7 @@ class CollapsedDensity:
     def __call__(self, points: Array) -> Array:
         self._work += len(points) * self._width
         if self._work > _MOST_WORK + 100_000 * self._width:
-            raise Unsure("the density takes too many evaluations")
+            raise IntegrationError("the density takes too many evaluations")
         tasks = [(points[part],) for part in batches(len(points), self._width)]
         return np.concatenate([np.zeros(0), *in_parallel(self._batch, tasks, self._cores)])
 

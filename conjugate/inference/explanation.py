@@ -1,14 +1,17 @@
 """`explain`: what happens to each free variable of a model, and why."""
 
+import html
 import textwrap
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
+import pymc as pm
 
-from conjugate.graph.snapshot import Refusal, Site, Snapshot
+from conjugate.graph.snapshot import Site
 
-from .plan import Plan, Status, make_plan, model_of, names
+from .analysis import Analysis, analyse
+from .plan import Plan, Status, names
 
 
 class Finding(NamedTuple):
@@ -26,10 +29,18 @@ class Finding(NamedTuple):
 
 
 class Explanation(Mapping[str, Finding]):
-    """The finding for each free variable, by name."""
+    """The finding for each free variable, by name.
 
-    def __init__(self, findings: Mapping[str, Finding]) -> None:
-        self._findings = dict(findings)
+    Attributes
+    ----------
+    method : str
+        The route that `cj.sample` tries first, as `posterior.attrs["method"]` names it.
+    route : str
+        The same in a sentence.
+    """
+
+    def __init__(self, findings: Mapping[str, Finding], method: str, route: str) -> None:
+        self._findings, self.method, self.route = dict(findings), method, route
 
     def __getitem__(self, name: str) -> Finding:
         if name not in self._findings:
@@ -51,16 +62,21 @@ class Explanation(Mapping[str, Finding]):
         rows = [("variable", *Finding._fields), *((name, *finding) for name, finding in self.items())]
         width = max(len(name) for name, _, _ in rows)
         indent = "\n" + " " * (width + 13)
-        return "\n".join(
+        table = "\n".join(
             f"{name:<{width}}  {status:<9}  {indent.join(textwrap.wrap(reason, max(87 - width, 40)))}"
             for name, status, reason in rows
         )
+        return f"{table}\n\n{textwrap.fill(self._footer, 100)}"
+
+    @property
+    def _footer(self) -> str:
+        return f"Route: {self.method} ({self.route})."
 
     def _repr_html_(self) -> str:
-        return str(self.table.to_html(justify="left"))
+        return f"{self.table.to_html(justify='left')}<p>{html.escape(self._footer)}</p>"
 
 
-def explain(model: Any = None) -> Explanation:
+def explain(model: pm.Model | Analysis | None = None) -> Explanation:
     """Say which free variables of a model have a closed form, and why the others do not.
 
     Parameters
@@ -77,14 +93,15 @@ def explain(model: Any = None) -> Explanation:
     ...     cj.explain()["p"].status
     'exact'
     """
-    model = model_of(model)
-    try:
-        return explanation_of(make_plan(Snapshot(model)))
-    except Refusal as refusal:
-        return Explanation({variable.name: Finding("sampled", str(refusal)) for variable in model.free_RVs})
+    analysis = analyse(model)
+    if analysis.plan is None:
+        sampled = Finding("sampled", analysis.unreadable)
+        return Explanation({variable.name: sampled for variable in analysis.model.free_RVs}, "mcmc", sampled.reason)
+    route = next(analysis.routes())
+    return Explanation(_findings(route.plan), route.method, route.description)
 
 
-def explanation_of(plan: Plan) -> Explanation:
+def _findings(plan: Plan) -> dict[str, Finding]:
     findings = {site: Finding("sampled", plan.reasons[site]) for site in plan.remaining}
     for block in plan.blocks:
         match = block.match
@@ -95,12 +112,12 @@ def explanation_of(plan: Plan) -> Explanation:
             findings[site] = Finding("collapsed", reason + given) if match.given else Finding("exact", reason)
     for site in plan.forward:
         findings[site] = _forward_finding(site, findings, plan)
-    return Explanation({site.name: findings[site] for site in plan.snapshot.free})
+    return {site.name: findings[site] for site in plan.snapshot.free}
 
 
 def _forward_finding(site: Site, findings: Mapping[Site, Finding], plan: Plan) -> Finding:
     if plan.remaining and not plan.blocks:
-        return Finding("sampled", "no data depend on it, but the model has nothing else to solve")
+        return Finding("sampled", "no data depend on it, but the model has nothing in closed form")
     exact = all(findings[parent].status == "exact" for parent in site.parents)
     given = f" given {names(site.parents)}" if site.parents else ""
     return Finding("exact" if exact else "collapsed", f"no data depend on it: drawn from its {site.kind}{given}")

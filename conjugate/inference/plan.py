@@ -1,21 +1,19 @@
-"""Decide what to solve, what to integrate out and what to sample."""
+"""Decide which variables of a model can be integrated out, and which remain."""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
-
-import pymc as pm
+from typing import Literal
 
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph import evaluate, ops
-from conjugate.graph.gaussian import is_gaussian
-from conjugate.graph.matching import find_matches, has_conjugate_prior
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
+from conjugate.structures import Block, make_block
+from conjugate.structures.gaussian.match import is_gaussian
+from conjugate.structures.matching import find_matches, has_conjugate_prior
 
-from .blocks import Block, make_block
-from .quadrature import MOST_DIMENSIONS
+from .priors import is_flat, is_proper
 
 type Status = Literal["exact", "collapsed", "sampled"]
 
@@ -38,6 +36,12 @@ class Plan:
         return [site for site in self.sites if site.free and site not in solved]
 
     @property
+    def solved(self) -> list[Site]:
+        """The free variables that are drawn exactly, given the remaining ones."""
+        remaining = set(self.remaining)
+        return [site for site in self.snapshot.free if site not in remaining]
+
+    @property
     def rest(self) -> list[Site]:
         """The sites whose densities no block covers."""
         covered = {site for block in self.blocks for site in block.match.sites}
@@ -47,14 +51,10 @@ class Plan:
     def has_proper_prior(self) -> bool:
         return is_proper(self.sites)
 
-    @property
-    def suits_quadrature(self) -> bool:
-        remaining = self.remaining
-        return (
-            any(block.match.given for block in self.blocks)
-            and all(site.value.dtype == "float64" for site in remaining)
-            and sum(site.size for site in remaining) <= MOST_DIMENSIONS
-        )
+    def without(self, block: Block, reason: str) -> "Plan":
+        """The plan in which the variables of `block` remain."""
+        blocks = [other for other in self.blocks if other is not block]
+        return replace(self, blocks=blocks, reasons=self.reasons | dict.fromkeys(block.match.latents, reason))
 
     @cached_property
     def log_constant(self) -> float:
@@ -71,19 +71,8 @@ class Plan:
             raise ImproperPosteriorError(f"there is no posterior: the model gives its data ({fixed}) no probability")
 
 
-def model_of(model: Any) -> Any:
-    """The given model, or else the one in context."""
-    if model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
-        raise ValueError("model: pass a pm.Model, or call this inside `with pm.Model():`")
-    if not isinstance(model, ops.BaseModel):
-        raise ValueError(f"model: expected a pm.Model, not {type(model).__name__}")
-    if not model.free_RVs:
-        raise ValueError("model: it has no free variable, so there is no posterior")
-    return model
-
-
-def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None, thrifty: bool = True) -> Plan:
-    """Plan for all sites, or for some of them. If `thrifty`, collapse only what makes sampling faster."""
+def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None) -> Plan:
+    """Plan for all sites, or for some of them."""
     everything = snapshot.sites if sites is None else list(sites)
     barren = _barren(everything)
     # A variable without data still has a closed form if it has a known prior, or joins a solved Gaussian block.
@@ -92,9 +81,9 @@ def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None, thrifty: 
     for site in everything:
         if site in barren and is_gaussian(site) and not site.parents & (barren - joined):
             joined.add(site)
-    if joined != roots and not (plan := _plan(snapshot, everything, barren - joined, thrifty)).remaining:
+    if joined != roots and not (plan := _plan(snapshot, everything, barren - joined)).remaining:
         return plan
-    return _plan(snapshot, everything, barren - roots, thrifty)
+    return _plan(snapshot, everything, barren - roots)
 
 
 def _barren(sites: list[Site]) -> set[Site]:
@@ -106,24 +95,15 @@ def _barren(sites: list[Site]) -> set[Site]:
         if (
             site.free
             and drawable
-            and not _is_flat(site)
-            and site.keeps_its_law
+            and not is_flat(site)
+            and site.keeps_its_prior
             and barren >= present.intersection(site.children)
         ):
             barren.add(site)
     return barren
 
 
-def is_proper(sites: Iterable[Site]) -> bool:
-    """A flat prior, a Potential or a transform such as `ordered` leaves the prior's total mass unknown."""
-    return all(not site.parents if site.op is None else site.keeps_its_law and not _is_flat(site) for site in sites)
-
-
-def _is_flat(site: Site) -> bool:
-    return isinstance(site.op, ops.FlatRV | ops.HalfFlatRV)
-
-
-def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site], thrifty: bool) -> Plan:
+def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site]) -> Plan:
     plan = Plan(snapshot, [s for s in sites if s not in forward], [s for s in sites if s in forward])
     matches, plan.reasons = find_matches(snapshot, plan.sites)
     for match in matches:
@@ -134,16 +114,14 @@ def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site], thrifty: bo
             if isinstance(refusal, ImproperPosteriorError):
                 plan.improper = str(refusal)
     for site in plan.sites:
-        if site.free and _is_flat(site) and not set(site.children).intersection(plan.sites):
+        if site.free and is_flat(site) and not set(site.children).intersection(plan.sites):
             plan.improper = plan.reasons[site] = f"the posterior is improper: {site.name} has a flat prior and no data"
     _choose(plan)
-    if thrifty:
-        _drop_what_does_not_pay(plan)
     return plan
 
 
 def _choose(plan: Plan) -> None:
-    """Two blocks that share a site cannot both go: the larger one does, and on a tie the one in the mean."""
+    """Of two blocks that share a site the larger is marginalised, and on a tie the one in the mean."""
     owners: dict[Site, Block] = {}
     for block in sorted(plan.candidates, key=lambda b: (b.match.size, is_gaussian(b.match.latents[0])), reverse=True):
         match = block.match
@@ -158,28 +136,6 @@ def _choose(plan: Plan) -> None:
             owners |= dict.fromkeys(match.sites, block)
             continue
         plan.reasons |= dict.fromkeys(match.latents, reason)
-
-
-def _drop_what_does_not_pay(plan: Plan) -> None:
-    """Compare the work of one evaluation with NUTS's on the block as written; see docs/hierarchical.md."""
-    while True:
-        left = sum(site.size for site in plan.remaining)
-        by_quadrature = plan.suits_quadrature
-        conditional = [block for block in plan.blocks if block.match.given]
-        removed = sum(block.match.size for block in conditional)
-        for block in conditional:
-            rows = sum(site.size for site in block.match.sites)
-            if (
-                block.cost > 200 * rows + 500_000
-                if by_quadrature
-                else block.cost > 30 * rows + 20_000 or removed < left
-            ):
-                plan.blocks.remove(block)
-                reason = f"conjugate given {names(block.match.given)}, but NUTS is faster with it left in"
-                plan.reasons |= dict.fromkeys(block.match.latents, reason)
-                break
-        else:
-            return
 
 
 def names(sites: Iterable[Site]) -> str:

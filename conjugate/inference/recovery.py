@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from conjugate.distributions import check_draws
+from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.snapshot import Site
+from conjugate.numerics.batches import batches, in_parallel
 
-from .batches import Expressions, Point, batches, in_parallel
 from .plan import Plan
 
 

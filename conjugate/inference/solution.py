@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from conjugate.data import summary_table
 from conjugate.distributions import Elementwise, check_draws
 from conjugate.errors import ImproperError, NoClosedFormError, NotConjugateError, NoUniqueModeError
 from conjugate.graph import ops
-from conjugate.graph.finite import is_finite
-from conjugate.graph.snapshot import Refusal, Snapshot
+from conjugate.graph.expressions import Expressions, Point
 from conjugate.numerics import Array
+from conjugate.structures.finite import is_finite
 
-from .batches import Expressions, Point
+from .analysis import Analysis, analyse
 from .datatree import Frame
-from .explanation import explanation_of
-from .plan import Plan, make_plan, model_of, names
+from .plan import Plan, make_plan, names
 from .recovery import complete
 
 
@@ -52,8 +52,11 @@ class Solution:
         expression = self._expressions[name]
         sources = self._plan.snapshot.sources(expression)
         for block in self._plan.blocks:
-            if sources.intersection(block.match.latents) and (law := block.exact.marginal(expression)) is not None:
-                return law
+            if (
+                sources.intersection(block.match.latents)
+                and (distribution := block.exact.marginal(expression)) is not None
+            ):
+                return distribution
         raise NoClosedFormError(f"{name} has no closed-form marginal; to_datatree() holds exact draws of it.")
 
     def __repr__(self) -> str:
@@ -167,7 +170,7 @@ class Solution:
         )
 
 
-def solve(model: Any = None) -> Solution:
+def solve(model: pm.Model | Analysis | None = None) -> Solution:
     """The exact posterior of a wholly conjugate model.
 
     Parameters
@@ -189,13 +192,11 @@ def solve(model: Any = None) -> Solution:
     ...     float(cj.solve()["p"].mean())
     0.7
     """
-    model = model_of(model)
-    try:
-        plan = make_plan(Snapshot(model))
-    except Refusal as refusal:
-        raise NotConjugateError(f"No closed form for {names(model.free_RVs)}: {refusal}.") from None
+    analysis = analyse(model)
+    if (plan := analysis.plan) is None:
+        raise NotConjugateError(f"No closed form for {names(analysis.model.free_RVs)}: {analysis.unreadable}.")
     plan.check_proper()
     if plan.remaining:
-        reasons = [f"  {name}: {f.reason}" for name, f in explanation_of(plan).items() if f.status == "sampled"]
+        reasons = [f"  {site.name}: {plan.reasons[site]}" for site in plan.remaining]
         raise NotConjugateError("\n".join(["The model has no closed form; cj.sample draws from it.", *reasons]))
-    return Solution(plan, Frame(model))
+    return Solution(plan, analysis.frame)

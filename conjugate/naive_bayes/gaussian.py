@@ -88,7 +88,7 @@ class GaussianNB(NaiveBayes):
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(*features, classes)
         refuse(
-            ~(np.abs(moments.mean[..., 0]) + moments.root[..., 0, 0] < 1e140),
+            ~(np.abs(moments.mean[..., 0]) + moments.cholesky[..., 0, 0] < 1e140),
             ValueError,
             lambda at: f"`X` is too large to square in column {at[1]}; expected values within ±1e140.",
         )
@@ -113,7 +113,7 @@ class GaussianNB(NaiveBayes):
         # A feature that never varied has no scale, and says nothing of the class, unless a fixed prior gives one.
         has_scale = self.feature_prior is not None and self.prediction != "mle"
         self._used = np.flatnonzero((spread > 0) | has_scale)
-        self._law = StudentT(nu, self.theta_, np.sqrt(self.var_))[:, self._used]
+        self._distribution = StudentT(nu, self.theta_, np.sqrt(self.var_))[:, self._used]
 
     def _fixed_prior(self) -> Any:
         prior = self.feature_prior
@@ -125,7 +125,7 @@ class GaussianNB(NaiveBayes):
         return prior.law
 
     def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
-        return log_density_sums(self._law, *features, self._used)
+        return log_density_sums(self._distribution, *features, self._used)
 
     def _marginals(self) -> dict[str, Elementwise]:
         return dict(zip(("mu", "variance"), self._posterior.marginal(), strict=True))

@@ -43,8 +43,8 @@ def _column_moments(rows: Array, weights: Array, has_gaps: bool) -> Gaussian:
         weight, rows = weights @ present, np.where(present, rows, 0.0)
     shift = share(weights @ rows, weight)
     rows -= shift * present if has_gaps else shift
-    root = np.sqrt(weights @ np.square(rows, out=rows))
-    return Gaussian(weight, origin[:, None], shift[:, None], root[:, None, None])
+    cholesky = np.sqrt(weights @ np.square(rows, out=rows))
+    return Gaussian(weight, origin[:, None], shift[:, None], cholesky[:, None, None])
 
 
 def _sparse_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gaussian:
@@ -70,8 +70,8 @@ def pooled(moments: Gaussian) -> Gaussian:
 
 def scatter(moments: Gaussian) -> Array:
     """The centred sum of squares; 0 where the values differ by less than float64 can tell."""
-    root = moments.root[..., 0, 0]
-    return np.where(root > 1e-17 * np.abs(moments.mean[..., 0]) * np.sqrt(moments.weight), root**2, 0.0)
+    cholesky = moments.cholesky[..., 0, 0]
+    return np.where(cholesky > 1e-17 * np.abs(moments.mean[..., 0]) * np.sqrt(moments.weight), cholesky**2, 0.0)
 
 
 def fitted_prior(moments: Gaussian, overall: Gaussian, strength: float | None) -> NormalInverseGamma:

@@ -1,8 +1,10 @@
 """Label-free numerical building blocks, batched over leading axes."""
 
-from .arrays import TINY, Array, IntArray, Seed, refuse
+from .arrays import TINY, Array, BoolArray, IntArray, Real, Seed, refuse
 from .incomplete import beta_quantile, beta_tail, gamma_quantile, gamma_tail
 from .linalg import (
+    cholesky_of_rows,
+    cholesky_of_sum,
     cholesky_or_nan,
     gram,
     is_singular,
@@ -10,8 +12,6 @@ from .linalg import (
     log_det_growth,
     solve_lower,
     solve_upper,
-    stacked_root,
-    triangular_root,
 )
 from .marginal_likelihood import beta_log_marginal, dirichlet_log_marginal, gamma_log_marginal
 from .namespace import NUMPY, Namespace
@@ -33,13 +33,17 @@ __all__ = [
     "POOLED",
     "TINY",
     "Array",
+    "BoolArray",
     "IntArray",
     "Namespace",
+    "Real",
     "Seed",
     "Segments",
     "beta_log_marginal",
     "beta_quantile",
     "beta_tail",
+    "cholesky_of_rows",
+    "cholesky_of_sum",
     "cholesky_or_nan",
     "deviance",
     "dirichlet_log_marginal",
@@ -60,6 +64,4 @@ __all__ = [
     "solve_increasing",
     "solve_lower",
     "solve_upper",
-    "stacked_root",
-    "triangular_root",
 ]

@@ -1,19 +1,20 @@
 """Array types, and refusals that point at one element of a batch."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-# NumPy turns 0-d arrays into scalars at will, and its stubs cannot follow that: these names document intent.
-type Array = Any
-type IntArray = Any
+type Array = NDArray[np.float64]
+type IntArray = NDArray[np.intp]
+type BoolArray = NDArray[np.bool_]
+type Real = Array | float  # NumPy hands back a scalar where a result has no axes
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 TINY = float(np.finfo(float).tiny)
 
 
-def refuse(where: Array, error: type[ValueError], message: str | Callable[[tuple[int, ...]], str]) -> None:
+def refuse(where: BoolArray | np.bool_ | bool, error: type[ValueError], message: str | Callable[[tuple[int, ...]], str]) -> None:
     """Raise `error` for the first true element of `where`.
 
     The error's `position` is that element's index, so that a layer with labels can name it.

@@ -5,65 +5,65 @@ import numpy as np
 from .arrays import Array
 
 
-def gram(root: Array) -> Array:
+def gram(cholesky: Array) -> Array:
     """The matrix L Lᵀ that a root stands for."""
-    return root @ root.mT
+    return cholesky @ cholesky.mT
 
 
-def log_det(root: Array) -> Array:
+def log_det(cholesky: Array) -> Array:
     """log |L Lᵀ|."""
-    return 2 * np.log(np.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
+    return 2 * np.log(np.diagonal(cholesky, axis1=-2, axis2=-1)).sum(-1)
 
 
-def triangular_root(rows: Array) -> Array:
+def cholesky_of_rows(rows: Array) -> Array:
     """The root of rowsᵀ rows, by QR: the product would square the condition number."""
     *batch, count, width = rows.shape
     if count < width:
         rows = np.concatenate([rows, np.zeros((*batch, width - count, width))], axis=-2)
     if width == 1:
         return np.hypot.reduce(rows, axis=-2, keepdims=True, initial=0.0)
-    root = np.linalg.qr(rows, mode="r").mT
-    return root * np.where(np.diagonal(root, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None, :]
+    cholesky = np.linalg.qr(rows, mode="r").mT
+    return cholesky * np.where(np.diagonal(cholesky, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None, :]
 
 
-def stacked_root(*factors: Array) -> Array:
+def cholesky_of_sum(*factors: Array) -> Array:
     """The root of the sum of F Fᵀ over factors of shape (..., d, any)."""
     batch = np.broadcast_shapes(*(factor.shape[:-2] for factor in factors))
     rows = np.concatenate([np.broadcast_to(f, batch + f.shape[-2:]) for f in factors], axis=-1).mT
     # Householder reflections keep the digits of small rows only if the large rows come first.
     order = np.argsort(-np.abs(rows).max(-1), axis=-1, kind="stable")
-    return triangular_root(np.take_along_axis(rows, order[..., None], axis=-2))
+    return cholesky_of_rows(np.take_along_axis(rows, order[..., None], axis=-2))
 
 
-def solve_lower(root: Array, right: Array) -> Array:
+def solve_lower(cholesky: Array, right: Array) -> Array:
     """L⁻¹ right, for `right` of shape (..., d, m), by substitution over the whole batch at once."""
-    solution = np.empty(np.broadcast_shapes(root.shape[:-2], right.shape[:-2]) + right.shape[-2:])
-    for i in range(root.shape[-1]):
-        known = (root[..., i : i + 1, :i] @ solution[..., :i, :])[..., 0, :]
-        solution[..., i, :] = (right[..., i, :] - known) / root[..., i, i, None]
+    solution = np.empty(np.broadcast_shapes(cholesky.shape[:-2], right.shape[:-2]) + right.shape[-2:])
+    for i in range(cholesky.shape[-1]):
+        known = (cholesky[..., i : i + 1, :i] @ solution[..., :i, :])[..., 0, :]
+        solution[..., i, :] = (right[..., i, :] - known) / cholesky[..., i, i, None]
     return solution
 
 
-def solve_upper(root: Array, right: Array) -> Array:
+def solve_upper(cholesky: Array, right: Array) -> Array:
     """L⁻ᵀ right."""
-    flipped = np.ascontiguousarray(root.mT[..., ::-1, ::-1])
+    flipped = np.ascontiguousarray(cholesky.mT[..., ::-1, ::-1])
     return solve_lower(flipped, right[..., ::-1, :])[..., ::-1, :]
 
 
-def log_det_growth(root: Array, added: Array, grown: Array) -> Array:
+def log_det_growth(cholesky: Array, added: Array, grown: Array) -> Array:
     """log |L Lᵀ + F Fᵀ| − log |L Lᵀ|, given the root `grown` of the sum, to full relative precision."""
-    growth = log_det(grown) - log_det(root)
+    growth = log_det(grown) - log_det(cholesky)
     slight = growth < 1
     if not np.any(slight):
         return growth
-    whitened = np.where(slight[..., None, None], solve_lower(root, added), 0.0)
+    whitened = np.where(slight[..., None, None], solve_lower(cholesky, added), 0.0)
     return np.where(slight, np.log1p(np.linalg.svdvals(whitened) ** 2).sum(-1), growth)
 
 
-def is_singular(root: Array) -> Array:
+def is_singular(cholesky: Array) -> Array:
     """Whether some variable is, to rounding error, a linear function of those before it."""
-    pivots = np.diagonal(root, axis1=-2, axis2=-1)
-    return (pivots <= 1e-14 * root.shape[-1] * np.abs(root).max(-1)).any(-1)
+    pivots = np.diagonal(cholesky, axis1=-2, axis2=-1)
+    return (pivots <= 1e-14 * cholesky.shape[-1] * np.abs(cholesky).max(-1)).any(-1)
 
 
 def cholesky_or_nan(matrices: Array) -> Array:

@@ -105,4 +105,4 @@ def _ellipse(law: Elliptical, pair: list[int], mass: float) -> Array:
         distance = law.nu * np.expm1(distance / law.nu)
     angle = np.linspace(0, 2 * np.pi, 121)
     circle = np.sqrt(distance) * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-    return law.mu[pair] + circle @ np.linalg.cholesky(gram(law.root[pair])).T
+    return law.mu[pair] + circle @ np.linalg.cholesky(gram(law.cholesky[pair])).T

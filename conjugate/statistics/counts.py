@@ -36,11 +36,11 @@ class Counts(Statistic):
     array([7., 8.])
     """
 
-    fields = ("counts", "peak")
+    fields = ("counts", "max_log_likelihood")
 
-    def __init__(self, counts: Array, peak: Array | Callable[[], Array]) -> None:
+    def __init__(self, counts: Array, max_log_likelihood: Array | Callable[[], Array]) -> None:
         self.counts = counts
-        self._peak = peak
+        self._peak = max_log_likelihood
 
     @classmethod
     def from_sequence(cls, counts: Array) -> Self:
@@ -79,7 +79,7 @@ class Counts(Statistic):
         rows = np.stack(np.broadcast_arrays(successes, failures), axis=-1).astype(float, copy=False)
         unordered = cls.from_multinomial(rows, segments)
         # Of all orders of the trials, only those that end in a success count.
-        return cls(unordered.counts, unordered.peak - segments.sum(np.log1p(rows[:, 1] / rows[:, 0])))
+        return cls(unordered.counts, unordered.max_log_likelihood - segments.sum(np.log1p(rows[:, 1] / rows[:, 0])))
 
     @classmethod
     def each(cls, counts: Array) -> Self:
@@ -87,7 +87,7 @@ class Counts(Statistic):
         return cls(counts, log_factorial_excess(counts.sum(-1)) - log_factorial_excess(counts).sum(-1))
 
     @property
-    def peak(self) -> Array:
+    def max_log_likelihood(self) -> Array:
         if callable(self._peak):
             self._peak = self._peak()
         return self._peak
@@ -99,7 +99,7 @@ class Counts(Statistic):
     @property
     def log_base(self) -> Array:
         """The log base measure: log likelihood = log_base + Σ counts log θ."""
-        return self.peak - _sequence_peak(self.counts)
+        return self.max_log_likelihood - _sequence_peak(self.counts)
 
     def merge(self, other: Self) -> Self:
         counts = self.counts + other.counts
@@ -109,7 +109,7 @@ class Counts(Statistic):
     def log_likelihood(self, *parameters: Array) -> Array:
         """At a point (..., categories) of the simplex."""
         (theta,) = parameters
-        return self.peak - deviance(self.counts, self.total[..., None] * theta).sum(-1)
+        return self.max_log_likelihood - deviance(self.counts, self.total[..., None] * theta).sum(-1)
 
     def mle(self) -> Array:
         refuse(self.total == 0, NoUniqueModeError, NO_DATA)

@@ -27,9 +27,9 @@ class Events(Statistic):
 
     events: Array
     exposure: Array
-    peak: Array
+    max_log_likelihood: Array
 
-    fields = ("events", "exposure", "peak")
+    fields = ("events", "exposure", "max_log_likelihood")
 
     @classmethod
     def from_totals(cls, events: Array, exposure: Array, log_base: Array = 0.0) -> Self:
@@ -62,7 +62,7 @@ class Events(Statistic):
     @property
     def log_base(self) -> Array:
         """The log base measure: log likelihood = log_base + events log rate − rate × exposure."""
-        return self.peak - self.from_totals(self.events, self.exposure).peak
+        return self.max_log_likelihood - self.from_totals(self.events, self.exposure).max_log_likelihood
 
     def merge(self, other: Self) -> Self:
         events, exposure = self.events + other.events, self.exposure + other.exposure
@@ -73,7 +73,7 @@ class Events(Statistic):
         """At a rate."""
         (rate,) = parameters
         exposed = -deviance(self.events, rate * self.exposure)
-        return self.peak + np.where(self.exposure > 0, exposed, scipy.special.xlogy(self.events, rate))
+        return self.max_log_likelihood + np.where(self.exposure > 0, exposed, scipy.special.xlogy(self.events, rate))
 
     def mle(self) -> Array:
         refuse(self.exposure == 0, NoUniqueModeError, "Without exposure the likelihood has no highest point.")

@@ -12,13 +12,13 @@ from conjugate.numerics import (
     POOLED,
     Array,
     Segments,
+    cholesky_of_rows,
+    cholesky_of_sum,
     gram,
     is_singular,
     log_det,
     refuse,
     solve_lower,
-    stacked_root,
-    triangular_root,
 )
 
 from .base import NO_DATA, Statistic, share
@@ -43,9 +43,9 @@ class Gaussian(Statistic):
     weight: Array
     mean: Array
     residue: Array
-    root: Array
+    cholesky: Array
 
-    fields = ("weight", "mean", "residue", "root")
+    fields = ("weight", "mean", "residue", "cholesky")
 
     @staticmethod
     def from_rows(rows: Array, segments: Segments = POOLED) -> "Gaussian":
@@ -67,7 +67,7 @@ class Gaussian(Statistic):
     def factor_about(self, point: Array, weight: Array | None = None) -> Array:
         """F with F Fᵀ = scatter + weight × offset offsetᵀ: by default Σ (x − point)(x − point)ᵀ."""
         gap = np.sqrt(self.weight if weight is None else weight)[..., None] * self.offset(point)
-        return np.concatenate([gap[..., None], np.broadcast_to(self.root, (*gap.shape, gap.shape[-1]))], axis=-1)
+        return np.concatenate([gap[..., None], np.broadcast_to(self.cholesky, (*gap.shape, gap.shape[-1]))], axis=-1)
 
     def blend(self, mu: Array, kappa: Array) -> Array:
         """The mean of these rows and of `kappa` more at `mu`."""
@@ -83,8 +83,8 @@ class Gaussian(Statistic):
 
     def about(self, point: Array) -> "Gaussian":
         """The statistic with its scatter taken about a known mean."""
-        root = stacked_root(self.factor_about(point))
-        return Gaussian(self.weight, point + 0 * self.mean, 0 * self.mean, root)
+        cholesky = cholesky_of_sum(self.factor_about(point))
+        return Gaussian(self.weight, point + 0 * self.mean, 0 * self.mean, cholesky)
 
     def best_mean(self) -> Array:
         """The MLE of the mean where the spread is known."""
@@ -93,7 +93,7 @@ class Gaussian(Statistic):
 
     def covariance(self, ddof: float = 0) -> Array:
         """scatter / (weight − ddof)."""
-        return gram(self.root) / np.asarray(self.weight - ddof)[..., None, None]
+        return gram(self.cholesky) / np.asarray(self.weight - ddof)[..., None, None]
 
     def merge(self, other: "Gaussian") -> "Gaussian":
         weight = self.weight + other.weight
@@ -103,18 +103,18 @@ class Gaussian(Statistic):
         their_share = share(other.weight, weight)
         shift = share(self.weight, weight)[..., None] * mine + their_share[..., None] * theirs
         between = np.sqrt(self.weight * their_share)[..., None] * (theirs - mine)
-        return _shifted(weight, origin, shift, stacked_root(between[..., None], self.root, other.root))
+        return _shifted(weight, origin, shift, cholesky_of_sum(between[..., None], self.cholesky, other.cholesky))
 
     def log_likelihood(self, *parameters: Array) -> Array:
         """At a mean and the root of a covariance."""
-        mean, root = parameters
-        distance = (solve_lower(root, self.factor_about(mean)) ** 2).sum((-2, -1))
-        return -0.5 * (self.weight * (root.shape[-1] * LOG_2PI + log_det(root)) + distance)
+        mean, cholesky = parameters
+        distance = (solve_lower(cholesky, self.factor_about(mean)) ** 2).sum((-2, -1))
+        return -0.5 * (self.weight * (cholesky.shape[-1] * LOG_2PI + log_det(cholesky)) + distance)
 
     def mle(self, ddof: float = 0) -> tuple[Array, Array]:
         """The mean and covariance; `ddof=1` gives the unbiased covariance."""
         refuse(
-            (self.weight <= ddof) | is_singular(self.root),
+            (self.weight <= ddof) | is_singular(self.cholesky),
             NoUniqueModeError,
             "The likelihood has no highest point: the rows are too few, or do not vary in every direction.",
         )
@@ -141,11 +141,11 @@ class Measurements(Gaussian):
         return type(self)(**super().merge(other).arrays(), log_base=self.log_base + other.log_base)
 
 
-def _shifted(weight: Array, origin: Array, shift: Array, root: Array) -> Gaussian:
+def _shifted(weight: Array, origin: Array, shift: Array, cholesky: Array) -> Gaussian:
     mean = origin + shift
     # Centring a constant column twice can leave the square of the rounding error, which is no spread.
     dust = 1e-28 * np.sqrt(weight)[..., None] * np.abs(mean)
-    return Gaussian(weight, mean, (origin - mean) + shift, np.where(np.abs(root) < dust[..., None], 0.0, root))
+    return Gaussian(weight, mean, (origin - mean) + shift, np.where(np.abs(cholesky) < dust[..., None], 0.0, cholesky))
 
 
 def _pooled(rows: Array, segments: Segments) -> Gaussian:
@@ -172,7 +172,7 @@ def _centred(rows: Array, segments: Segments) -> tuple[Array, Array, Array, Arra
 
 def _by_qr(rows: Array, segments: Segments) -> Gaussian:
     weight, origin, shift, centred = _centred(rows, segments)
-    return _shifted(weight, origin, shift, triangular_root(centred))
+    return _shifted(weight, origin, shift, cholesky_of_rows(centred))
 
 
 def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | None:
@@ -202,9 +202,9 @@ def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | No
     scaled = scatter[varies] / np.outer(size, size)[varies]
     if np.linalg.eigvalsh(scaled).min(initial=1) * _GRAM_CONDITION < 1:
         return None
-    root = np.zeros_like(scatter)
-    root[varies] = np.linalg.cholesky(scatter[varies])
-    return _shifted(weight, origin, shift, root)
+    cholesky = np.zeros_like(scatter)
+    cholesky[varies] = np.linalg.cholesky(scatter[varies])
+    return _shifted(weight, origin, shift, cholesky)
 
 
 def _by_gram_schmidt(rows: Array, segments: Segments) -> Gaussian:
@@ -212,10 +212,10 @@ def _by_gram_schmidt(rows: Array, segments: Segments) -> Gaussian:
     weight, origin, shift, centred = _centred(rows, segments)
     groups = Segments(segments.index, segments.size)
     columns = np.ascontiguousarray(centred.T)
-    root = np.zeros((segments.size, len(columns), len(columns)))
+    cholesky = np.zeros((segments.size, len(columns), len(columns)))
     for j, column in enumerate(columns):
-        norm = root[:, j, j] = np.sqrt(groups.sum(column * column))
+        norm = cholesky[:, j, j] = np.sqrt(groups.sum(column * column))
         for i in range(j + 1, len(columns)):
-            root[:, i, j] = share(groups.sum(column * columns[i]), norm)
-            columns[i] -= column * groups.spread(share(root[:, i, j], norm))
-    return _shifted(weight, origin, shift, root)
+            cholesky[:, i, j] = share(groups.sum(column * columns[i]), norm)
+            columns[i] -= column * groups.spread(share(cholesky[:, i, j], norm))
+    return _shifted(weight, origin, shift, cholesky)

@@ -75,6 +75,6 @@ def _find_map(model: pm.Model) -> Point:
     return {variable.name: result.posterior[variable.name].to_numpy()[0, 0] for variable in model.free_RVs}
 
 
-def _on_boundary(law: Any, value: Any) -> bool:
+def _on_boundary(distribution: Any, value: Any) -> bool:
     with np.errstate(all="ignore"):
-        return bool(np.any((value <= law.ppf(0.0)) | (value >= law.ppf(1.0))))
+        return bool(np.any((value <= distribution.ppf(0.0)) | (value >= distribution.ppf(1.0))))

@@ -101,11 +101,11 @@ def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats,
             x, counts = np.unique(quantiles.round(), return_counts=True)
             return x, counts / len(quantiles)
         return (quantiles[1:] + quantiles[:-1]) / 2, np.diff(LEVELS) / np.diff(quantiles).clip(min=1e-300)
-    law = group.law[np.unravel_index(column, group.law.shape)]
-    low, high = law.interval(0.996)
+    distribution = group.distribution[np.unravel_index(column, group.distribution.shape)]
+    low, high = distribution.interval(0.996)
     x = np.linspace(low, high, 202)[1:-1]
     x = np.unique([low, *x.round(), high]) if discrete else x
-    return x, law.pdf(x)
+    return x, distribution.pdf(x)
 
 
 @cache

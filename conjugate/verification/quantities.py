@@ -37,7 +37,7 @@ class Quantities:
     scores: Floats
     reference_size: float = np.inf
     description: str = ""
-    law: Any = None  # a marginal's exact distribution, or
+    distribution: Any = None  # a marginal's exact distribution, or
     quantiles: Floats | None = None  # its simulated quantiles at LEVELS
 
 
@@ -85,18 +85,20 @@ class Comparison:
         if not self._labels[name]:
             return
         solved = self._solution is not None and name in self._solution.variables
-        law = self._solution[name] if solved else None
+        distribution = self._solution[name] if solved else None
         # The cdf of an off-diagonal entry is an integral: too slow for every draw.
-        if solved and not isinstance(law, WishartEntries | InverseWishartEntries):
-            scores = exact_scores(self._draws[name], law, self._precision, self._rng)
+        if solved and not isinstance(distribution, WishartEntries | InverseWishartEntries):
+            scores = exact_scores(self._draws[name], distribution, self._precision, self._rng)
             if not np.isnan(scores).any():
-                yield Quantities("marginal", name, self._labels[name], self._by_chain(scores), law=law)
+                yield Quantities(
+                    "marginal", name, self._labels[name], self._by_chain(scores), distribution=distribution
+                )
                 return
         if self.reference is not None:
             reference = _columns(self.reference[name])
             scores = self._ranked(_columns(self._thinned[name]), reference)
             quantiles = None if solved else np.quantile(reference[:20_000].astype(float), LEVELS, axis=0).T
-            yield Quantities("marginal", name, self._labels[name], scores, self._size, "", law, quantiles)
+            yield Quantities("marginal", name, self._labels[name], scores, self._size, "", distribution, quantiles)
 
     def _conditionals(self, model: pm.Model) -> list[Quantities]:
         found = []
@@ -104,7 +106,7 @@ class Comparison:
             for pivot in pivots(model, self._draws):
                 if not pivot.labels or self._repeats_marginal(pivot):
                     continue
-                scores = exact_scores(np.asarray(pivot.values), pivot.law, self._precision, self._rng)
+                scores = exact_scores(np.asarray(pivot.values), pivot.distribution, self._precision, self._rng)
                 # A ratio of two values that both underflowed says nothing either way.
                 undefined = np.isnan(scores)
                 scores[undefined] = self._rng.standard_normal(undefined.sum())
@@ -118,12 +120,12 @@ class Comparison:
 
     def _repeats_marginal(self, pivot: Any) -> bool:
         """A variable that depends on no other is its own pivot, and its cdf is the slowest step."""
-        law = next((q.law for q in self.quantities if q.variable == pivot.variable), None)
+        distribution = next((q.distribution for q in self.quantities if q.variable == pivot.variable), None)
         return (
-            law is not None
+            distribution is not None
             and np.array_equal(pivot.values, _columns(self._draws[pivot.variable]))
-            and bool(np.all(pivot.law.mean() == np.ravel(law.mean())))
-            and bool(np.all(pivot.law.std() == np.ravel(law.std())))
+            and bool(np.all(pivot.distribution.mean() == np.ravel(distribution.mean())))
+            and bool(np.all(pivot.distribution.std() == np.ravel(distribution.std())))
         )
 
     def _joint_density(self, reference: Draws) -> Iterator[Quantities]:

@@ -10,8 +10,8 @@ import xarray as xr
 from conjugate.distributions import check_prob
 from conjugate.errors import ImproperError, NotConjugateError
 from conjugate.inference import solve
+from conjugate.inference.analysis import model_of
 from conjugate.inference.datatree import Frame
-from conjugate.inference.plan import model_of
 
 from .alignment import align
 from .density import check_density

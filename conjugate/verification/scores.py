@@ -19,12 +19,12 @@ _SMALLEST_TAIL = 2.0**-53  # the least that one minus a cdf can resolve
 _ULPS_AT_ONE = 16  # a softmax or a complement is not correctly rounded
 
 
-def exact_scores(values: NDArray[Any], law: Any, precision: Precision, rng: np.random.Generator) -> Floats:
+def exact_scores(values: NDArray[Any], distribution: Any, precision: Precision, rng: np.random.Generator) -> Floats:
     """Scores through `law.cdf`, for values that were stored as `precision`; NaN where it is undefined."""
     if values.dtype.kind == "f" and not is_coarse(values, precision):
-        return _normal(law.cdf(values))
+        return _normal(distribution.cdf(values))
     low, high = _rounding_interval(values, precision)
-    below, up_to = law.cdf(low), law.cdf(high)
+    below, up_to = distribution.cdf(low), distribution.cdf(high)
     return _normal(below + _jitter(values, rng) * (up_to - below))
 
 

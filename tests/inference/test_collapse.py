@@ -158,7 +158,7 @@ def test_joint_is_marginal_times_conditional(case):
             batch[name] = batch[name] + nudge.reshape(batch[name].shape)
         found = [pivot for pivot in pivots(model, batch) if pivot.variable in latents]
         values = np.hstack([pivot.values for pivot in found])
-        conditional = sum(pivot.law.logpdf(pivot.values)[0].sum() for pivot in found)
+        conditional = sum(pivot.distribution.logpdf(pivot.values)[0].sum() for pivot in found)
         log_jacobian = np.linalg.slogdet((values[1:] - values[0]) / 1e-6)[1]
         assert joint(point) - marginal(point) == pytest.approx(conditional + log_jacobian, abs=1e-6)
 
@@ -203,4 +203,4 @@ def test_jacobian_of_a_cholesky_factors_coordinates():
 def test_recovered_draws_follow_their_conditionals(case):
     model, _, draws = case
     for pivot in pivots(model, draws):
-        assert stats.kstest(pivot.law.cdf(pivot.values), "uniform").pvalue.min() > 1e-6, pivot.labels
+        assert stats.kstest(pivot.distribution.cdf(pivot.values), "uniform").pvalue.min() > 1e-6, pivot.labels

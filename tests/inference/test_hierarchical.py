@@ -66,7 +66,7 @@ def schools(prior, y=(28, 8, -3, 7), sigma=(15, 10, 16, 11), mean=lambda: pm.Nor
 
 
 @pytest.mark.parametrize(
-    ("prior", "law"),
+    ("prior", "distribution"),
     [
         (lambda: pm.HalfCauchy("tau", 5), stats.halfcauchy(0, 5)),
         (lambda: pm.Uniform("tau", 2, 6), stats.uniform(2, 4)),
@@ -75,11 +75,11 @@ def schools(prior, y=(28, 8, -3, 7), sigma=(15, 10, 16, 11), mean=lambda: pm.Nor
     ],
     ids=["heavy", "bounded", "mass near zero", "truncated"],
 )
-def test_evidence_and_draws_against_brute_force(prior, law):
+def test_evidence_and_draws_against_brute_force(prior, distribution):
     y, sigma = np.array([28, 8, -3, 7]), np.array([15, 10, 16, 11])
 
     def likelihood(share):
-        return stats.multivariate_normal(cov=25 + np.diag(sigma**2 + law.ppf(share) ** 2)).pdf(y)
+        return stats.multivariate_normal(cov=25 + np.diag(sigma**2 + distribution.ppf(share) ** 2)).pdf(y)
 
     def mass(upto):
         return integrate.quad(likelihood, 0, upto, epsabs=0, epsrel=1e-9)[0]
@@ -88,7 +88,9 @@ def test_evidence_and_draws_against_brute_force(prior, law):
     assert idata.posterior.attrs["log_evidence"] == pytest.approx(np.log(mass(1)), abs=1e-5)
     tau = idata.posterior["tau"].values.ravel()
     for share in (0.05, 0.5, 0.9):
-        assert stats.binomtest(int((tau < law.ppf(share)).sum()), len(tau), mass(share) / mass(1)).pvalue > 1e-4
+        assert (
+            stats.binomtest(int((tau < distribution.ppf(share)).sum()), len(tau), mass(share) / mass(1)).pvalue > 1e-4
+        )
 
 
 def test_second_mode_gets_its_weight():

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjugate.inference.quadrature import Unbounded, Unsure, integrate
+from conjugate.integration import IntegrationError, Unbounded, integrate
 
 
 def independent(*laws):
-    return (lambda u: sum(law.logpdf(u[:, i]) for i, law in enumerate(laws))), [law.cdf for law in laws]
+    return (lambda u: sum(distribution.logpdf(u[:, i]) for i, distribution in enumerate(laws))), [
+        distribution.cdf for distribution in laws
+    ]
 
 
 def two_modes(gap, narrow, dims):
@@ -72,9 +74,9 @@ def test_mass_and_draws_of_a_normalised_density(name):
 
 
 def test_far_tail_gets_its_share_of_draws():
-    law = log_gamma(0.1)
-    draws = run(independent(law, stats.norm())[0], 2, draws=200_000).draws[:, 0]
-    assert stats.binomtest(int((draws < law.ppf(1e-3)).sum()), len(draws), 1e-3).pvalue > 1e-4
+    distribution = log_gamma(0.1)
+    draws = run(independent(distribution, stats.norm())[0], 2, draws=200_000).draws[:, 0]
+    assert stats.binomtest(int((draws < distribution.ppf(1e-3)).sum()), len(draws), 1e-3).pvalue > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -101,5 +103,5 @@ def test_infinite_mass_is_noticed(density):
     ids=["tail that cannot be computed", "many peaks", "no mass"],
 )
 def test_does_not_vouch_for(density):
-    with pytest.raises(Unsure):
+    with pytest.raises(IntegrationError):
         run(density, 1)

@@ -223,15 +223,17 @@ def test_draws_follow_the_marginals_and_the_conditionals(solved):
     model, solution = solved
     draws = solution.sample(3000, random_seed=1)
     found = pivots(model, draws)
-    for law, values in [
+    for distribution, values in [
         *((solution[n], draws[n]) for n in solution.variables),
-        *((p.law, p.values) for p in found),
+        *((p.distribution, p.values) for p in found),
     ]:
-        if np.isfinite(spread := law.std()).all():
-            assert (np.abs((values - law.mean()).mean(axis=0)) <= 5.5 * spread / np.sqrt(len(values)) + 1e-12).all()
+        if np.isfinite(spread := distribution.std()).all():
+            assert (
+                np.abs((values - distribution.mean()).mean(axis=0)) <= 5.5 * spread / np.sqrt(len(values)) + 1e-12
+            ).all()
         if len(np.unique(values)) > 100:
             with suppress(NoClosedFormError):
-                shares = law.cdf(values[:500]).reshape(500, -1)
+                shares = distribution.cdf(values[:500]).reshape(500, -1)
                 assert stats.kstest(shares, "uniform").pvalue.min() > 1e-6
 
 
@@ -316,6 +318,6 @@ def test_ill_conditioned_design_against_mpmath(prior_sd):
             covariance * exact.T * mpmath.matrix(y.tolist()),
             [mpmath.sqrt(covariance[i, i]) for i in range(6)],
         )
-    law, sd = cj.solve(model)["b"], np.array(sd, float)
-    np.testing.assert_allclose(law.std(), sd, rtol=1e-7)
-    np.testing.assert_allclose((law.mean() - np.array(mean.tolist(), float).ravel()) / sd, 0, atol=1e-6)
+    distribution, sd = cj.solve(model)["b"], np.array(sd, float)
+    np.testing.assert_allclose(distribution.std(), sd, rtol=1e-7)
+    np.testing.assert_allclose((distribution.mean() - np.array(mean.tolist(), float).ravel()) / sd, 0, atol=1e-6)

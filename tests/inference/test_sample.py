@@ -118,9 +118,11 @@ def test_missing_values_are_imputed_from_the_predictive():
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=np.ma.masked_equal([4, -1, 6], -1))
     posterior = cj.sample(model, random_seed=0).posterior
     assert (posterior["y"].values[..., [0, 2]] == [4, 6]).all()
-    law = stats.nbinom(12, 3 / 4)
-    assert posterior["y"].values[..., 1].mean() == pytest.approx(law.mean(), abs=4 * law.std() / 4000**0.5)
-    assert posterior["y_unobserved"].var() == pytest.approx(law.var(), rel=0.12)
+    distribution = stats.nbinom(12, 3 / 4)
+    assert posterior["y"].values[..., 1].mean() == pytest.approx(
+        distribution.mean(), abs=4 * distribution.std() / 4000**0.5
+    )
+    assert posterior["y_unobserved"].var() == pytest.approx(distribution.var(), rel=0.12)
 
 
 def test_logit_normal_goes_to_pymc_with_the_options_and_one_log_line(caplog):

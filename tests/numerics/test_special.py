@@ -107,7 +107,9 @@ def test_every_route_to_the_scatter_keeps_its_small_directions(rows, columns, gr
     found, X, weights = found[0] if groups else found, X[index == 0], weights[index == 0]
     mean = np.average(X, 0, weights)
     assert_allclose(found.mean, mean, atol=1e-14)
-    assert_allclose(np.linalg.svdvals(found.root), np.linalg.svdvals((X - mean) * np.sqrt(weights)[:, None]), rtol=1e-7)
+    assert_allclose(
+        np.linalg.svdvals(found.cholesky), np.linalg.svdvals((X - mean) * np.sqrt(weights)[:, None]), rtol=1e-7
+    )
 
 
 def test_cholesky_marks_only_the_failures():

@@ -72,7 +72,7 @@ def _normal(data: Any) -> Scaled:
 def _normal_inverse_gamma(data: Any) -> Scaled:
     """Fits the prior of the variances and that of the means in turn; neither step lowers the evidence."""
     origin, means, statistic = _group_means(data)
-    weight, scatter = statistic.weight, statistic.root[:, 0, 0] ** 2
+    weight, scatter = statistic.weight, statistic.cholesky[:, 0, 0] ** 2
     if not scatter.any():
         raise ValueError(
             "No group has rows that differ, so nothing tells their variance. Pass `by=` with larger groups."

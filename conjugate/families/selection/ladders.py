@@ -83,7 +83,7 @@ def _means(family: Any, statistic: Any, pooled: Any, rows: Rows) -> Ladder:
 
     if family is NormalNormal:
         return lambda strength: family(centre(strength)[0], (unit * strength) ** -0.5)
-    size, within = seen.weight.mean(), gram(seen.root).sum(0)
+    size, within = seen.weight.mean(), gram(seen.cholesky).sum(0)
     if np.isnan(cholesky_or_nan(within)).any():
         raise ValueError("The rows do not vary in every direction within groups. Pass `candidates`.")
     psi = size * within / max(np.maximum(seen.weight - 1, 0).sum(), 1)

@@ -37,7 +37,7 @@ def gather(
 
 def _checked(subject: Any, idata: Any) -> Any:
     if not isinstance(subject, Family):
-        from conjugate.inference.plan import model_of
+        from conjugate.inference.analysis import model_of
 
         return model_of(subject)
     if idata is not None:

@@ -140,7 +140,7 @@ def _derived(snapshot: Snapshot, draws: Draws) -> Draws:
 
 def _prior_draws(model: Any, snapshot: Snapshot, seed: int) -> Draws:
     """Forward draws of the variables whose prior they follow."""
-    if not all(site.op is not None and site.keeps_its_law for site in snapshot.sites):
+    if not all(site.op is not None and site.keeps_its_prior for site in snapshot.sites):
         return {}  # a Potential or a constraint changes the prior in a way that forward draws miss
     drawable: set[Any] = set()
     for site in snapshot.sites:

@@ -15,8 +15,8 @@ from scipy import special, stats
 
 from conjugate.graph import evaluate, ops
 from conjugate.graph.snapshot import Site, Snapshot
-from conjugate.inference.batches import batches
 from conjugate.numerics import Array
+from conjugate.numerics.batches import batches
 from conjugate.reporting.results import Omitted, Sensitivity, Variable
 
 from .structure import Draws, at

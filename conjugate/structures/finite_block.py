@@ -7,14 +7,15 @@ from scipy.special import logsumexp
 
 from conjugate.distributions import Elementwise, Finite
 from conjugate.errors import NoUniqueModeError
-from conjugate.graph.finite import FiniteMatch, owner_of
+from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.ops import Variable
 from conjugate.graph.selection import positions
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, Segments, refuse
+from conjugate.numerics.batches import batches
 
-from ..batches import Expressions, Point, batches
 from .base import Posterior, Residuals, shaped
+from .finite import FiniteMatch, owner_of
 
 
 class FinitePosterior(Posterior):
@@ -34,7 +35,7 @@ class FinitePosterior(Posterior):
         if not np.isfinite(self._evidence).all():
             raise Refusal(f"the data are impossible under every value of {site.name}")
         self._logs = joint - self._evidence
-        self._law = Finite(match.support, log_weights=self._logs)
+        self._distribution = Finite(match.support, log_weights=self._logs)
 
     def _filled(self, values: Array) -> Array:
         """One point for each value, at which every element has that value."""
@@ -42,12 +43,14 @@ class FinitePosterior(Posterior):
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         return {
-            self._site: self._law.sample(count, rng).astype(self._site.value.dtype).reshape(count, *self._site.shape)
+            self._site: self._distribution.sample(count, rng)
+            .astype(self._site.value.dtype)
+            .reshape(count, *self._site.shape)
         }
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         yield Residuals(
-            self._site, "given the other variables", self._law, point[self._site].reshape(-1, self._site.size)
+            self._site, "given the other variables", self._distribution, point[self._site].reshape(-1, self._site.size)
         )
 
     @property
@@ -56,7 +59,7 @@ class FinitePosterior(Posterior):
 
     def marginal(self, expression: Variable) -> Elementwise | None:
         if expression is self._site.value:
-            return shaped(self._law, self._site.shape)
+            return shaped(self._distribution, self._site.shape)
         snapshot = self._match.snapshot
         owner = np.zeros((), np.intp) if self._site.size == 1 else owner_of(snapshot, expression)
         if owner is None or snapshot.sources(expression) != {self._site}:
@@ -65,7 +68,7 @@ class FinitePosterior(Posterior):
         return Finite(np.moveaxis(values, 0, -1), log_weights=self._logs[np.broadcast_to(owner, values.shape[1:])])
 
     def logpdf(self, point: Point) -> Array:
-        return self._law.logpdf(point[self._site].reshape(-1, self._site.size)).sum(axis=1)
+        return self._distribution.logpdf(point[self._site].reshape(-1, self._site.size)).sum(axis=1)
 
     def _best(self, logs: Array) -> Point:
         best = np.isclose(logs, logs.max(axis=1, keepdims=True), rtol=1e-13, atol=1e-13)

@@ -1,19 +1,13 @@
 """Work on many points a batch at a time, so that temporary arrays stay small enough for the processor's cache."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-from conjugate.graph.evaluation import Program
-from conjugate.graph.ops import Variable
-from conjugate.graph.snapshot import Site
-
-type Point = dict[Site, Any]  # for each site, its values behind one batch axis
 
 _BATCH_ELEMENTS = 400_000
 _WORTH_SHARING = 200_000  # elements; less than this is not worth a second thread
@@ -44,21 +38,3 @@ def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cor
         return list(map(quietly, tasks))
     with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
         return list(pool.map(quietly, tasks))
-
-
-class Expressions:
-    """Expressions of some sites, evaluated at a batch of points."""
-
-    def __init__(self, outputs: Sequence[Variable], sites: Sequence[Site]) -> None:
-        self._outputs = list(dict.fromkeys(outputs))
-        self._program = Program(self._outputs, [site.value for site in sites])
-
-    def __call__(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
-        results = self._program({site.value: values for site, values in point.items()})
-        return dict(zip(self._outputs, results, strict=True))
-
-    def flat(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
-        """As blocks take them: points by elements, in floating point."""
-        return {
-            output: value.reshape(len(value), -1).astype(float, copy=False) for output, value in self(point).items()
-        }

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import eye_array, kron
 
+from conjugate.graph import ops
+from conjugate.graph.linear import ONE, Linear, Linears, Slots
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.product import Product
+from conjugate.graph.selection import positions
+from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, IntArray
+from conjugate.structures.reader import Match, Reader, check_possible, pair_name
 
-from . import ops
-from .linear import ONE, Linear, Linears, Slots
 from .noise import Noise, read_noise, triangle
-from .ops import Variable, random
-from .product import Product
-from .reader import Match, Reader, check_possible, pair_name
-from .selection import positions
-from .snapshot import Refusal, Site
 
 _PRIORS = (random.NormalRV, random.MvNormalRV, ops.FlatRV)
 LIKELIHOODS = (random.NormalRV, random.MvNormalRV, random.LogNormalRV)
@@ -35,7 +35,7 @@ class Latent(NamedTuple):
     form: Linear
     mean: Linear
     sd: Product
-    root: Product | None
+    cholesky: Product | None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -135,7 +135,7 @@ class _Builder:
         return match
 
     def _latent(self, site: Site, columns: IntArray) -> Latent:
-        form, mean, sd, root = (
+        form, mean, sd, cholesky = (
             Linear.of_columns(columns),
             Linear.constant(np.zeros(())),
             Product(np.ones(())),
@@ -145,12 +145,12 @@ class _Builder:
             noise = self._noise(site)
             sd = noise.sd
             if noise.matrix is not None:
-                root = triangle(self.reader, site, noise, whitening=False)
-                form = self.linears.contract(form, positions(site.shape)[..., None, :], root)
+                cholesky = triangle(self.reader, site, noise, whitening=False)
+                form = self.linears.contract(form, positions(site.shape)[..., None, :], cholesky)
             mean = self.linears(site.parameters[0])
             form = mean + self.linears.times(form, sd)
         self.linears.latents[site] = form
-        return Latent(site, columns, form, mean, sd, root)
+        return Latent(site, columns, form, mean, sd, cholesky)
 
     def _residuals(self, child: Site) -> Linear:
         if type(child.op) is random.LogNormalRV and not child.free:

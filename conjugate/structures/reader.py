@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from pytensor.graph.traversal import toposort
 
+from conjugate.graph import ops
+from conjugate.graph.ops import Variable
+from conjugate.graph.product import Product, Products
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import IntArray
-
-from . import ops
-from .ops import Variable
-from .product import Product, Products
-from .snapshot import Refusal, Site, Snapshot
 
 
 @dataclass(eq=False, kw_only=True)
@@ -50,7 +49,7 @@ class Reader:
         return [child for child in site.children if child in self.sites]
 
     def check_latent(self, site: Site) -> None:
-        if not site.keeps_its_law:
+        if not site.keeps_its_prior:
             raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
         for child in self.children(site):
             if child.op is None:

@@ -16,9 +16,8 @@ from scipy.sparse import csr_array
 from conjugate.graph.linear import ONE
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import Array, IntArray, triangular_root
-
-from .backends import NUMPY
+from conjugate.numerics import Array, IntArray, cholesky_of_rows
+from conjugate.structures.backends import NUMPY
 
 _MOST_DENSE = 6000
 _MOST_ENTRIES = 100_000_000
@@ -120,8 +119,8 @@ class Elimination:
         # A perfect fit has a last pivot of zero, so lift it for the factorisation.
         lift = 1e-9 * original[..., ONE] + 1e-100
         corner = np.diag(self.top == ONE) * 1.0
-        root = xp.cholesky(top + corner * lift[..., None, None])
-        return Factor(self, original, pivots, links, root, root[..., -1, -1] ** 2 - lift)
+        cholesky = xp.cholesky(top + corner * lift[..., None, None])
+        return Factor(self, original, pivots, links, cholesky, cholesky[..., -1, -1] ** 2 - lift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +131,12 @@ class Factor:
     diagonal: Any  # of the matrix itself
     pivots: list[Any]
     links: list[Any]
-    root: Any  # the lower Cholesky factor of the dense remainder
+    cholesky: Any  # the lower Cholesky factor of the dense remainder
     least_squares: Any
 
     def all_pivots(self, xp: Any = NUMPY) -> Any:
         top = np.arange(len(self.plan.top) - 1)
-        return xp.concatenate([*self.pivots, self.root[..., top, top] ** 2], axis=-1)
+        return xp.concatenate([*self.pivots, self.cholesky[..., top, top] ** 2], axis=-1)
 
     def cancellation(self, xp: Any = NUMPY) -> Any:
         """By what factor each pivot is smaller than the terms it was computed from."""
@@ -149,7 +148,7 @@ class Factor:
         directions = np.zeros((len(top), self.plan.size), order="F")
         directions[np.arange(len(top)), top] = 1
         upper = upper_root(rows, self._substitute(directions, None).T)
-        return replace(self, root=upper.T, least_squares=upper[-1, -1] ** 2)
+        return replace(self, cholesky=upper.T, least_squares=upper[-1, -1] ** 2)
 
     @cached_property
     def _multipliers(self) -> list[csr_array]:
@@ -161,7 +160,7 @@ class Factor:
 
     def _pull(self, number: int, x: Array) -> Any:
         """How far the later unknowns move the mean of each pivot of a round, negated."""
-        if self.root.ndim == 2:
+        if self.cholesky.ndim == 2:
             return NUMPY.apply(self._multipliers[number], x)
         round_ = self.plan.rounds[number]
         return NUMPY.apply(round_.by_pivot, self.links[number] * x[..., round_.other]) / self.pivots[number]
@@ -172,25 +171,25 @@ class Factor:
             x[..., round_.pivots] = own - self._pull(number, x)
         return x
 
-    def colour(self, noise: Array, one: float = 1.0) -> Array:
+    def unwhiten(self, noise: Array, one: float = 1.0) -> Array:
         """Turn standard normal noise (points by unknowns) into posterior draws, in place.
 
         Zeros give the mean, and `one=0` gives deviations from it.
         """
-        top, root = self.plan.top[:-1], self.root
-        x = noise[..., top] - one * root[..., -1, :-1]
-        if root.ndim == 2 and len(top):
-            x = solve_triangular(root[:-1, :-1], x.T, lower=True, trans="T", check_finite=False).T
+        top, cholesky = self.plan.top[:-1], self.cholesky
+        x = noise[..., top] - one * cholesky[..., -1, :-1]
+        if cholesky.ndim == 2 and len(top):
+            x = solve_triangular(cholesky[:-1, :-1], x.T, lower=True, trans="T", check_finite=False).T
         else:
             for k in reversed(range(len(top))):
-                x[..., k] = (x[..., k] - np.vecdot(root[..., k + 1 : -1, k], x[..., k + 1 :])) / root[..., k, k]
+                x[..., k] = (x[..., k] - np.vecdot(cholesky[..., k + 1 : -1, k], x[..., k + 1 :])) / cholesky[..., k, k]
         noise[..., top], noise[..., ONE] = x, one
         return self._substitute(noise, noise)
 
     def whiten(self, x: Array) -> Array:
         """The inverse of `colour`: each unknown's standardised residual, given those eliminated after it."""
         noise = np.zeros_like(x)
-        noise[..., self.plan.top[:-1]] = (x[..., None, self.plan.top] @ self.root[..., :-1])[..., 0, :]
+        noise[..., self.plan.top[:-1]] = (x[..., None, self.plan.top] @ self.cholesky[..., :-1])[..., 0, :]
         for number, round_ in enumerate(self.plan.rounds):
             noise[..., round_.pivots] = (x[..., round_.pivots] + self._pull(number, x)) * np.sqrt(self.pivots[number])
         return noise
@@ -206,7 +205,7 @@ class Factor:
         step = max(2_000_000 // max(len(top), 1), 1)
         for start in range(0, len(total) if len(top) else 0, step):
             dense = forms[start : start + step][:, top].toarray()
-            solved = solve_triangular(self.root[:-1, :-1], dense.T, lower=True, check_finite=False)
+            solved = solve_triangular(self.cholesky[:-1, :-1], dense.T, lower=True, check_finite=False)
             total[start : start + step] += (solved**2).sum(axis=0)
         return total
 
@@ -217,7 +216,7 @@ def upper_root(rows: csr_array, directions: Any) -> Array:
     upper, step = np.zeros((width, width)), max(200_000 // width, 4 * width)
     for start in range(0, rows.shape[0], step):
         slab = rows if step >= rows.shape[0] else rows[start : start + step]
-        upper = triangular_root(np.vstack([upper, slab @ directions])).T
+        upper = cholesky_of_rows(np.vstack([upper, slab @ directions])).T
     return upper
 
 

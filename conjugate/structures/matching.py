@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from conjugate.graph.linear import NotLinear
+from conjugate.graph.ops import random
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
+
 from .finite import is_finite, match_finite
-from .gaussian import LIKELIHOODS, check_gaussian, connected, is_gaussian, match_gaussian
-from .linear import NotLinear
-from .ops import random
+from .gaussian.match import LIKELIHOODS, check_gaussian, connected, is_gaussian, match_gaussian
 from .rates import is_rate, match_rate
 from .reader import Match, Reader
 from .simplex import is_simplex, match_simplex
-from .snapshot import Refusal, Site, Snapshot
 from .wishart import is_wishart, match_wishart
 
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conjugate.graph import ops
+from conjugate.graph.evaluation import perform
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.selection import positions
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import IntArray
 
-from . import ops
-from .evaluation import perform
-from .ops import Variable, random
 from .reader import Match, Reader, pair_name
-from .selection import positions
-from .snapshot import Refusal, Site, Snapshot
 
 _MOST_TERMS = 200_000_000
 

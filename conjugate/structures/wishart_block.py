@@ -7,28 +7,28 @@ import numpy as np
 
 from conjugate.distributions import Elementwise, Gamma, InverseGamma, InverseWishart, Normal, Wishart
 from conjugate.errors import NoUniqueModeError
+from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE
-from conjugate.graph.noise import inverse_root
 from conjugate.graph.ops import Variable
 from conjugate.graph.selection import positions
-from conjugate.graph.wishart import WishartMatch
 from conjugate.numerics import (
     LOG_2PI,
     Array,
     Segments,
+    cholesky_of_sum,
     cholesky_or_nan,
     gram,
     is_singular,
     log_det,
     refuse,
     solve_lower,
-    stacked_root,
 )
 from conjugate.statistics import Gaussian
 
-from ..batches import Point
 from .base import Posterior, Residuals, shaped
-from .gaussian import Solved
+from .gaussian.block import Solved
+from .gaussian.noise import cholesky_of_inverse
+from .wishart import WishartMatch
 
 
 class WishartPosterior(Posterior):
@@ -36,25 +36,27 @@ class WishartPosterior(Posterior):
         self._site, self._is_precision = match.latents[0], match.is_precision
         self._side = side = self._site.shape[-1]
         self._gaussian = Solved(match.gaussian)
-        self._prior = InverseWishart(match.nu.ravel(), match.root.reshape(-1, side, side))
+        self._prior = InverseWishart(match.nu.ravel(), match.cholesky.reshape(-1, side, side))
         self._group = match.gaussian.column_scale[ONE + 1 :: side]  # of each vector of unknowns
         self._fitted = np.bincount(self._group, minlength=match.nu.size)
         rows, self._scatter = self._scatter_of(self._gaussian.errors)
         self._weight = rows - self._fitted
         self._covariance = self._prior.update(self._weight, self._scatter)
-        self._law = self._as_declared(self._covariance)
+        self._distribution = self._as_declared(self._covariance)
 
     def _scatter_of(self, errors: Array) -> tuple[Array, Array]:
         segments = Segments(self._gaussian.match.row_scale[: len(errors) : self._side], len(self._fitted))
         statistic = Gaussian.from_rows(errors.reshape(-1, self._side), segments)
         return statistic.weight, statistic.factor_about(0.0)
 
-    def _as_declared(self, law: InverseWishart) -> InverseWishart | Wishart:
-        return Wishart(law.nu, inverse_root(law.root)) if self._is_precision else law
+    def _as_declared(self, distribution: InverseWishart) -> InverseWishart | Wishart:
+        return (
+            Wishart(distribution.nu, cholesky_of_inverse(distribution.cholesky)) if self._is_precision else distribution
+        )
 
     def _covariance_roots(self, declared_roots: Array) -> Array:
         """For each vector of unknowns."""
-        return (inverse_root(declared_roots) if self._is_precision else declared_roots)[:, self._group]
+        return (cholesky_of_inverse(declared_roots) if self._is_precision else declared_roots)[:, self._group]
 
     def _vectors(self, deviations: Array) -> Array:
         return deviations[:, ONE + 1 :].reshape(len(deviations), -1, self._side)
@@ -67,7 +69,7 @@ class WishartPosterior(Posterior):
         return declared, roots, deviations
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        declared, deviations = self._law.sample_root(count, rng), self._gaussian.deviations(count, rng)
+        declared, deviations = self._distribution.sample_cholesky(count, rng), self._gaussian.deviations(count, rng)
         deviations[:, ONE + 1 :] = np.matvec(self._covariance_roots(declared), self._vectors(deviations)).reshape(
             count, -1
         )
@@ -75,10 +77,10 @@ class WishartPosterior(Posterior):
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         declared, _, deviations = self._standardised(point)
-        factor, elements = self._law.bartlett_factor(declared), positions(declared.shape[1:])
+        factor, elements = self._distribution.bartlett_factor(declared), positions(declared.shape[1:])
         diagonal, below = np.diag_indices(self._side), np.tril_indices(self._side, -1)
         squares = factor[..., *diagonal].reshape(len(factor), -1) ** 2
-        chi_square = Gamma(self._law.bartlett_degrees().ravel() / 2, 0.5)
+        chi_square = Gamma(self._distribution.bartlett_degrees().ravel() / 2, 0.5)
         yield Residuals(self._site, "Bartlett factor", chi_square, squares, elements[..., *diagonal].ravel())
         rest = factor[..., *below].reshape(len(factor), -1)
         yield Residuals(self._site, "Bartlett factor", Normal(0, 1), rest, elements[..., *below].ravel())
@@ -93,18 +95,20 @@ class WishartPosterior(Posterior):
 
     def marginal(self, expression: Variable) -> Elementwise | None:
         if expression is self._site.value:
-            return shaped(self._law.marginal(), self._site.shape)
-        nu, diagonal = self._covariance.nu[self._group], (self._covariance.root**2).sum(axis=-1)[self._group]
+            return shaped(self._distribution.marginal(), self._site.shape)
+        nu, diagonal = self._covariance.nu[self._group], (self._covariance.cholesky**2).sum(axis=-1)[self._group]
         alpha = np.repeat((nu - self._side + 1) / 2, self._side)
         return self._gaussian.marginal(expression, InverseGamma(np.append(1, alpha), np.append(1, diagonal / 2)))
 
     def logpdf(self, point: Point) -> Array:
-        own = self._law.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(axis=1)
+        own = self._distribution.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(
+            axis=1
+        )
         _, roots, deviations = self._standardised(point)
         return np.where(np.isfinite(own), own + self._gaussian.logpdf(deviations) - log_det(roots).sum(axis=1) / 2, own)
 
     def mode(self) -> Point:
-        joint = InverseWishart(self._covariance.nu + self._fitted, self._covariance.root)
+        joint = InverseWishart(self._covariance.nu + self._fitted, self._covariance.cholesky)
         return {
             self._site: self._as_declared(joint).mode().reshape(self._site.shape),
             **self._gaussian.mode(),
@@ -113,10 +117,12 @@ class WishartPosterior(Posterior):
     def mle(self) -> Point:
         best, errors = self._gaussian.least_squares()
         rows, scatter = self._scatter_of(errors)
-        root = stacked_root(scatter)
-        refuse(is_singular(root), NoUniqueModeError, "Too few rows, or they do not vary in every direction.")
-        root = root / np.sqrt(rows)[:, None, None]
+        cholesky = cholesky_of_sum(scatter)
+        refuse(is_singular(cholesky), NoUniqueModeError, "Too few rows, or they do not vary in every direction.")
+        cholesky = cholesky / np.sqrt(rows)[:, None, None]
         return {
-            self._site: gram(inverse_root(root) if self._is_precision else root).reshape(self._site.shape),
+            self._site: gram(cholesky_of_inverse(cholesky) if self._is_precision else cholesky).reshape(
+                self._site.shape
+            ),
             **best,
         }

@@ -8,15 +8,15 @@ import numpy as np
 
 from conjugate.distributions import Beta, Dirichlet, Elementwise
 from conjugate.graph.evaluation import Values
+from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable
-from conjugate.graph.simplex import CountRows, SimplexMatch
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, Segments, beta_log_marginal, dirichlet_log_marginal
 from conjugate.statistics import Counts
 
-from ..backends import Backend
-from ..batches import Point
+from .backends import Backend
 from .base import Block, Posterior, Residuals, alike_groups, draw_each, shaped
+from .simplex import CountRows, SimplexMatch
 
 MOST_EVENTS = 1e11  # the marginal likelihood's rounding error is about 1e-15 of their number
 
@@ -68,38 +68,44 @@ def _statistic(rows: CountRows, groups: int) -> Counts:
         return Counts.from_sequence(rows.counts)
     segments = Segments(rows.group, groups)
     counts = Counts.from_multinomial(rows.counts, segments)
-    return counts if rows.log_factor is None else Counts(counts.counts, counts.peak + segments.sum(rows.log_factor))
+    return (
+        counts
+        if rows.log_factor is None
+        else Counts(counts.counts, counts.max_log_likelihood + segments.sum(rows.log_factor))
+    )
 
 
 class _SimplexPosterior(Posterior):
     def __init__(self, site: Site, prior: Beta | Dirichlet, data: Counts) -> None:
         self._site, self._prior, self._data = site, prior, data
-        self._law = prior.update(data)
+        self._distribution = prior.update(data)
         self._layout = data.counts.shape[:1] if isinstance(prior, Beta) else data.counts.shape
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        return {self._site: draw_each(self._law, count, rng).reshape(count, *self._site.shape)}
+        return {self._site: draw_each(self._distribution, count, rng).reshape(count, *self._site.shape)}
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         shares = point[self._site].reshape(-1, *self._layout)
-        if isinstance(self._law, Beta):
-            yield Residuals(self._site, "given the other variables", self._law, shares)
+        if isinstance(self._distribution, Beta):
+            yield Residuals(self._site, "given the other variables", self._distribution, shares)
             return
         if self._layout[-1] == 1:
             return
         # Stick breaking: each share of what the earlier categories left over.
-        left, mass_left = (a[..., ::-1].cumsum(axis=-1)[..., ::-1] for a in (shares, self._law.alpha))
-        law = Beta(self._law.alpha[..., :-1], mass_left[..., 1:])
+        left, mass_left = (a[..., ::-1].cumsum(axis=-1)[..., ::-1] for a in (shares, self._distribution.alpha))
+        distribution = Beta(self._distribution.alpha[..., :-1], mass_left[..., 1:])
         with np.errstate(invalid="ignore"):
             ratios = (shares / left)[..., :-1].reshape(len(shares), -1)
         # Tiny concentrations round whole remainders to zero, and nothing can be said of those.
         usable = np.isfinite(ratios).all(axis=0) & (mass_left[..., :-1].reshape(-1, ratios.shape[1]) > 0.5).all(axis=0)
         elements = np.arange(self._site.size).reshape(self._layout)[..., :-1].ravel()
-        law = shaped(law, (*law.shape[:-2], ratios.shape[1])).map(lambda parameter: parameter[..., usable])
+        distribution = shaped(distribution, (*distribution.shape[:-2], ratios.shape[1])).map(
+            lambda parameter: parameter[..., usable]
+        )
         yield Residuals(
             self._site,
             "as a share of what earlier categories leave",
-            law,
+            distribution,
             ratios[:, usable],
             elements[usable],
         )
@@ -109,14 +115,16 @@ class _SimplexPosterior(Posterior):
         return float(self._prior.log_evidence(self._data).sum())
 
     def marginal(self, expression: Variable) -> Elementwise | None:
-        return shaped(self._law.marginal(), self._site.shape) if expression is self._site.value else None
+        return shaped(self._distribution.marginal(), self._site.shape) if expression is self._site.value else None
 
     def logpdf(self, point: Point) -> Array:
-        return self._law.logpdf(point[self._site].reshape(-1, *self._layout)).sum(axis=1)
+        return self._distribution.logpdf(point[self._site].reshape(-1, *self._layout)).sum(axis=1)
 
     def mode(self) -> Point:
-        return {self._site: self._law.mode().reshape(self._site.shape)}
+        return {self._site: self._distribution.mode().reshape(self._site.shape)}
 
     def mle(self) -> Point:
         shares = self._data.mle()
-        return {self._site: (shares[:, 0] if isinstance(self._law, Beta) else shares).reshape(self._site.shape)}
+        return {
+            self._site: (shares[:, 0] if isinstance(self._distribution, Beta) else shares).reshape(self._site.shape)
+        }

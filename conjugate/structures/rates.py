@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugate.graph import ops
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.product import Product
+from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import IntArray
 
-from . import ops
-from .gaussian import GaussianMatch
-from .ops import Variable, random
-from .product import Product
+from .gaussian.match import GaussianMatch
 from .reader import Match, Reader, check_possible, pair_name
-from .snapshot import Refusal, Site
 
 _LOG_ROOT_TWO_PI = log(2 * pi) / 2
 

@@ -5,7 +5,7 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from conjugate.numerics import Array
 
-from .peaks import LogDensity, Peak, Unsure
+from .peaks import IntegrationError, LogDensity, Peak
 
 _WIDE_NU = 3.0
 _SAFETY = 0.08  # the share of a wide, heavy-tailed component that keeps the weights bounded
@@ -65,7 +65,7 @@ class Mixture:
                 return
             best = max(best, efficiency)
             if best < 0.05 * (round_ - 1):
-                raise Unsure("no mixture came close to the density")
+                raise IntegrationError("no mixture came close to the density")
             # Rounds are pooled by how much each knows; a cap keeps one stray point from taking over.
             new_weights = np.minimum(new_weights, np.partition(new_weights, -3)[-3])
             points = np.concatenate([points[-2 * count :], new_points])
@@ -76,7 +76,7 @@ class Mixture:
         """A few steps of EM."""
         effective, dims = 1 / (weights @ weights), points.shape[1]
         if not effective > 2:
-            raise Unsure("no mixture came close to the density")
+            raise IntegrationError("no mixture came close to the density")
         if warp and effective > 100 and len(self._parts) == 1:
             self._warp.fit(points, weights)
             self._parts = self._wide = [Peak(np.zeros(dims), np.eye(dims), 0.0)]

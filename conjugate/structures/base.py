@@ -9,15 +9,15 @@ import numpy as np
 
 from conjugate.distributions import Distribution, Elementwise
 from conjugate.graph.evaluation import Values
+from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable
 from conjugate.graph.product import Product
-from conjugate.graph.reader import Match
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array, IntArray
 
-from ..backends import Backend
-from ..batches import Point
+from .backends import Backend
+from .reader import Match
 
 
 class Residuals(NamedTuple):
@@ -25,7 +25,7 @@ class Residuals(NamedTuple):
 
     site: Site
     description: str
-    law: Elementwise
+    distribution: Elementwise
     values: Array
     elements: IntArray | None = None  # of the flattened site; by default all
 
@@ -109,14 +109,14 @@ class ExactBlock(Block[Match]):
         return self._posterior.log_normaliser
 
 
-def draw_each(law: Distribution, count: int, rng: np.random.Generator) -> Any:
+def draw_each(distribution: Distribution, count: int, rng: np.random.Generator) -> Any:
     """`count` draws of a vector of laws, which is either shared by all draws or stacked `count` times."""
-    return law.sample(count, rng) if len(law.shape) == 1 else law.sample(1, rng)[0]
+    return distribution.sample(count, rng) if len(distribution.shape) == 1 else distribution.sample(1, rng)[0]
 
 
-def shaped[E: Distribution](law: E, shape: tuple[int, ...]) -> E:
-    batch = len(law.shape)
-    return law.map(lambda parameter: parameter.reshape((*shape, *parameter.shape[batch:])))
+def shaped[E: Distribution](distribution: E, shape: tuple[int, ...]) -> E:
+    batch = len(distribution.shape)
+    return distribution.map(lambda parameter: parameter.reshape((*shape, *parameter.shape[batch:])))
 
 
 def alike_groups(priors: Sequence[Product], statistics: Array) -> tuple[list[Product], IntArray, Array]:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 
-from conjugate.numerics import Array, IntArray, cholesky_or_nan, solve_lower, triangular_root
-
-from . import ops
-from .ops import Variable, random
-from .product import Product
-from .reader import Reader
-from .selection import positions
-from .snapshot import Refusal, Site
+from conjugate.graph import ops
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.product import Product
+from conjugate.graph.selection import positions
+from conjugate.graph.snapshot import Refusal, Site
+from conjugate.numerics import Array, IntArray, cholesky_of_rows, cholesky_or_nan, solve_lower
+from conjugate.structures.reader import Reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +24,9 @@ class Noise:
     inverted: bool = False
 
 
-def inverse_root(root: Array) -> Array:
+def cholesky_of_inverse(cholesky: Array) -> Array:
     """The lower Cholesky factor of a matrix's inverse, from the matrix's own."""
-    return triangular_root(solve_lower(root, np.eye(root.shape[-1])))
+    return cholesky_of_rows(solve_lower(cholesky, np.eye(cholesky.shape[-1])))
 
 
 def read_noise(reader: Reader, site: Site, signed: list[tuple[Variable, IntArray]]) -> Noise:
@@ -47,12 +46,12 @@ def triangle(reader: Reader, site: Site, noise: Noise, whitening: bool) -> Produ
     side = site.shape[-1]
     if isinstance(noise.matrix, ops.Constant):
         matrix = noise.matrix.data
-        root = cholesky_or_nan(matrix)
-        if not np.isfinite(root).all() or not np.allclose(matrix, matrix.mT, rtol=1e-8, atol=1e-12 * matrix.max()):
+        cholesky = cholesky_or_nan(matrix)
+        if not np.isfinite(cholesky).all() or not np.allclose(matrix, matrix.mT, rtol=1e-8, atol=1e-12 * matrix.max()):
             raise Refusal(f"the covariance of {site.name} is not symmetric and positive definite")
         if noise.inverted:
-            root = inverse_root(root)
-        factor = Product(np.tril(np.linalg.inv(root)) if whitening else root)
+            cholesky = cholesky_of_inverse(cholesky)
+        factor = Product(np.tril(np.linalg.inv(cholesky)) if whitening else cholesky)
     else:
         random_root = pt.linalg.cholesky(pt.linalg.inv(noise.matrix) if noise.inverted else noise.matrix)
         atom = pt.linalg.inv(random_root) if whitening else random_root
@@ -103,9 +102,9 @@ def _bare(reader: Reader, atom: Variable, is_root: bool) -> Noise | None:
     if isinstance(operation, ops.MatrixInverse) and (inner := _covariance(reader, atom.owner.inputs[0])):
         return replace(inner, sd=inner.sd**-1, inverted=not inner.inverted)
     if isinstance(operation, ops.Dot):
-        root, other = atom.owner.inputs
+        cholesky, other = atom.owner.inputs
         if isinstance(flip := ops.operation(other), ops.DimShuffle) and flip.is_matrix_transpose:
-            peeled = other.owner.inputs[0] is root and _covariance(reader, root, is_root=True)
+            peeled = other.owner.inputs[0] is cholesky and _covariance(reader, cholesky, is_root=True)
             return peeled or _opaque(reader, atom)
     return _opaque(reader, atom)
 

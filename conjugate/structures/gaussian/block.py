@@ -10,17 +10,17 @@ from conjugate.distributions import InverseGamma as Variances
 from conjugate.errors import ImproperPosteriorError, NoUniqueModeError
 from conjugate.graph import ops
 from conjugate.graph.evaluation import Values
-from conjugate.graph.gaussian import GaussianMatch, Latent
+from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE, Linear, Weights
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import LOG_2PI, Array, solve_lower
+from conjugate.structures.backends import NUMPY, Backend
+from conjugate.structures.base import Block, Conditional, Posterior, Residuals
 
-from ..backends import NUMPY, Backend
-from ..batches import Point
-from ..elimination import Factor
-from ..least_squares import Singular, WeightedProblem, solve_once
-from .base import Block, Conditional, Posterior, Residuals
+from .elimination import Factor
+from .least_squares import Singular, WeightedProblem, solve_once
+from .match import GaussianMatch, Latent
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -81,7 +81,7 @@ class Unknowns:
         self.atoms = [
             atom
             for part in match.parts
-            for holder in (self._weights[part.site], self._mean_weights[part.site], part.sd, part.root)
+            for holder in (self._weights[part.site], self._mean_weights[part.site], part.sd, part.cholesky)
             if holder
             for atom in holder.atoms
         ]
@@ -98,9 +98,9 @@ class Unknowns:
             mean = _value(part.mean, self._mean_weights[part.site], x, values)
             own = point[part.site] - _aligned(mean, part.mean.shape, len(part.site.shape))
             own = own / _aligned(part.sd.value(values), part.sd.shape, len(part.site.shape))
-            if part.root:
-                root = _aligned(part.root.value(values), part.root.shape, len(part.site.shape) + 1)
-                own = solve_lower(root, own[..., None])[..., 0]
+            if part.cholesky:
+                cholesky = _aligned(part.cholesky.value(values), part.cholesky.shape, len(part.site.shape) + 1)
+                own = solve_lower(cholesky, own[..., None])[..., 0]
             x[:, part.columns.ravel()] = own.reshape(len(x), -1)
         return x
 
@@ -131,12 +131,12 @@ class Solved:
             self.factor = solve_once(self._design)
         except Singular:
             raise _undetermined(match) from None
-        self.mean = self.factor.colour(np.zeros((1, 1 + match.size)))
+        self.mean = self.factor.unwhiten(np.zeros((1, 1 + match.size)))
         self.errors = self._design @ self.mean[0]
         self.log_volume = float(_log_volume(match, self.factor))
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
-        return self.factor.colour(self.unknowns.noise(count, rng), one=0)
+        return self.factor.unwhiten(self.unknowns.noise(count, rng), one=0)
 
     def at(self, deviations: Array) -> Point:
         deviations += self.mean
@@ -152,7 +152,7 @@ class Solved:
         """The values that fit the data best without the priors, and the errors of the data's rows there."""
         design = self._design[: self.match.data_rows]
         try:
-            best = solve_once(design).colour(np.zeros_like(self.mean))
+            best = solve_once(design).unwhiten(np.zeros_like(self.mean))
         except Refusal:
             names = ", ".join(site.name for site in self.match.latents)
             raise NoUniqueModeError(f"The data alone do not determine {names}: many values fit equally well.") from None
@@ -187,7 +187,7 @@ def _log_spread(part: Latent) -> float:
     """The log Jacobian from a latent's unknowns to the latent."""
     spreads = [
         part.sd.coefficient,
-        *([np.diagonal(part.root.coefficient, axis1=-2, axis2=-1)] if part.root else []),
+        *([np.diagonal(part.cholesky.coefficient, axis1=-2, axis2=-1)] if part.cholesky else []),
     ]
     return float(sum(np.log(spread).mean() * part.site.size for spread in spreads))
 
@@ -225,7 +225,7 @@ class _Conditional(Conditional):
         self._factor = problem.factorise(values, NUMPY)
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        x = self._problem.change_basis(self._factor.colour(self._unknowns.noise(count, rng)))
+        x = self._problem.change_basis(self._factor.unwhiten(self._unknowns.noise(count, rng)))
         return self._unknowns.to_latents(x, self._values)
 
     def residuals(self, point: Point) -> Iterator[Residuals]:

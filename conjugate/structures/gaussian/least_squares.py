@@ -10,8 +10,8 @@ from conjugate.graph.linear import ONE, Linear, Slots, Weights
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, IntArray
+from conjugate.structures.backends import Backend
 
-from .backends import Backend
 from .elimination import Elimination, Factor, summing, upper_root
 
 _MOST_PAIRS = 3e9

@@ -15,11 +15,11 @@ _NEGLIGIBLE = 30.0  # a peak this far below the largest, in log mass, is dropped
 _STEPS = 4.0 ** np.arange(-4, 4)  # multiples of the Newton step that are tried together
 
 
-class Unsure(Exception):
+class IntegrationError(Exception):
     """The integral cannot be vouched for."""
 
 
-class Uncomputable(Unsure):
+class Uncomputable(IntegrationError):
     """There is mass where floating point fails."""
 
 
@@ -59,7 +59,7 @@ def find_peaks(density: LogDensity, dims: int, rng: np.random.Generator) -> list
         if any(peak is other for other in _worthwhile(peaks)):
             peaks += _merge(peaks, _climb(density, _look_around(density, peak), peaks))
         if len(_worthwhile(peaks)) > _CLIMBERS:
-            raise Unsure("the density has too many peaks")
+            raise IntegrationError("the density has too many peaks")
     return _worthwhile(peaks)
 
 
@@ -132,7 +132,7 @@ def _climb(density: LogDensity, starts: Array, known: list[Peak] | None = None) 
             done |= (remaining < 142) & (top + 20 * (top - height[:, 0]) < peak.height - _NEGLIGIBLE)
         centres, frames = centres[~done], frames[~done]
     if len(centres):
-        raise Unsure("the search for the mode did not settle")
+        raise IntegrationError("the search for the mode did not settle")
     return peaks
 
 
@@ -160,7 +160,7 @@ def _look_around(density: LogDensity, peak: Peak) -> Array:
         rise = middle - np.maximum(heights[:, :-2], heights[:, 2:])
         is_hill = (rise > 1e-3 + 1e-6 * np.abs(middle)) & (offsets[1:-1] != 0)
     if (middle[is_hill] > peak.height - 1000).sum() > _CLIMBERS:
-        raise Unsure("the density has too many peaks")
+        raise IntegrationError("the density has too many peaks")
     hills = lines[:, 1:-1][is_hill][np.argsort(-middle[is_hill])[:_CLIMBERS]]
     distant = np.linalg.norm(peak.scores(mirrors), axis=1) > 6
     return np.concatenate([hills, mirrors[distant & (reflected > peak.height - _NEGLIGIBLE)]])

@@ -8,21 +8,21 @@ import numpy as np
 
 from conjugate.distributions import Elementwise, Gamma, InverseGamma
 from conjugate.graph.evaluation import Values
+from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.product import Product
-from conjugate.graph.rates import RateMatch, RateRows
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, Segments, gamma_log_marginal
 from conjugate.statistics import Events
 
-from ..backends import NUMPY, Backend
-from ..batches import Point
-from ..elimination import summing
+from .backends import NUMPY, Backend
 from .base import Block, Posterior, Residuals, alike_groups, draw_each, shaped
-from .gaussian import Solved
-from .simplex import MOST_EVENTS
+from .gaussian.block import Solved
+from .gaussian.elimination import summing
+from .rates import RateMatch, RateRows
+from .simplex_block import MOST_EVENTS
 
 
 class RateBlock(Block[RateMatch]):
@@ -76,7 +76,7 @@ class RateBlock(Block[RateMatch]):
     def given(self, values: Values) -> Posterior:
         prior = Gamma(*(prior.value(values) for prior in self._priors))
         events, exposure, _ = self._totals(values, NUMPY)
-        return _RatePosterior(self, prior, Events(events, exposure, self._data.peak), self._log_volume)
+        return _RatePosterior(self, prior, Events(events, exposure, self._data.max_log_likelihood), self._log_volume)
 
 
 def _varies(rows: RateRows) -> bool:
@@ -140,7 +140,7 @@ class _RatePosterior(Posterior):
         self._site, self._gaussian = block.match.latents[0], block.gaussian
         self._rate = prior.update(data)
         self._family = InverseGamma if block.match.inverted else Gamma
-        self._law = self._family(self._rate.alpha, self._rate.beta)
+        self._distribution = self._family(self._rate.alpha, self._rate.beta)
 
     def _sd(self, values: Array) -> Array:
         """The shared standard deviation of each unknown."""
@@ -149,13 +149,13 @@ class _RatePosterior(Posterior):
         return (flat ** (0.5 if self._block.match.inverted else -0.5))[:, self._gaussian.match.column_scale]
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        values = draw_each(self._law, count, rng)
+        values = draw_each(self._distribution, count, rng)
         joint = self._gaussian.at(self._gaussian.deviations(count, rng) * self._sd(values)) if self._gaussian else {}
         return {self._site: values.reshape(count, *self._site.shape), **joint}
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         values = point[self._site]
-        yield Residuals(self._site, "given the other variables", self._law, values.reshape(len(values), -1))
+        yield Residuals(self._site, "given the other variables", self._distribution, values.reshape(len(values), -1))
         if gaussian := self._gaussian:
             yield from gaussian.unknowns.residuals(
                 gaussian.factor.whiten(gaussian.deviations_of(point) / self._sd(values))
@@ -167,13 +167,13 @@ class _RatePosterior(Posterior):
 
     def marginal(self, expression: Variable) -> Elementwise | None:
         if expression is self._site.value or not self._gaussian:
-            return shaped(self._law, self._site.shape) if expression is self._site.value else None
+            return shaped(self._distribution, self._site.shape) if expression is self._site.value else None
         variances = InverseGamma(self._rate.alpha, self._rate.beta)[self._gaussian.match.column_scale]
         return self._gaussian.marginal(expression, variances)
 
     def logpdf(self, point: Point) -> Array:
         values = point[self._site]
-        total = self._law.logpdf(values.reshape(len(values), -1)).sum(axis=1)
+        total = self._distribution.logpdf(values.reshape(len(values), -1)).sum(axis=1)
         if self._gaussian:
             sd = self._sd(values)
             given = self._gaussian.logpdf(self._gaussian.deviations_of(point) / sd) - np.log(sd[:, ONE + 1 :]).sum(

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from conjugate.numerics import Array, IntArray
 
-from .peaks import LogDensity, Peak, Unbounded, Uncomputable, Unsure
+from .peaks import IntegrationError, LogDensity, Peak, Unbounded, Uncomputable
 
 _FIRST_STEP = 0.7  # in standard deviations
 _DEPTH = 18.0  # cells this far below the top, in log mass, do not grow
@@ -29,7 +29,7 @@ def fit_lattice(density: LogDensity, peak: Peak) -> "Lattice":
     return Lattice(density, peak, stretch=4, most_cells=600_000)
 
 
-class _TooLarge(Unsure):
+class _TooLarge(IntegrationError):
     pass
 
 
@@ -57,7 +57,7 @@ class Lattice:
 
     def _key(self, cells: IntArray) -> IntArray:
         if np.abs(cells).max(initial=0) >= 1 << _BITS - 2:
-            raise Unsure("the lattice grew too wide")
+            raise IntegrationError("the lattice grew too wide")
         return (cells + (1 << _BITS - 1)) @ self._strides
 
     def _cells(self, keys: IntArray) -> IntArray:
@@ -92,7 +92,7 @@ class Lattice:
     def _check_edges(self) -> None:
         """Mass that borders on points where the density cannot be computed may go on beyond them."""
         if not np.isfinite(self._logs).any() or np.isposinf(self._logs).any():
-            raise Unsure("the density is not finite at its peak")
+            raise IntegrationError("the density is not finite at its peak")
         mass = np.nan_to_num(np.exp(self._logs - np.nanmax(self._logs)))
         at_edge = np.isin(self._keys, self._neighbours(self._keys[np.isnan(self._logs)]))
         share = mass[at_edge].sum() / mass.sum() / self._step

@@ -2,19 +2,18 @@
 
 from typing import Any
 
-from conjugate.graph.finite import FiniteMatch
-from conjugate.graph.gaussian import GaussianMatch
-from conjugate.graph.rates import RateMatch
-from conjugate.graph.reader import Match
-from conjugate.graph.simplex import SimplexMatch
-from conjugate.graph.wishart import WishartMatch
-
 from . import base
-from .finite import FinitePosterior
-from .gaussian import GaussianBlock, KnownSpread
-from .rates import RateBlock
-from .simplex import SimplexBlock
-from .wishart import WishartPosterior
+from .finite import FiniteMatch
+from .finite_block import FinitePosterior
+from .gaussian.block import GaussianBlock, KnownSpread
+from .gaussian.match import GaussianMatch
+from .rates import RateMatch
+from .rates_block import RateBlock
+from .reader import Match
+from .simplex import SimplexMatch
+from .simplex_block import SimplexBlock
+from .wishart import WishartMatch
+from .wishart_block import WishartPosterior
 
 type Block = base.Block[Any]
 

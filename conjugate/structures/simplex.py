@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from conjugate.graph import ops
+from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.product import Product
+from conjugate.graph.selection import positions
+from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array, IntArray
 
-from . import ops
-from .linear import ONE, Linear, Linears, NotLinear
-from .ops import Variable, random
-from .product import Product
 from .reader import Match, Reader, check_possible, pair_name
-from .selection import positions
-from .snapshot import Site
 
 
 class CountRows(NamedTuple):

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from conjugate.graph import ops
+from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, cholesky_or_nan
 
-from . import ops
-from .gaussian import GaussianMatch
-from .noise import inverse_root
+from .gaussian.match import GaussianMatch
+from .gaussian.noise import cholesky_of_inverse
 from .reader import Match, Reader, pair_name
-from .snapshot import Refusal, Site
 
 
 @dataclass(eq=False, kw_only=True)
@@ -18,7 +18,7 @@ class WishartMatch(Match):
     """The covariance, which is the first latent or its inverse, is InverseWishart(nu, root @ root.T)."""
 
     nu: Array
-    root: Array
+    cholesky: Array
     is_precision: bool
     gaussian: GaussianMatch
 
@@ -37,17 +37,17 @@ def match_wishart(reader: Reader, site: Site, gaussian: GaussianMatch) -> Wishar
     nu, scale = (np.asarray(parameter.data, float) for parameter in site.parameters)
     is_precision = type(site.op) is ops.WishartRV  # which holds the Cholesky factor of its scale
     if is_precision and (np.diagonal(scale, axis1=-2, axis2=-1) > 0).all():
-        root = inverse_root(np.tril(scale))
+        cholesky = cholesky_of_inverse(np.tril(scale))
     else:
-        root = cholesky_or_nan(scale if not is_precision and np.allclose(scale, scale.mT) else np.nan * scale)
-    if not np.isfinite(root).all() or (nu <= site.shape[-1] - 1).any():
+        cholesky = cholesky_or_nan(scale if not is_precision and np.allclose(scale, scale.mT) else np.nan * scale)
+    if not np.isfinite(cholesky).all() or (nu <= site.shape[-1] - 1).any():
         raise Refusal(f"{site.name} needs a positive definite scale and nu > {site.shape[-1] - 1}")
     return WishartMatch(
         latents=[site, *gaussian.latents],
         children=gaussian.children,
         name=pair_name(f"Normal-{site.kind}" if gaussian.latents else site.kind, gaussian.children),
         nu=np.broadcast_to(nu, site.shape[:-2]),
-        root=np.broadcast_to(root, site.shape),
+        cholesky=np.broadcast_to(cholesky, site.shape),
         is_precision=is_precision,
         gaussian=gaussian,
     )

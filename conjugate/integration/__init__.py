@@ -10,9 +10,9 @@ from conjugate.numerics import Array
 
 from .lattice import fit_lattice
 from .mixture import Mixture, log_student
-from .peaks import LogDensity, Peak, Unbounded, Uncomputable, Unsure, find_peaks
+from .peaks import IntegrationError, LogDensity, Peak, Unbounded, Uncomputable, find_peaks
 
-__all__ = ["MOST_DIMENSIONS", "Integral", "Unbounded", "Uncomputable", "Unsure", "integrate"]
+__all__ = ["MOST_DIMENSIONS", "Integral", "IntegrationError", "Unbounded", "Uncomputable", "integrate"]
 
 MOST_DIMENSIONS = 32
 _LATTICE_DIMENSIONS = 3
@@ -30,7 +30,7 @@ def integrate(density: LogDensity, dims: int, draws: int, rng: np.random.Generat
 
     Raises
     ------
-    Unsure
+    IntegrationError
         If the result cannot be vouched for; its subclass Unbounded if the mass seems infinite.
     """
     peaks = find_peaks(density, dims, rng)
@@ -53,7 +53,7 @@ def integrate(density: LogDensity, dims: int, draws: int, rng: np.random.Generat
     sampled = _draw(propose, draws, rng, repeats=0.001)
     error = float(shares @ [lattice.error for lattice in lattices])
     if abs(sampled.log_mass - log_mass) > 2 * sampled.error + error:
-        raise Unsure("the lattice and the draws disagree about the mass")
+        raise IntegrationError("the lattice and the draws disagree about the mass")
     return Integral(sampled.draws, log_mass, error)
 
 
@@ -83,7 +83,7 @@ def _draw(
             raise Uncomputable("the density cannot be computed everywhere that it matters")
         weights = np.nan_to_num(np.exp(logs - top))
         if weights.mean() < 1 / 300:
-            raise Unsure("a few points carry much of the mass")
+            raise IntegrationError("a few points carry much of the mass")
         ordered = np.sort(weights)[::-1]
         excess = np.cumsum(ordered) - ordered * np.arange(1, len(ordered) + 1)
         bound = ordered[np.searchsorted(excess, repeats * weights.sum(), side="right") - 1]
@@ -92,7 +92,7 @@ def _draw(
         if (shortfall := max(draws / len(kept), 100 / weights.sum()) - 1) <= 0:
             break
         if weights.sum() >= 100 and len(kept) < 0.05 * len(weights):
-            raise Unsure("too few proposals are accepted")
+            raise IntegrationError("too few proposals are accepted")
         more_points, more_logs = propose(int(1.1 * shortfall * len(weights)) + 50)
         points, logs = np.concatenate([points, more_points]), np.concatenate([logs, more_logs])
     error = 3 * weights.std() / weights.mean() / np.sqrt(len(weights))

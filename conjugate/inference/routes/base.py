@@ -1,0 +1,74 @@
+"""What every route is given, and what it provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from conjugate.graph.expressions import Point
+from conjugate.numerics import Array
+
+from ..datatree import Frame
+from ..plan import Plan
+from ..recovery import complete
+
+SECONDS_PER_ELEMENT = 2e-9  # of one NumPy operation in the cache; turns counts of work into rough times
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call for draws."""
+
+    model: pm.Model
+    frame: Frame
+    draws: int
+    chains: int
+    rng: np.random.Generator
+    wanted: Collection[str] | None = None  # the variables to return; by default all
+    cores: int | None = None
+    starts: Mapping[str, Array] = field(default_factory=dict)  # draws by name, near which there may be mass
+    options: Mapping[str, object] = field(default_factory=dict)  # of pm.sample, as the caller gave them
+
+    @property
+    def size(self) -> int:
+        return self.draws * self.chains
+
+
+class Route(ABC):
+    """One way to draw from the posterior of one model.
+
+    Constructing it asks whether it applies: it raises `Refusal` with the reason if not, and does no numerical work.
+    """
+
+    method: ClassVar[str]  # its name in `posterior.attrs`
+    independent: ClassVar[bool] = True
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan  # a route may leave in what would not repay integrating out
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """What it does with which variables."""
+
+    @abstractmethod
+    def cost(self, draws: int) -> float:
+        """Rough seconds on one core. They come from counts, never from a clock, so a seed fixes the route."""
+
+    @abstractmethod
+    def run(self, request: Request) -> xr.DataTree:
+        """The draws. Raises `IntegrationError` if it cannot vouch for them, and the next route is tried."""
+
+    def _completed(
+        self, request: Request, given: Point, log_mass: float = 0.0, error: float | None = None, **attrs: float
+    ) -> xr.DataTree:
+        """Every variable, from independent draws of the remaining ones and the log mass of their density."""
+        if self.plan.has_proper_prior:
+            attrs["log_evidence"] = self.plan.log_constant + log_mass
+            attrs |= {} if error is None else {"log_evidence_error": error}
+        values = complete(self.plan, given, request.size, request.rng, request.wanted, request.cores)
+        return request.frame.datatree(values, request.chains, {"method": self.method, "tuning_steps": 0, **attrs})

@@ -1,0 +1,63 @@
+"""`pm.sample` on what remains, and exact draws of the rest given each of its draws."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import pymc as pm
+import xarray as xr
+
+from conjugate.graph.snapshot import Refusal
+from conjugate.structures import Block
+
+from ..collapsed import Collapsed
+from ..plan import Plan, names
+from .base import Request, Route
+from .mcmc import nuts_seconds
+
+# Integrating a block out repays NUTS while an evaluation costs at most this much per term that it replaces,
+_WORK_PER_TERM = 30
+_FREE_WORK = 20_000  # or is too small to notice.
+
+
+class CollapsedMcmc(Route):
+    method, independent = "collapsed_mcmc", False
+
+    def __init__(self, plan: Plan) -> None:
+        while block := _not_worth_collapsing(plan):
+            plan = plan.without(block, f"conjugate given {names(block.match.given)}, but NUTS is faster with it in")
+        if not plan.blocks or not plan.remaining:
+            raise Refusal("nothing is conjugate, or worth integrating out")
+        super().__init__(plan)
+
+    @property
+    def description(self) -> str:
+        return f"{names(self.plan.solved)} integrated out, {names(self.plan.remaining)} sampled"
+
+    def cost(self, draws: int) -> float:
+        return nuts_seconds(self.plan.sites, draws)
+
+    def run(self, request: Request) -> xr.DataTree:
+        collapsed = Collapsed(request.model, self.plan)
+        kept = {variable.name for variable in [*collapsed.model.free_RVs, *collapsed.model.value_vars]}
+        options = {name: value for name, value in request.options.items() if name not in ("var_names", "idata_kwargs")}
+        options |= {
+            "initvals": _only(kept, options.get("initvals")),
+            "random_seed": int(request.rng.integers(2**30)),
+        }
+        idata = pm.sample(request.draws, chains=request.chains, model=collapsed.model, **options)
+        return collapsed.recover(idata, request.rng, request.wanted)
+
+
+def _not_worth_collapsing(plan: Plan) -> Block | None:
+    conditional = [block for block in plan.blocks if block.match.given]
+    removes_little = sum(block.match.size for block in conditional) < sum(site.size for site in plan.remaining)
+    for block in conditional:
+        if removes_little or block.cost > _WORK_PER_TERM * sum(site.size for site in block.match.sites) + _FREE_WORK:
+            return block
+    return None
+
+
+def _only(kept: Collection[str], initvals: object) -> object:
+    """Initial values, for all chains or for each, of the variables that are kept."""
+    if isinstance(initvals, Mapping):
+        return {name: value for key, value in initvals.items() if (name := getattr(key, "name", key)) in kept}
+    return [_only(kept, one) for one in initvals] if isinstance(initvals, Sequence) else initvals

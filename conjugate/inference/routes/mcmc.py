@@ -1,0 +1,46 @@
+"""`pm.sample` on the model as it is written."""
+
+from collections.abc import Iterable
+
+import pymc as pm
+import xarray as xr
+
+from conjugate.graph.snapshot import Site
+
+from ..plan import Plan, names
+from .base import Request, Route
+
+_COMPILING = 2.0  # seconds, with a warm cache
+_GRADIENTS_PER_DRAW = 60  # about 30 leapfrog steps, and as many again in tuning
+_SECONDS_PER_TERM = 2e-8  # of the log density and its gradient, compiled
+
+
+class Mcmc(Route):
+    method, independent = "mcmc", False
+
+    def __init__(self, plan: Plan) -> None:
+        for block in plan.blocks:
+            plan = plan.without(block, f"conjugate given {names(block.match.given)}, but NUTS is faster with it in")
+        super().__init__(plan)
+
+    @property
+    def description(self) -> str:
+        return "pm.sample on the whole model"
+
+    def cost(self, draws: int) -> float:
+        return nuts_seconds(self.plan.snapshot.sites, draws)
+
+    def run(self, request: Request) -> xr.DataTree:
+        return run_pymc(request)
+
+
+def nuts_seconds(sites: Iterable[Site], draws: int) -> float:
+    """Rough seconds that NUTS takes on one core: what a numerical route must beat."""
+    return _COMPILING + draws * _GRADIENTS_PER_DRAW * _SECONDS_PER_TERM * sum(site.size for site in sites)
+
+
+def run_pymc(request: Request) -> xr.DataTree:
+    idata = pm.sample(request.draws, chains=request.chains, model=request.model, **request.options)
+    if isinstance(idata, xr.DataTree):
+        idata["posterior"].attrs["method"] = Mcmc.method
+    return idata

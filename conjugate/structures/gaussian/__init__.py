@@ -1,0 +1,1 @@
+"""Gaussian variables that enter linear predictors."""

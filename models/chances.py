@@ -9,6 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from conjugate.data import Rows, binary_rows, geometric_rows, negative_binomial_rows
 from conjugate.data.parameters import finite_prior
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 from .layout import dims, known, new_model, per_row, positive, whole
@@ -143,6 +144,6 @@ def _start(rows: Rows, values: Array, weights: Array) -> Array | None:
     ruled_out = np.multiply.outer(succeeded, values == 0) | np.multiply.outer(failed, values == 1)
     possible = np.where(ruled_out, 0, weights)
     if not possible.any(-1).all():
-        raise ValueError("`x` is impossible under every one of `values` that has a weight above 0.")
+        raise InputError("`x` is impossible under every one of `values` that has a weight above 0.")
     start: Array = possible.argmax(-1)
     return None if (start == weights.argmax()).all() else start

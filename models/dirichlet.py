@@ -7,6 +7,7 @@ import pymc as pm
 
 from conjugate.data import category_rows
 from conjugate.data.parameters import concentrations
+from conjugate.errors import InputError
 
 from .layout import dims, known, new_model, per_row, whole
 from .reading import Options, read
@@ -35,7 +36,7 @@ def dirichlet_multinomial(
     ('Bush', 'Dukakis', 'other')
     """
     if alpha is None:
-        raise ValueError("`alpha` is needed: a prior count for each category, as a vector or a mapping from label.")
+        raise InputError("`alpha` is needed: a prior count for each category, as a vector or a mapping from label.")
     alpha, labels = concentrations(alpha)
     data = {"counts": counts, "x": x} if x is None else {"x": x, "counts": counts}
     rows = read(partial(category_rows, alpha=alpha, labels=labels), options, **data)

@@ -7,6 +7,7 @@ from pytensor.tensor import TensorVariable
 from conjugate.data import Rows
 from conjugate.data.output import coordinate
 from conjugate.data.parameters import scalar
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 MOST_COUNTED = 2**53  # log densities are computed in floating point
@@ -42,7 +43,7 @@ def known(name: str, values: Array, *own: str) -> TensorVariable:
 def whole(name: str, counts: Array) -> Array:
     """Counts as floats, which PyMC takes in exactly; it would narrow integers to 32 bits, and wrap them."""
     if counts.size and counts.max() > MOST_COUNTED:
-        raise ValueError(f"`{name}` reaches {counts.max():.3g}; a PyMC model holds counts up to 2**53.")
+        raise InputError(f"`{name}` reaches {counts.max():.3g}; a PyMC model holds counts up to 2**53.")
     return counts.astype(float)
 
 

@@ -12,6 +12,7 @@ from conjugate.data.chunks import chunks, is_chunked, with_columns
 from conjugate.data.labels import positions, union
 from conjugate.data.rules import COUNT
 from conjugate.data.table import Table
+from conjugate.errors import InputError
 from conjugate.numerics import Segments
 
 MOST_REPEATED = 10**8  # numbers that weights may expand to: 800 MB
@@ -40,7 +41,7 @@ def read(reader: Callable[..., Rows], options: Mapping[str, Any], /, **arguments
         except DataError as error:
             raise error.shifted(sum(part.count for part in parts)) from None
     if not parts:
-        raise ValueError("The iterator gave no chunks. Was it used before?")
+        raise InputError("The iterator gave no chunks. Was it used before?")
     return parts[0] if len(parts) == 1 else _joined(parts)
 
 
@@ -52,7 +53,7 @@ def _unweighted(reader: Callable[..., Rows], arguments: dict[str, Any]) -> Rows:
     # Checked as they were given, so that an error counts dropped rows too.
     Table({}, arguments["weights"], missing="drop").numbers("weights", _REPEATS)
     if (size := weights.sum() * sum(column[:1].size for column in rows.columns.values())) > MOST_REPEATED:
-        raise ValueError(
+        raise InputError(
             f"`weights` repeat the rows to {size:.3g} numbers, beyond the limit of {MOST_REPEATED:,}. "
             "Pass totals (`trials=`, `counts=`, `exposure=`), or use the family's `update`."
         )
@@ -62,7 +63,7 @@ def _unweighted(reader: Callable[..., Rows], arguments: dict[str, Any]) -> Rows:
 
 def _joined(parts: list[Rows]) -> Rows:
     if len({part.labels for part in parts}) > 1 or len({part.failure for part in parts} - {None}) > 1:
-        raise ValueError("The chunks differ in their labels. Join them, or give the prior labels.")
+        raise InputError("The chunks differ in their labels. Join them, or give the prior labels.")
     rows = replace(
         parts[0], columns={name: np.concatenate([part[name] for part in parts]) for name in parts[0].columns}
     )

@@ -15,6 +15,7 @@ from .kinds import (
 from .output import dataset, datatree, element_labels, label_text, summary_table
 from .problems import DataError
 from .table import RowOptions, Rows
+from .text import listed, printable, text_table
 
 __all__ = [
     "DataError",
@@ -29,10 +30,13 @@ __all__ = [
     "element_labels",
     "geometric_rows",
     "label_text",
+    "listed",
     "matrix_rows",
     "negative_binomial_rows",
+    "printable",
     "real_rows",
     "regression_rows",
     "summary_table",
+    "text_table",
     "wait_rows",
 ]

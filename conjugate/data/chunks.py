@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from itertools import repeat, zip_longest
 from typing import Any
 
+from conjugate.errors import InputError
+
 from .columns import as_frame
 from .labels import listed
 
@@ -22,7 +24,7 @@ def chunks(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     moving = [name for name, value in arguments.items() if hasattr(value, "__next__")]
     for values in zip_longest(*(arguments[name] for name in moving), fillvalue=_ENDED):
         if ended := [name for name, value in zip(moving, values, strict=True) if value is _ENDED]:
-            raise ValueError(f"`{ended[0]}` ran out of chunks before the other arguments did.")
+            raise InputError(f"`{ended[0]}` ran out of chunks before the other arguments did.")
         yield {**arguments, **dict(zip(moving, values, strict=True))}
 
 
@@ -42,7 +44,7 @@ def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if data is None:
             return resolved
         hint = " Call .collect() on it first." if hasattr(data, "collect") else ""
-        raise ValueError(f"`data` must be a data frame or a mapping of columns; got {type(data).__name__}.{hint}")
+        raise InputError(f"`data` must be a data frame or a mapping of columns; got {type(data).__name__}.{hint}")
     available = list(table if isinstance(table, Mapping) else table.columns)
     used: list[str] = []
     for name, value in resolved.items():
@@ -51,7 +53,7 @@ def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
             continue
         for absent in (column for column in names if column not in available):
             near = get_close_matches(absent, [str(column) for column in available]) or available
-            raise ValueError(f"`{name}` names the column {absent!r}, which the table lacks. Nearest: {listed(near)}.")
+            raise InputError(f"`{name}` names the column {absent!r}, which the table lacks. Nearest: {listed(near)}.")
         used += names
         resolved[name] = _select(table, value)
     if data is None and used:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 type Labels = tuple[Hashable, ...]
@@ -102,7 +103,7 @@ def encode(name: str, items: Iterable[Any]) -> Column:
     try:
         seen = dict.fromkeys(items, -1)
     except TypeError:
-        raise ValueError(f"`{name}` must hold numbers or labels, in rows of equal length.") from None
+        raise InputError(f"`{name}` must hold numbers or labels, in rows of equal length.") from None
     levels = [item for item in seen if not _is_missing(item)]
     seen.update(zip(levels, range(len(levels)), strict=True))
     codes = np.fromiter(map(seen.__getitem__, items), np.intp, len(items))
@@ -128,7 +129,7 @@ def _from_array(name: str, value: Any, labels: bool) -> Column:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(f"`{name}` must have rows of equal length.") from None
+        raise InputError(f"`{name}` must have rows of equal length.") from None
     if array.dtype.kind in "biuf":
         return Column(array if array.itemsize <= 8 else array.astype(float))
     if array.dtype.kind in "mM":
@@ -177,10 +178,10 @@ def _from_frame(name: str, frame: Any) -> Column:
 def _side_by_side(name: str, columns: Mapping[Any, Any]) -> Column:
     parts = [read_column(name, values) for values in columns.values()]
     if len({part.values.shape for part in parts}) != 1:
-        raise ValueError(f"`{name}` must have at least one column, and columns of equal length.")
+        raise InputError(f"`{name}` must have at least one column, and columns of equal length.")
     index = parts[0].index
     if any(part.index is not None and not part.index.equals(index) for part in parts):
-        raise ValueError(f"The columns of `{name}` must have the same row labels.")
+        raise InputError(f"The columns of `{name}` must have the same row labels.")
     if all(part.levels is None for part in parts):
         return Column(np.stack([part.values for part in parts], axis=-1), names=tuple(columns), index=index)
     items = [

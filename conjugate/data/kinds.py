@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 from .columns import Column, Labels, read_column
@@ -28,7 +29,7 @@ def binary_rows(x: Any, trials: Any = None, success: Any = None, **options: Unpa
     """
     if trials is not None:
         if success is not None:
-            raise ValueError("Pass `trials` for counts or `success` for two-valued labels, not both.")
+            raise InputError("Pass `trials` for counts or `success` for two-valued labels, not both.")
         table = Table({"x": x, "trials": trials}, **options)
         successes = table.numbers("x", COUNT)
         table.refuse("x", successes > table.numbers("trials", COUNT), "no more successes than `trials`")
@@ -60,7 +61,7 @@ def category_rows(x: Any, counts: Any, alpha: Array, labels: Labels | None, **op
     from 0, or takes the labels of the data where their order is given or does not matter.
     """
     if (x is None) == (counts is None):
-        raise ValueError("Pass either labels, as `x`, or `counts=`.")
+        raise InputError("Pass either labels, as `x`, or `counts=`.")
     size = alpha.shape[-1]
     if counts is not None:
         column, labels = _count_matrix(counts, size, labels)
@@ -77,7 +78,7 @@ def category_rows(x: Any, counts: Any, alpha: Array, labels: Labels | None, **op
     codes, found = factorize(column)
     if labels is None and not set(found) <= set(range(size)):
         if len(found) != size or not (column.declared or np.all(alpha == alpha[..., :1])):
-            raise ValueError(
+            raise InputError(
                 f"`x` has the labels {listed(found)}, and the prior does not say which of its {size} "
                 "categories they are. Give `alpha` as a mapping from label."
             )
@@ -131,7 +132,7 @@ def real_rows(x: Any, noise_sigma: Any = None, **options: Unpack[RowOptions]) ->
 def known_noise(rows: Rows) -> Array:
     """The `noise_sigma` of each row, which a family with known noise cannot do without."""
     if "noise_sigma" not in rows.columns:
-        raise ValueError("`noise_sigma` is needed: the known standard deviation of all rows, or of each.")
+        raise InputError("`noise_sigma` is needed: the known standard deviation of all rows, or of each.")
     return rows["noise_sigma"].astype(float, copy=False)
 
 
@@ -181,7 +182,7 @@ def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
     if labels is not None and column.names not in (None, labels):
         column.values = column.values[:, matching(name, column.names or (), labels)]
     if column.values.shape[1:] != (width,):
-        raise ValueError(f"`{name}` must have {width} columns, as the prior has; its shape is {column.values.shape}.")
+        raise InputError(f"`{name}` must have {width} columns, as the prior has; its shape is {column.values.shape}.")
     column.names = labels or column.names
     return column
 
@@ -199,20 +200,20 @@ def _count_matrix(counts: Any, size: int, labels: Labels | None) -> tuple[Column
             labels = names
         known = labels or tuple(range(size))
         if (unknown := np.flatnonzero(positions(names, known) < 0)).size:
-            raise ValueError(f"`counts` has the label {names[unknown[0]]!r}; expected some of {listed(known)}.")
+            raise InputError(f"`counts` has the label {names[unknown[0]]!r}; expected some of {listed(known)}.")
         # A category that is not named was not seen: it takes a column of zeros, appended last.
         zero, levels = (0, None) if column.levels is None else (len(column.levels), [*column.levels, 0])
         padded = np.pad(column.values, ((0, 0), (0, 1)), constant_values=zero)
         column = Column(padded[:, positions(known, names)], levels, index=column.index)
     if column.values.shape[1:] != (size,):
-        raise ValueError(f"`counts` must have {size} categories, as `alpha` has; its shape is {column.values.shape}.")
+        raise InputError(f"`counts` must have {size} categories, as `alpha` has; its shape is {column.values.shape}.")
     column.names = labels
     return column, labels
 
 
 def _within_limit(rows: Rows, cells_each: int) -> Rows:
     if rows.segments.size * cells_each > MOST_CELLS:
-        raise ValueError(
+        raise InputError(
             f"`by` makes {rows.segments.size:,} groups of {cells_each:,} numbers each, beyond the limit of "
             f"{MOST_CELLS:,} numbers. Update some of the groups at a time."
         )

@@ -5,18 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array, IntArray
 
 from .columns import Column, Labels, as_frame, encode, read_column
+from .text import listed as listed
 
 _BLOCK = 1 << 18
-
-
-def listed(labels: Iterable[Hashable], most: int = 8) -> str:
-    """Labels for a message."""
-    items = list(labels)
-    more = f", … ({len(items):,} in all)" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + more
 
 
 def in_order(labels: Iterable[Any]) -> Labels:
@@ -44,7 +39,7 @@ def matching(name: str, given: Labels, known: Labels) -> IntArray:
     """Where each known label stands among the given ones, which must be the same labels in any order."""
     order = positions(known, given)
     if len(given) != len(known) or (order < 0).any():
-        raise ValueError(f"`{name}` has the labels {listed(given)}; expected {listed(known)}, in any order.")
+        raise InputError(f"`{name}` has the labels {listed(given)}; expected {listed(known)}, in any order.")
     return order
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def summary_columns(
     ci_prob = DEFAULT_PROB if ci_prob is None else ci_prob
     check_prob(ci_prob, "ci_prob")
     if ci_kind not in ("eti", "hdi"):
-        raise ValueError(f'`ci_kind` must be "eti" or "hdi"; got {ci_kind!r}.')
+        raise InputError(f'`ci_kind` must be "eti" or "hdi"; got {ci_kind!r}.')
     blocks = [np.empty((0, 4))]
     for law in marginals.values():
         values = (law.mean(), law.std(), *(law.interval if ci_kind == "eti" else law.hdi)(ci_prob))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array, cholesky_or_nan
 
 from .columns import Column, Labels, read_column
@@ -17,7 +18,7 @@ MOST_COLUMNS = 4096  # one matrix of that size takes 134 MB
 def check_width(name: str, columns: int) -> None:
     """Refuse more variables than a dense matrix of them allows."""
     if not 1 <= columns <= MOST_COLUMNS:
-        raise ValueError(f"`{name}` has {columns:,} columns; expected from 1 to the limit of {MOST_COLUMNS:,}.")
+        raise InputError(f"`{name}` has {columns:,} columns; expected from 1 to the limit of {MOST_COLUMNS:,}.")
 
 
 def scalar(name: str, value: Any, rule: Rule = POSITIVE) -> float:
@@ -26,7 +27,7 @@ def scalar(name: str, value: Any, rule: Rule = POSITIVE) -> float:
         return float(value)
     values = numbers(name, value, rule)
     if values.ndim:
-        raise ValueError(f"`{name}` must be one number; its shape is {values.shape}.")
+        raise InputError(f"`{name}` must be one number; its shape is {values.shape}.")
     return float(values)
 
 
@@ -38,7 +39,7 @@ def numbers(name: str, value: Any, rule: Rule = REAL) -> Array:
         at = tuple(int(i) for i in np.argwhere(bad)[0])
         place = f" at position {', '.join(map(str, at))}" if at else ""
         found = "a missing value" if column.item(at) is None else repr(column.item(at))
-        raise ValueError(f"`{name}` has {found}{place}; expected {rule.expected}.")
+        raise InputError(f"`{name}` has {found}{place}; expected {rule.expected}.")
     values.flags.writeable = False
     return values
 
@@ -51,7 +52,7 @@ def labelled(name: str, value: Any) -> Column:
         column.names = None if names == tuple(range(len(names))) else names
         column.index = None
     if column.names is not None and len(set(column.names)) < len(column.names):
-        raise ValueError(f"`{name}` has a label twice: {listed(column.names)}.")
+        raise InputError(f"`{name}` has a label twice: {listed(column.names)}.")
     return column
 
 
@@ -59,7 +60,7 @@ def vector(name: str, value: Any, rule: Rule = REAL) -> tuple[Array, Labels | No
     """A vector, and its labels if it is a mapping or a series."""
     column = labelled(name, value)
     if column.values.ndim != 1 or not column.values.size:
-        raise ValueError(f"`{name}` must be a vector, or a mapping from label; its shape is {column.values.shape}.")
+        raise InputError(f"`{name}` must be a vector, or a mapping from label; its shape is {column.values.shape}.")
     return numbers(name, column, rule), column.names
 
 
@@ -84,7 +85,7 @@ def mean_and_matrix(mean: Any, matrix: Any, name: str) -> tuple[Array, Array, La
     mu, labels = vector("mu", centre)
     labels = labels or spread.names
     if labels is not None and len(labels) != len(mu):
-        raise ValueError(f"`{name}` has {len(labels)} columns, but `mu` has {len(mu)} values.")
+        raise InputError(f"`{name}` has {len(labels)} columns, but `mu` has {len(mu)} values.")
     return mu, positive_definite(name, spread, len(mu), labels), labels
 
 
@@ -93,16 +94,16 @@ def positive_definite(name: str, value: Any, size: int, labels: Labels | None = 
     check_width("mu", size)
     column = labelled(name, value)
     if column.values.shape not in ((), (size,), (size, size)):
-        raise ValueError(f"`{name}` must be a {size} × {size} matrix; its shape is {column.values.shape}.")
+        raise InputError(f"`{name}` must be a {size} × {size} matrix; its shape is {column.values.shape}.")
     numbers(name, column, REAL if column.values.ndim == 2 else POSITIVE)
     matrix = np.array(aligned(name, column, labels, column.values.ndim), dtype=float)
     if matrix.ndim < 2:
         matrix = matrix * np.eye(size)
     scale = np.sqrt(np.abs(np.diagonal(matrix)))
     if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(scale, scale)).any():
-        raise ValueError(f"`{name}` must be symmetric.")
+        raise InputError(f"`{name}` must be symmetric.")
     if np.isnan(cholesky_or_nan(matrix)).any():
-        raise ValueError(f"`{name}` must be positive definite.")
+        raise InputError(f"`{name}` must be positive definite.")
     return numbers(name, (matrix + matrix.T) / 2)
 
 
@@ -115,7 +116,7 @@ def concentrations(alpha: Any) -> tuple[Array, Labels | None]:
     """`alpha` of a Dirichlet, and its labels."""
     values, labels = vector("alpha", alpha, POSITIVE)
     if len(values) < 2:
-        raise ValueError("`alpha` must have at least two categories.")
+        raise InputError("`alpha` must have at least two categories.")
     return values, labels
 
 
@@ -123,7 +124,7 @@ def shares(weights: Any, size: int, of: str) -> Array:
     """`weights` that sum to 1. Those that already do are left alone, so that saved priors reload exactly."""
     weights, _ = vector("weights", np.ones(size) if weights is None else weights, NON_NEGATIVE)
     if len(weights) != size or not weights.any():
-        raise ValueError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
+        raise InputError(f"`weights` must hold a number for each of the {size} `{of}`, not all of them 0.")
     return weights if abs(weights.sum() - 1) < 1e-14 else weights / weights.sum()
 
 
@@ -131,7 +132,7 @@ def finite_prior(values: Any, weights: Any) -> tuple[Array, Array]:
     """Distinct chances of success, and their prior probabilities."""
     values, _ = vector("values", values, PROBABILITY)
     if len(np.unique(values)) < len(values):
-        raise ValueError("`values` must be distinct.")
+        raise InputError("`values` must be distinct.")
     return values, shares(weights, len(values), "values")
 
 
@@ -140,5 +141,5 @@ def size_or_labels(name: str, value: Any) -> tuple[int, Labels | None]:
     if isinstance(value, int | np.integer) and value >= 1:
         return int(value), None
     if isinstance(value, str) or not hasattr(value, "__iter__") or len(set(labels := tuple(value))) < len(labels):
-        raise ValueError(f"`{name}` must be a number of at least 1, or distinct labels; got {value!r}.")
+        raise InputError(f"`{name}` must be a number of at least 1, or distinct labels; got {value!r}.")
     return len(labels), labels

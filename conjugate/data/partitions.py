@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from conjugate.errors import InputError
+
 from .problems import DataError
 
 _FAN_IN = 8
@@ -116,7 +118,7 @@ def _split(name: str, value: Any, leader: Any) -> list[Any]:
     else:
         pieces = _array_pieces(name, value, sizes)
     if len(pieces) != len(sizes):
-        raise ValueError(
+        raise InputError(
             f"`{name}` has {len(pieces)} partitions, and the first Dask argument {len(sizes)}; expected the same "
             "rows in each. Put the columns in one Dask data frame."
         )
@@ -129,7 +131,7 @@ def _array_pieces(name: str, value: Any, sizes: tuple[float, ...]) -> list[Any]:
     known = not math.isnan(sum(sizes))
     if not _is_lazy(value):
         if not known or isinstance(value, Iterator) or hasattr(value, "iloc"):
-            raise ValueError(
+            raise InputError(
                 f"The rows of `{name}` cannot be matched with Dask's partitions; expected a Dask collection with "
                 "the same partitions, one number, or the name of a column."
             )
@@ -143,7 +145,7 @@ def _array_pieces(name: str, value: Any, sizes: tuple[float, ...]) -> list[Any]:
 
 def _check_rows(name: str, rows: int, sizes: tuple[float, ...]) -> None:
     if rows != sum(sizes):
-        raise ValueError(f"`{name}` has {rows:,} rows, but the first Dask argument has {sum(sizes):,}.")
+        raise InputError(f"`{name}` has {rows:,} rows, but the first Dask argument has {sum(sizes):,}.")
 
 
 def _itself(value: Any) -> Any:

@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from typing import Any
 
+from conjugate.errors import InputError
 
-class DataError(ValueError):
+
+class DataError(InputError):
     """A value that its argument cannot hold.
 
     Attributes

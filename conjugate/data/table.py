@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from conjugate.errors import InputError
 from conjugate.numerics import POOLED, Array, IntArray, Segments
 
 from .columns import Column, Labels, as_index, read_column
@@ -67,7 +68,7 @@ class Table:
         if unknown:
             raise TypeError(f"This kind of data takes no argument `{next(iter(unknown))}`.")
         if missing not in ("raise", "drop"):
-            raise ValueError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
+            raise InputError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
         self._drop = missing == "drop"
         self._dropped: Array | None = None
         self._checked: dict[str, Array] = {}
@@ -99,7 +100,7 @@ class Table:
         elif ndim == 1 and shape[1:] == (1,):
             column.values = column.values[:, 0]
         elif len(shape) != ndim:
-            raise ValueError(f"`{name}` must have one value for each row; its shape is {shape}.")
+            raise InputError(f"`{name}` must have one value for each row; its shape is {shape}.")
         return column
 
     def keep(self, name: str, values: Array) -> None:
@@ -129,7 +130,7 @@ class Table:
             if column.values.ndim == 0 and self.count == 1:
                 column.values = column.values.reshape(1)
             if column.values.ndim != 1:
-                raise ValueError("`by` must hold a group label for each row. To name a column, pass `data=` too.")
+                raise InputError("`by` must hold a group label for each row. To name a column, pass `data=` too.")
             codes, labels = factorize(column)
             if (column.levels is not None or column.values.dtype.kind == "f") and (codes < 0).any():
                 self._refuse("by", column, codes < 0, "a group label", codes < 0)
@@ -157,7 +158,7 @@ class Table:
         self._leader = self._leader or (name, column)
         first, leader = self._leader
         if len(column.values) != len(leader.values):
-            raise ValueError(f"`{name}` has {len(column.values):,} rows, but `{first}` has {len(leader.values):,}.")
+            raise InputError(f"`{name}` has {len(column.values):,} rows, but `{first}` has {len(leader.values):,}.")
         if column.values.ndim == 1 and column.names is not None:  # a mapping's keys label its rows
             column.index = as_index(column.names)
         if column.index is None:
@@ -167,7 +168,7 @@ class Table:
         if column.index.equals(index):
             return column
         if not (column.index.is_unique and index.is_unique) or ((order := column.index.get_indexer(index)) < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"The row labels of `{name}` cannot be matched one to one with those of `{first}`. "
                 "To match rows by position, pass NumPy arrays."
             )

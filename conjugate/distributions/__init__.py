@@ -9,6 +9,7 @@ from .gamma import Gamma, InverseGamma, Lomax
 from .mixture import JointMixture, Mixture, mixture_of
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
 from .normal_inverse import NormalInverseGamma, NormalInverseWishart
+from .pareto import LogPareto, Pareto, UniformPareto
 from .regression import Coefficients, Regression
 from .wishart import InverseWishart, Wishart
 
@@ -30,6 +31,7 @@ __all__ = [
     "InverseWishartEntries",
     "Joint",
     "JointMixture",
+    "LogPareto",
     "Lomax",
     "Mixture",
     "MultivariateNormal",
@@ -38,8 +40,10 @@ __all__ = [
     "Normal",
     "NormalInverseGamma",
     "NormalInverseWishart",
+    "Pareto",
     "Regression",
     "StudentT",
+    "UniformPareto",
     "Wishart",
     "WishartEntries",
     "check_draws",

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array, IntArray, Seed, solve_increasing
 
 DEFAULT_PROB = 0.89  # ArviZ's default
@@ -18,15 +19,15 @@ WIDEST_SPLIT = 100.0  # a tail e^100 times smaller than the other is as good as 
 def check_prob(prob: float, name: str = "prob") -> None:
     """Refuse a probability mass outside (0, 1)."""
     if not 0 < prob < 1:
-        raise ValueError(f"`{name}` must lie strictly between 0 and 1, such as 0.94; got {prob!r}.")
+        raise InputError(f"`{name}` must lie strictly between 0 and 1, such as 0.94; got {prob!r}.")
 
 
 def check_draws(draws: int, numbers_each: int, name: str = "draws") -> None:
     """Refuse a number of draws that is not a count, or that would not fit in memory."""
     if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
-        raise ValueError(f"`{name}` must be a whole number of at least 1; got {draws!r}.")
+        raise InputError(f"`{name}` must be a whole number of at least 1; got {draws!r}.")
     if int(draws) * int(numbers_each) > MOST_NUMBERS:
-        raise ValueError(
+        raise InputError(
             f"{draws:,} `{name}` of {numbers_each:,} numbers each are beyond the limit of "
             f"{MOST_NUMBERS:,} numbers (8 GiB). Draw in several calls, or use the exact marginals."
         )
@@ -155,6 +156,17 @@ class Elementwise(Distribution):
         return self
 
 
+class Decreasing(Elementwise):
+    """Densities that never rise and whose quantiles have a formula. The shortest interval starts at the lower end."""
+
+    def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
+        check_prob(prob)
+        return self.ppf(0.0), self.ppf(prob)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+        return self._quantile(rng.random(size), False)
+
+
 class Unimodal(Elementwise):
     """Densities with one peak, whose shortest interval has the same density at both ends."""
 
@@ -236,5 +248,5 @@ class Joint(Distribution):
 def _probabilities(q: Array) -> Array:
     q = np.asarray(q, dtype=float)
     if np.count_nonzero((q < 0) | (q > 1)):
-        raise ValueError(f"`q` must hold probabilities from 0 to 1; got {q[(q < 0) | (q > 1)][0]}.")
+        raise InputError(f"`q` must hold probabilities from 0 to 1; got {q[(q < 0) | (q > 1)][0]}.")
     return q

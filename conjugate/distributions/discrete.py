@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
+from conjugate.errors import InputError
 from conjugate.numerics import Array, IntArray, beta_tail, quantile_nodes
 from conjugate.statistics import Counts, Events
 
@@ -55,7 +56,7 @@ class Counting(Elementwise):
         # A tail too long to list only falls, so it is enough to go as far again as the interval is wide.
         last = np.where(last - first < MOST_TABULATED, last, 2 * self.ppf((1 + prob) / 2) - first)
         if np.any(last - first >= MOST_TABULATED):
-            raise ValueError(f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead.")
+            raise InputError(f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead.")
         regions = []
         for at in np.ndindex(self.shape):
             counts = np.arange(first[at], last[at] + 1)
@@ -220,7 +221,7 @@ class DirichletMultinomial(Joint):
         """The joint log probability of count vectors (..., categories)."""
         x = np.asarray(x, dtype=float)
         if x.shape[-1:] != self.alpha.shape[-1:]:
-            raise ValueError(f"`x` must hold {self.alpha.shape[-1]} counts on its last axis; its shape is {x.shape}.")
+            raise InputError(f"`x` must hold {self.alpha.shape[-1]} counts on its last axis; its shape is {x.shape}.")
         whole = ((x >= 0) & (x == np.floor(x))).all(-1)
         value = Dirichlet(self.alpha).log_evidence(Counts.each(np.where(whole[..., None], x, 0.0)))
         return np.where(whole & (x.sum(-1) == self.trials), value, -np.inf)[()]

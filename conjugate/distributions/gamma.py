@@ -17,7 +17,7 @@ from conjugate.numerics import (
 )
 from conjugate.statistics import Events
 
-from .base import Unimodal
+from .base import Decreasing, Unimodal
 
 SMALL_SHAPE = 0.1  # below it, plain Gamma draws start to underflow
 
@@ -150,7 +150,7 @@ class InverseGamma(Unimodal):
 
 
 @dataclass(frozen=True, eq=False)
-class Lomax(Unimodal):
+class Lomax(Decreasing):
     """An exponential waiting time whose rate is drawn from Gamma(alpha, rate beta).
 
     Examples
@@ -179,12 +179,3 @@ class Lomax(Unimodal):
     def _quantile(self, q: Array, upper: bool) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
             return self.beta * np.expm1(-(np.log(q) if upper else np.log1p(-q)) / self.alpha)
-
-    def _score(self, x: Array) -> Array:
-        return -(self.alpha + 1) / (self.beta + x)
-
-    def _peaks_at_ends(self) -> tuple[Array, Array]:
-        return True, False
-
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        return self._quantile(rng.random(size), False)

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 import scipy
 
+from conjugate.errors import InputError
 from conjugate.numerics import LOG_2PI, Array, gram, log_det, log_rising, solve_lower
 from conjugate.statistics import Measurements
 
@@ -171,7 +172,7 @@ def _distance(x: Array, mu: Array, cholesky: Array) -> Array:
     """The squared Mahalanobis distance."""
     x = np.asarray(x, dtype=float)
     if x.shape[-1:] != mu.shape[-1:]:
-        raise ValueError(f"`x` must have {mu.shape[-1]} values on its last axis; its shape is {x.shape}.")
+        raise InputError(f"`x` must have {mu.shape[-1]} values on its last axis; its shape is {x.shape}.")
     return (solve_lower(cholesky, (x - mu)[..., None]) ** 2).sum((-2, -1))
 
 

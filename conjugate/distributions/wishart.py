@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from conjugate.errors import NoUniqueModeError
+from conjugate.errors import InputError, NoUniqueModeError
 from conjugate.numerics import (
     Array,
     Seed,
@@ -180,7 +180,7 @@ def symmetric_root(x: Array, d: int) -> Array:
     """The roots of d × d matrices; NaN for any that is not symmetric and positive definite."""
     x = np.asarray(x, dtype=float)
     if x.shape[-2:] != (d, d):
-        raise ValueError(f"Expected {d} × {d} matrices; got the shape {x.shape}.")
+        raise InputError(f"Expected {d} × {d} matrices; got the shape {x.shape}.")
     size = np.sqrt(np.abs(np.diagonal(x, axis1=-2, axis2=-1)))
     lopsided = (np.abs(x - x.mT) > 1e-6 * size[..., None] * size[..., None, :]).any((-2, -1))
     return np.where(lopsided[..., None, None], np.nan, cholesky_or_nan(x))

@@ -1,5 +1,10 @@
 """The conjugate families: one immutable object holds a belief, and `update` returns the next."""
 
+import os
+
+from conjugate.beliefs import Reduced
+from conjugate.storage import read
+
 from .base import Family
 from .beta import BetaBernoulli, BetaGeometric, BetaNegativeBinomial
 from .dirichlet import DirichletMultinomial
@@ -8,9 +13,7 @@ from .gamma import GammaExponential, GammaPoisson
 from .mixture import Mixture
 from .multivariate import MvNormalKnownCovariance, MvNormalKnownMean, NormalInverseWishart
 from .normal import NormalInverseGamma, NormalKnownMean, NormalNormal
-from .reduced import Reduced
 from .regression import LinearRegression, RegressionKnownNoise
-from .storage import load
 
 # To add a family, import it above and name it here.
 __all__ = [
@@ -41,3 +44,22 @@ FAMILIES: dict[str, type[Family]] = {
     for name in __all__
     if isinstance(item := globals().get(name), type) and issubclass(item, Family) and item is not Family
 }
+
+
+def load(path: str | os.PathLike[str]) -> Family:
+    """Read a file that `post.save` or `conjugate fit --save` wrote. No code in it is ever run.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is of another kind, or has a newer format.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     BetaBernoulli(2, 2).update([1, 0, 0]).save(f"{folder}/coin.json")
+    ...     load(f"{folder}/coin.json").update([1])
+    BetaBernoulli(alpha=4, beta=4)
+    """
+    return read(path, FAMILIES)

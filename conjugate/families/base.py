@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from conjugate.data import datatree, element_labels, summary_table
-from conjugate.data.labels import listed
+from conjugate import storage
+from conjugate.beliefs import Belief, UnknownLabelError
+from conjugate.data import datatree, element_labels, listed, summary_table
 from conjugate.data.parameters import aligned, labelled, numbers
 from conjugate.data.rules import Rule
 from conjugate.distributions import Elementwise, check_draws
+from conjugate.errors import InputError
 from conjugate.numerics import Array, Seed
 
 from . import display
-from .belief import Belief, UnknownLabelError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,7 @@ class Family(Belief):
 
     def log_likelihood(self, **values: Any) -> Array:
         """The log likelihood of the data seen so far, summed over groups."""
-        statistic = (self.data or self._nothing()).statistic
+        statistic = (self.data or self.no_data()).statistic
         with np.errstate(invalid="ignore", divide="ignore"):
             return self._over_groups(self._log_likelihood(statistic, *self._point(values)))
 
@@ -162,9 +163,7 @@ class Family(Belief):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the prior and the statistics to a versioned JSON file, which `conjugate.load` reads."""
-        from .storage import save
-
-        save(self, path)
+        storage.save(self, path)
 
     def __repr__(self) -> str:
         return display.headline(self)
@@ -188,7 +187,7 @@ class Family(Belief):
 
     def _estimate(self, **options: Any) -> dict[str, Any]:
         with self._naming_group():
-            return _plain(self._named(self._mle((self.data or self._nothing()).statistic, **options)))
+            return _plain(self._named(self._mle((self.data or self.no_data()).statistic, **options)))
 
     def _named(self, parts: Any) -> dict[str, Any]:
         return dict(zip(self.variables, parts if len(self.variables) > 1 else [parts], strict=True))
@@ -198,12 +197,12 @@ class Family(Belief):
 
     def _point(self, values: Mapping[str, Any]) -> list[Array]:
         if values.keys() != self.variables.keys():
-            raise ValueError(f"Expected a value for each of {listed(self.variables)}; got {listed(values) or 'none'}.")
+            raise InputError(f"Expected a value for each of {listed(self.variables)}; got {listed(values) or 'none'}.")
         point = []
         for name, dims in self.variables.items():
             value = np.asarray(aligned(name, values[name], self.labels if dims else self.groups, len(dims)), float)
             if dims and value.shape[-len(dims) :] != (shape := (self._width,) * len(dims)):
-                raise ValueError(f"`{name}` must end in the shape {shape}; its shape is {value.shape}.")
+                raise InputError(f"`{name}` must end in the shape {shape}; its shape is {value.shape}.")
             point.append(value)
         return point
 
@@ -211,7 +210,7 @@ class Family(Belief):
         """An argument of `predictive`: one number, or one for each group, matched by any labels it has."""
         setting = numbers(name, aligned(name, labelled(name, value), self.groups), rule)
         if self.groups is not None and setting.shape[-1:] not in ((), (1,), (len(self.groups),)):
-            raise ValueError(f"`{name}` must be one number, or one for each of the {len(self.groups)} groups.")
+            raise InputError(f"`{name}` must be one number, or one for each of the {len(self.groups)} groups.")
         return setting
 
 

@@ -4,6 +4,7 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
+from conjugate.beliefs import Options
 from conjugate.data import Rows, binary_rows, geometric_rows, negative_binomial_rows
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import COUNT, INNER_PROBABILITY, POSITIVE
@@ -14,7 +15,6 @@ from conjugate.numerics import Array
 from conjugate.statistics import Counts
 
 from .base import Family, Hyperparameter
-from .belief import Options
 from .elicitation import beta_between, read_interval
 
 

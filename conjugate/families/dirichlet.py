@@ -5,15 +5,16 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from conjugate import distributions
+from conjugate.beliefs import Options
 from conjugate.data import RowOptions, Rows, category_rows
 from conjugate.data.parameters import concentrations, scalar, size_or_labels, vector
 from conjugate.data.rules import COUNT, INNER_PROBABILITY
 from conjugate.distributions.beta import off_simplex
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 from conjugate.statistics import Counts
 
 from .base import Family, Hyperparameter, with_labels
-from .belief import Options
 from .predictive import Predictive
 
 
@@ -61,7 +62,7 @@ class DirichletMultinomial(Family):
         """The prior with these expected shares that is worth `strength` = Σ alpha trials."""
         shares, labels = vector("mean", mean, INNER_PROBABILITY)
         if off_simplex(shares):
-            raise ValueError(f"`mean` must sum to 1; it sums to {shares.sum():g}.")
+            raise InputError(f"`mean` must sum to 1; it sums to {shares.sum():g}.")
         return cls(with_labels(shares * scalar("strength", strength), labels))
 
     def update(self, x: Any = None, *, counts: Any = None, **options: Unpack[Options]) -> Self:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from conjugate.data.labels import listed
+from conjugate.data import listed
 from conjugate.errors import ImproperError
 
 if TYPE_CHECKING:

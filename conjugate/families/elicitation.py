@@ -7,6 +7,7 @@ import numpy as np
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import INNER_PROBABILITY, Rule
 from conjugate.distributions import Beta, Gamma
+from conjugate.errors import InputError
 
 _LOG_RANGE = (-12.0, 42.0)
 
@@ -15,7 +16,7 @@ def read_interval(low: float, high: float, prob: float, rule: Rule) -> tuple[flo
     """The checked ends, and the mass of each tail."""
     low, high = scalar("low", low, rule), scalar("high", high, rule)
     if low >= high:
-        raise ValueError(f"`low` must be below `high`; got {low} and {high}.")
+        raise InputError(f"`low` must be below `high`; got {low} and {high}.")
     return low, high, (1 - scalar("prob", prob, INNER_PROBABILITY)) / 2
 
 
@@ -41,4 +42,4 @@ def _zero(function: Callable[[float], float], log_range: tuple[float, float] = _
     try:
         return float(np.exp(brentq(lambda log: function(np.exp(log)), *log_range, xtol=1e-14)))
     except ValueError:
-        raise ValueError("No prior of this family puts `prob` between `low` and `high`.") from None
+        raise InputError("No prior of this family puts `prob` between `low` and `high`.") from None

@@ -4,6 +4,7 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
+from conjugate.beliefs import Options
 from conjugate.data import Rows, count_rows, wait_rows
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import NON_NEGATIVE, POSITIVE
@@ -12,7 +13,6 @@ from conjugate.numerics import Array
 from conjugate.statistics import Events
 
 from .base import Family, Hyperparameter
-from .belief import Options
 from .elicitation import gamma_between, read_interval
 
 

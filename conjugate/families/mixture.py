@@ -8,6 +8,7 @@ import numpy as np
 from conjugate.data import Rows
 from conjugate.data.parameters import shares
 from conjugate.distributions import JointMixture, mixture_of, reweigh
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 from conjugate.statistics import Statistic
 
@@ -44,16 +45,16 @@ class Mixture(Family):
         if not components or not all(
             isinstance(part, Family) and type(part) is type(components[0]) for part in components
         ):
-            raise ValueError("`components` must be one or more priors of the same family.")
+            raise InputError("`components` must be one or more priors of the same family.")
         first = components[0]
         for position, part in enumerate(components):
             if isinstance(part, Mixture | DiscreteBernoulli) or not part.proper or part.data is not None:
-                raise ValueError(
+                raise InputError(
                     "`components` must be proper, continuous priors, without data and not mixtures; "
                     f"number {position} is not."
                 )
             if part.coords != first.coords or not _same_constants(part, first):
-                raise ValueError(f"`components` must share labels, sizes and known values; number {position} differs.")
+                raise InputError(f"`components` must share labels, sizes and known values; number {position} differs.")
         weights = shares(weights, len(components), "components")
         with np.errstate(divide="ignore"):
             law = JointMixture(np.log(weights), tuple(part.law for part in components))

@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from conjugate import distributions
+from conjugate.beliefs import Options
 from conjugate.data import RowOptions, Rows, matrix_rows
 from conjugate.data.parameters import (
     check_width,
@@ -21,7 +22,6 @@ from conjugate.numerics import Array, cholesky_of_rows, cholesky_of_sum, gram, s
 from conjugate.statistics import Gaussian, Statistic
 
 from .base import Family, Hyperparameter, with_labels
-from .belief import Options
 from .predictive import Predictive
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from conjugate import distributions
+from conjugate.beliefs import Options
 from conjugate.data import Rows, real_rows
 from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import scalar
@@ -16,7 +17,6 @@ from conjugate.numerics import Array
 from conjugate.statistics import Gaussian, Measurements
 
 from .base import Family, Hyperparameter
-from .belief import Options
 from .elicitation import read_interval
 from .predictive import Predictive
 

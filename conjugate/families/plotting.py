@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from conjugate import plots
-from conjugate.data import label_text
+from conjugate.beliefs import Reduced
+from conjugate.data import label_text, listed
 from conjugate.data.chunks import with_columns
-from conjugate.data.labels import listed
 from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
-from conjugate.errors import ImproperError, NoUniqueModeError
+from conjugate.errors import ImproperError, InputError, NoUniqueModeError
 from conjugate.numerics import Array
 from conjugate.plots.densities import likelihood_ratio
 from conjugate.plots.intervals import MOST_NAMED
 
 from .multivariate import Vectors
-from .reduced import Reduced
 
 if TYPE_CHECKING:
     from .base import Family
@@ -59,7 +58,7 @@ def plot(
     """See `Family.plot`."""
     check_prob(prob := DEFAULT_PROB if ci_prob is None else ci_prob, "ci_prob")
     if family.groups == ():
-        raise ValueError("This posterior has no groups yet, so there is nothing to plot.")
+        raise InputError("This posterior has no groups yet, so there is nothing to plot.")
     family.law  # noqa: B018  (refuses an improper belief before a figure opens)
     possible = kinds(family)
     if var_name is not None:
@@ -68,12 +67,12 @@ def plot(
     if kind is None:
         kind = possible[0]
     if kind not in possible:
-        raise ValueError(
+        raise InputError(
             f"`kind` must be one of {listed(possible)} here; got {kind!r}. "
             "`var_name` or `.group(label)` picks a part, which may have other plots."
         )
     if kind != "ellipses" and (columns is not None or data is not None):
-        raise ValueError(f"`columns` and `data` belong to the 'ellipses' plot; this one is {kind!r}.")
+        raise InputError(f"`columns` and `data` belong to the 'ellipses' plot; this one is {kind!r}.")
     match kind:
         case "simplex":
             axes = _simplex(family, ax, prob)
@@ -93,9 +92,9 @@ def plot_updates(
     check_prob(prob := DEFAULT_PROB if ci_prob is None else ci_prob, "ci_prob")
     rows = prior.read(**with_columns(arguments))
     if rows.groups is not None or prior.groups is not None:
-        raise ValueError("`by`: the updates of one posterior are plotted at a time; pass one group's rows.")
+        raise InputError("`by`: the updates of one posterior are plotted at a time; pass one group's rows.")
     if not len(rows):
-        raise ValueError(f"`{prior.data_argument}` has no rows, so there are no updates to plot.")
+        raise InputError(f"`{prior.data_argument}` has no rows, so there are no updates to plot.")
     seen = np.union1d(np.arange(min(len(rows), 20)), np.geomspace(1, len(rows), _CHECKPOINTS).round())
     beliefs, position = [prior], np.arange(len(rows))
     for start, stop in pairwise(seen):
@@ -104,7 +103,7 @@ def plot_updates(
 
     elements = _elements(beliefs[-1], var_name)
     if len(elements) > _MOST_PANELS:
-        raise ValueError(
+        raise InputError(
             f"`var_name` must pick at most {_MOST_PANELS} quantities, such as {elements[0].label!r}; "
             f"there are {len(elements)}."
         )
@@ -142,7 +141,7 @@ def _elements(family: "Family", var_name: str | None) -> list[_Element]:
             if label == var_name or (var_name in (None, name) and variance_or_vector):
                 found.append(_Element(label, name, index))
     if not found:
-        raise ValueError(
+        raise InputError(
             f"`var_name` must be one of {listed(family.variables)}, or a row of `summary()`; got {var_name!r}."
         )
     return found
@@ -180,7 +179,7 @@ def _forests(family: "Family", ax: Any, prob: float, var_name: str | None) -> li
         prior, groups = proper_prior(family), [label_text(group) for group in family.groups]
         elements = _elements(family.group(family.groups[0]), var_name)
         if len(elements) > _MOST_PANELS:
-            raise ValueError(
+            raise InputError(
                 f"Each group has {len(elements)} quantities; `var_name` must pick at most {_MOST_PANELS}, "
                 f"such as {elements[0].label!r}."
             )
@@ -208,7 +207,7 @@ def _ellipses(family: Any, ax: Any, prob: float, columns: Sequence[Hashable] | N
     known = list(family.coords["column"])
     columns = known[:2] if columns is None else list(columns)
     if len(columns) != 2 or columns[0] == columns[1] or not all(column in known for column in columns):
-        raise ValueError(f"`columns` must be two of {listed(known)}; got {listed(columns)}.")
+        raise InputError(f"`columns` must be two of {listed(known)}; got {listed(columns)}.")
     names = {known.index(c): label_text(c) if family.labels else f"column {c}" for c in columns}
     points = None if data is None else family.read(data, missing="drop")["X"].astype(float)
     law, prior = family.predictive().law, None

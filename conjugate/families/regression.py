@@ -5,17 +5,17 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
+from conjugate.beliefs import Options
 from conjugate.data import RowOptions, Rows, regression_rows
 from conjugate.data.kinds import design, known_noise
 from conjugate.data.parameters import check_width, mean_and_matrix, numbers, scalar, size_or_labels
 from conjugate.data.rules import POSITIVE
 from conjugate.distributions import Coefficients, Normal, Regression, StudentT
-from conjugate.errors import NoUniqueModeError
+from conjugate.errors import InputError, NoUniqueModeError
 from conjugate.numerics import LOG_2PI, Array, gram, refuse
 from conjugate.statistics import Gaussian, Measurements
 
 from .base import Family, Hyperparameter, with_labels
-from .belief import Options
 from .predictive import Predictive
 
 _NO_ESTIMATE = "The likelihood has no highest point: there are too few rows, or the columns of `X` are collinear."
@@ -89,7 +89,7 @@ class LinearRegression(Linear):
         check_width("coefficients", k)
         powers = ("log_sigma", "sigma", "variance")
         if flat_in not in powers:
-            raise ValueError(f"`flat_in` must be one of {powers}; got {flat_in!r}.")
+            raise InputError(f"`flat_in` must be one of {powers}; got {flat_in!r}.")
         law = Regression(np.zeros(k), np.zeros((k, k)), -(k + powers.index(flat_in)) / 2, 0.0)
         return cls._improper_prior("reference", law, labels, coefficients=labels or k, flat_in=flat_in)
 

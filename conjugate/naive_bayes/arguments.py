@@ -11,20 +11,21 @@ from conjugate.data.columns import read_column
 from conjugate.data.labels import listed, positions
 from conjugate.data.parameters import numbers
 from conjugate.data.rules import Rule
+from conjugate.errors import InputError
 from conjugate.numerics import Array, IntArray
 
 
 def check_choice(name: str, value: Any, *choices: str) -> None:
     """Refuse a setting that is none of the choices."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"`{name}` must be one of {listed(choices)}; got {value!r}.")
+        raise InputError(f"`{name}` must be one of {listed(choices)}; got {value!r}.")
 
 
 def one_or_each(name: str, value: Any, rule: Rule, size: int, items: str) -> Array:
     """A number for each of `size` items, from one number or from that many."""
     values = numbers(name, value, rule)
     if values.shape not in ((), (size,)):
-        raise ValueError(
+        raise InputError(
             f"`{name}` must be one number, or one for each of the {size} {items}; its shape is {values.shape}."
         )
     return np.broadcast_to(values, size)
@@ -34,11 +35,11 @@ def read_classes(y: Any, labels: Array | None, rows: int) -> tuple[Array, IntArr
     """The classes, sorted unless they are given, and each row's position among them."""
     given, y = y, column_or_1d(y, warn=True)
     if len(y) != rows:
-        raise ValueError(f"`y` has {len(y)} rows; expected {rows}, as `X` has.")
+        raise InputError(f"`y` has {len(y)} rows; expected {rows}, as `X` has.")
     column = read_column("y", given)
     absent = np.flatnonzero(~np.isfinite(column.values) if column.levels is None else column.values < 0)
     if len(absent):
-        raise ValueError(f"`y` has no class at row {absent[0]}; expected a label, not NaN, None or infinity.")
+        raise InputError(f"`y` has no class at row {absent[0]}; expected a label, not NaN, None or infinity.")
     check_classification_targets(y)
     found, codes = np.unique(y, return_inverse=True)
     if labels is None:

@@ -16,6 +16,7 @@ from conjugate.data.parameters import aligned, numbers, scalar
 from conjugate.data.rules import NON_NEGATIVE, POSITIVE_COUNT, PROBABILITY
 from conjugate.distributions import Dirichlet, Elementwise
 from conjugate.distributions.beta import off_simplex
+from conjugate.errors import InputError
 from conjugate.numerics import Array, Segments, refuse
 
 from .arguments import check_choice, one_or_each, read_classes
@@ -88,12 +89,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         strength = self._given_strength()
         if self.__sklearn_is_fitted__():
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise ValueError(
+                raise InputError(
                     f"`classes` is {listed(classes)}; expected {listed(self.classes_.tolist())}, as before."
                 )
             classes = self.classes_
         elif classes is None:
-            raise ValueError("`classes` must be passed on the first call to `partial_fit`.")
+            raise InputError("`classes` must be passed on the first call to `partial_fit`.")
         self._learn(X, y, np.unique(classes), sample_weight, strength)
         return self
 
@@ -165,7 +166,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         own = self._position("label", label)
         rivals = np.arange(len(self.classes_)) if versus is None else np.array([self._position("versus", versus)])
         if not len(rivals := rivals[rivals != own]):
-            raise ValueError(f"`versus` must be another class than {label!r}.")
+            raise InputError(f"`versus` must be another class than {label!r}.")
         information = self._information(own)[rivals]
         top = np.argsort(-information.min(0), kind="stable")[: int(scalar("n", n, POSITIVE_COUNT))]
         rival = rivals[information[:, top].argmin(0)]
@@ -200,7 +201,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if not first:
             statistic, counts = self._statistic.merge(statistic), self.class_count_ + counts
         if not counts.any():
-            raise ValueError("`sample_weight` is zero in every row; expected at least one weight above 0.")
+            raise InputError("`sample_weight` is zero in every row; expected at least one weight above 0.")
         shares = Shares.of(scalar("class_alpha", self.class_alpha, NON_NEGATIVE), counts, self.prediction)
         log_shares = self._log_shares(shares, labels)
         self._update(statistic, strength)
@@ -215,7 +216,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             return learnt.log_chances()
         shares = numbers(name, aligned(name, given, tuple(labels.tolist())), PROBABILITY)
         if shares.shape != labels.shape or off_simplex(shares):
-            raise ValueError(f"`{name}` must hold {len(labels)} shares, one for each class, that sum to 1.")
+            raise InputError(f"`{name}` must hold {len(labels)} shares, one for each class, that sum to 1.")
         with np.errstate(divide="ignore"):
             return np.log(shares)
 
@@ -223,14 +224,14 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if not isinstance(self.strength, str):
             return scalar("strength", self.strength)
         if self.strength != "evidence":
-            raise ValueError(
+            raise InputError(
                 f'`strength` must be "evidence", a number above 0, or, in `fit` only, "cv"; got {self.strength!r}.'
             )
         return None
 
     def _refuse_strength_beside(self, name: str) -> None:
         if self.strength != "evidence":
-            raise ValueError(f"`{name}` fixes the prior, so `strength` has nothing to set; pass only one of them.")
+            raise InputError(f"`{name}` fixes the prior, so `strength` has nothing to set; pass only one of them.")
 
     def _cross_validated_strength(self, X: Any, classes: Segments) -> float:
         """The strength with the lowest held-out log loss. Each fold's rows are reduced only once."""
@@ -238,7 +239,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         (X,), codes = indexable(X), classes.index
         weights = np.ones(len(codes)) if classes.weights is None else classes.weights
         if np.count_nonzero(weights) < FOLDS:
-            raise ValueError(f'`strength="cv"` needs at least {FOLDS} rows in `X`.')
+            raise InputError(f'`strength="cv"` needs at least {FOLDS} rows in `X`.')
         used = np.flatnonzero(weights)
         folds, strengths = stratified_folds(codes[used]), candidates(self._observations())
         score = np.zeros(len(strengths))
@@ -256,12 +257,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         check_is_fitted(self)
         (position,) = positions([label], self.classes_.tolist())
         if position < 0:
-            raise ValueError(f"`{name}` must be one of {listed(self.classes_.tolist())}; got {label!r}.")
+            raise InputError(f"`{name}` must be one of {listed(self.classes_.tolist())}; got {label!r}.")
         return int(position)
 
     def _names(self, given: Any) -> Sequence[Hashable]:
         if given is None:
             given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         if len(given) != self.n_features_in_:
-            raise ValueError(f"`feature_names` has {len(given)} names; expected {self.n_features_in_}.")
+            raise InputError(f"`feature_names` has {len(given)} names; expected {self.n_features_in_}.")
         return self._item_names(list(given))

@@ -9,6 +9,7 @@ from conjugate.data.parameters import scalar
 from conjugate.data.rules import FLAG, REAL
 from conjugate.distributions import Beta, Elementwise
 from conjugate.distributions.beta import pair
+from conjugate.errors import InputError
 from conjugate.numerics import Array, Segments, deviance
 from conjugate.statistics import Counts
 
@@ -71,7 +72,7 @@ class BernoulliNB(DiscreteNB):
         X, missing = read_matrix(self, X, FLAG if self.binarize is None else REAL, reset)
         threshold = 0.0 if self.binarize is None else scalar("binarize", self.binarize, REAL)
         if threshold < 0 and sparse.issparse(X):
-            raise ValueError(f"`binarize` must be at least 0 for a sparse `X`; got {threshold!r}.")
+            raise InputError(f"`binarize` must be at least 0 for a sparse `X`; got {threshold!r}.")
         return (mapped(X, lambda values: values > threshold), missing), X.shape[0]
 
     def _reduce(self, features: tuple[Matrix, Matrix | None], classes: Segments) -> Counts:

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from conjugate.beliefs import Reduced
 from conjugate.data import Labels
 from conjugate.data.columns import Column, as_frame, read_column
 from conjugate.data.labels import factorize, positions
 from conjugate.data.rules import Rule
 from conjugate.distributions import Beta, Elementwise
-from conjugate.families.reduced import Reduced
 from conjugate.numerics import Array, IntArray, Segments
 from conjugate.statistics import Counts
 

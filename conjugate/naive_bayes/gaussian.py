@@ -7,6 +7,7 @@ import numpy as np
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import NON_NEGATIVE, REAL
 from conjugate.distributions import Elementwise, StudentT
+from conjugate.errors import InputError
 from conjugate.families import NormalInverseGamma
 from conjugate.numerics import Array, Segments, deviance, refuse
 from conjugate.statistics import Gaussian
@@ -118,7 +119,7 @@ class GaussianNB(NaiveBayes):
     def _fixed_prior(self) -> Any:
         prior = self.feature_prior
         if not isinstance(prior, NormalInverseGamma) or not prior.proper or prior.groups is not None:
-            raise ValueError(
+            raise InputError(
                 f"`feature_prior` must be one proper conjugate.NormalInverseGamma, without groups; got {prior!r}."
             )
         self._refuse_strength_beside("feature_prior")

@@ -13,7 +13,7 @@ from .linalg import (
     solve_lower,
     solve_upper,
 )
-from .marginal_likelihood import beta_log_marginal, dirichlet_log_marginal, gamma_log_marginal
+from .marginal_likelihood import beta_log_marginal, dirichlet_log_marginal, gamma_log_marginal, pareto_log_marginal
 from .namespace import NUMPY, Namespace
 from .quadrature import quantile_nodes
 from .roots import first_reaching, solve_increasing
@@ -24,6 +24,7 @@ from .special import (
     gamma_logpdf,
     log_factorial_excess,
     log_gamma_excess,
+    log_ratio,
     log_rising,
 )
 
@@ -58,7 +59,9 @@ __all__ = [
     "log_det_growth",
     "log_factorial_excess",
     "log_gamma_excess",
+    "log_ratio",
     "log_rising",
+    "pareto_log_marginal",
     "quantile_nodes",
     "refuse",
     "solve_increasing",

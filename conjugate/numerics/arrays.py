@@ -14,7 +14,9 @@ type Seed = int | np.random.Generator | np.random.SeedSequence | None
 TINY = float(np.finfo(float).tiny)
 
 
-def refuse(where: BoolArray | np.bool_ | bool, error: type[ValueError], message: str | Callable[[tuple[int, ...]], str]) -> None:
+def refuse(
+    where: BoolArray | np.bool_ | bool, error: type[ValueError], message: str | Callable[[tuple[int, ...]], str]
+) -> None:
     """Raise `error` for the first true element of `where`.
 
     The error's `position` is that element's index, so that a layer with labels can name it.

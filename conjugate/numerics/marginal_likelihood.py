@@ -27,3 +27,9 @@ def dirichlet_log_marginal(alpha: Array, counts: Array, xp: Namespace = NUMPY) -
 def gamma_log_marginal(alpha: Array, beta: Array, events: Array, exposure: Array, xp: Namespace = NUMPY) -> Array:
     """log E[λ^events exp(−λ exposure)] under Gamma(alpha, rate beta), elementwise."""
     return log_rising(alpha, events, xp) - alpha * xp.log1p(exposure / beta) - events * xp.log(beta + exposure)
+
+
+def pareto_log_marginal(alpha: Array, m: Array, count: Array, maximum: Array, xp: Namespace = NUMPY) -> Array:
+    """log E[θ^−count 1(θ ≥ maximum)] under Pareto(alpha, minimum m), elementwise."""
+    bound = xp.where(maximum > m, maximum, m)
+    return -xp.log1p(count / alpha) - alpha * xp.log1p((bound - m) / m) - count * xp.log(bound)

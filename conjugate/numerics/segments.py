@@ -43,6 +43,15 @@ class Segments:
             return np.float64(rows) if self.weights is None else self.weights.sum()
         return np.bincount(self.index, self.weights, self.size).astype(float, copy=False)
 
+    def max(self, values: Array) -> Array:
+        """The largest of the values in each group, but at least 0. Rows of weight 0 do not count."""
+        values = values if self.weights is None else np.where(self.weights > 0, values, 0)
+        if self.index is None:
+            return np.asarray(values.max(initial=0), dtype=float)
+        largest = np.zeros(self.size)
+        np.maximum.at(largest, self.index, values.astype(float, copy=False))
+        return largest
+
     def tally(self, codes: IntArray, width: int) -> Array:
         """The weight of each code, 0 to width − 1, in each group."""
         counts = np.zeros(self.size * width)

@@ -64,6 +64,13 @@ def log_factorial_excess(x: Array) -> Array:
     return np.where(x > 0, log_gamma_excess(positive) + np.log(positive), 0.0)
 
 
+def log_ratio(x: Array, y: Array) -> Array:
+    """log(x / y) for x ≥ y > 0, with all its digits where they are close, and where the ratio overflows."""
+    with np.errstate(all="ignore"):
+        excess = np.subtract(x, y, dtype=float) / y
+        return NUMPY.branch(excess < np.inf, lambda: np.log1p(excess), lambda: np.log(x) - np.log(y))
+
+
 def deviance(x: Array, mean: Array, gap: Array | None = None) -> Array:
     """x log(x / mean) + mean − x, with an error in proportion to the gap rather than to x.
 
@@ -72,8 +79,8 @@ def deviance(x: Array, mean: Array, gap: Array | None = None) -> Array:
     with np.errstate(all="ignore"):
         gap = np.subtract(mean, x) if gap is None else gap
         relative = gap / x
-        log_ratio = NUMPY.branch(np.abs(relative) < 0.5, lambda: np.log1p(relative), lambda: np.log(mean) - np.log(x))
-        return np.where((x > 0) & (mean < np.inf), gap - x * log_ratio, mean)
+        logs = NUMPY.branch(np.abs(relative) < 0.5, lambda: np.log1p(relative), lambda: np.log(mean) - np.log(x))
+        return np.where((x > 0) & (mean < np.inf), gap - x * logs, mean)
 
 
 def gamma_logpdf(x: Array, alpha: Array, rate: Array) -> Array:

@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 
+from conjugate.errors import InputError
+
 POSTERIOR, DATA, PRIOR = "C0", "C1", "C2"
 
 _LONGEST_LABEL = 36
@@ -23,7 +25,7 @@ def panels(ax: Any, count: int, rows_of_text: int = 0) -> list[Axes]:
     if ax is not None:
         given = list(np.ravel(ax))
         if len(given) != count or not all(isinstance(one, Axes) for one in given):
-            raise ValueError(
+            raise InputError(
                 f"`ax` must hold {count} matplotlib Axes, one for each panel; got {len(given)} "
                 f"{type(next(iter(given), None)).__name__}. `var_name` picks fewer panels."
             )

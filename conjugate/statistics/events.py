@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from conjugate.errors import NoUniqueModeError
-from conjugate.numerics import POOLED, TINY, Array, Segments, deviance, log_factorial_excess, refuse
+from conjugate.numerics import POOLED, TINY, Array, Segments, deviance, log_factorial_excess, log_ratio, refuse
 
 from .base import TABULATED, Statistic, log_factorial, share
 
@@ -52,6 +52,14 @@ class Events(Statistic):
     def from_waits(cls, times: Array, observed: Array, segments: Segments = POOLED) -> Self:
         """Exponential waiting times; where `observed` is false the wait was cut off before its event."""
         return cls.from_totals(segments.sum(np.broadcast_to(observed, times.shape)), segments.sum(times))
+
+    @classmethod
+    def from_pareto(cls, values: Array, minimum: Array, segments: Segments = POOLED) -> Self:
+        """Pareto values of at least `minimum`, whose shape is the rate: log(value / minimum) is an exponential wait."""
+        waits = log_ratio(values, minimum)
+        return cls.from_totals(
+            segments.total(len(values)), segments.sum(waits), -segments.sum(np.log(values, dtype=float))
+        )
 
     @classmethod
     def each(cls, counts: Array, exposure: Array) -> Self:

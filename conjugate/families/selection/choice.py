@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from conjugate.beliefs import Reduced
 from conjugate.data import Rows
 from conjugate.data.chunks import is_chunked, with_columns
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import INNER_PROBABILITY, Rule
-from conjugate.errors import ImproperError, NoClosedFormError, NoUniqueModeError
+from conjugate.errors import ImproperError, InputError, NoClosedFormError, NoUniqueModeError
 from conjugate.numerics import Array, Seed, Segments
 
 from ..base import Family
-from ..reduced import Reduced
 from .candidates import read_candidates, reader
 from .evidence import maximiser
 from .folds import MOST_FOLDS, Split, given_splits, random_splits
@@ -78,13 +78,13 @@ def fit_prior(
     (1.6, 3.2)
     """
     if method not in ("evidence", "cv"):
-        raise ValueError(f'`method` must be "evidence" or "cv"; got {method!r}.')
+        raise InputError(f'`method` must be "evidence" or "cv"; got {method!r}.')
     if score not in ("predictive", "map"):
-        raise ValueError(f'`score` must be "predictive" or "map"; got {score!r}.')
+        raise InputError(f'`score` must be "predictive" or "map"; got {score!r}.')
     if method == "evidence" and (folds is not None or holdout is not None or score != "predictive"):
-        raise ValueError('`folds`, `holdout` and `score` need method="cv".')
+        raise InputError('`folds`, `holdout` and `score` need method="cv".')
     if folds is not None and holdout is not None:
-        raise ValueError("Give `folds` or `holdout`, not both.")
+        raise InputError("Give `folds` or `holdout`, not both.")
     given = None if candidates is None else read_candidates(family, candidates)
     first = None if given is None else next(iter(given.values()))
     arguments = {(first or family).data_argument: x, **arguments}
@@ -97,7 +97,7 @@ def fit_prior(
         nearby: Priors = {factor: family(**scaled(factor)) for factor in _FACTORS}
         return _with_scores(nearby[1.0], partial(_profile_table, nearby, data))
     if is_chunked(arguments):
-        raise ValueError("This choice needs all rows at once, not chunks.")
+        raise InputError("This choice needs all rows at once, not chunks.")
     columns = with_columns({**arguments, "folds": folds, "holdout": holdout})
     folds, holdout = columns.pop("folds"), columns.pop("holdout")
     rows = first.read(**columns)
@@ -119,7 +119,7 @@ def _groups(prior: Family, arguments: Mapping[str, Any]) -> Reduced:
     if arguments.get("by") is not None:
         return prior._reduce(arguments)
     if is_chunked(arguments) or arguments.get("weights") is not None:
-        raise ValueError("`by` is needed with `weights` or with chunks: the evidence compares groups.")
+        raise InputError("`by` is needed with `weights` or with chunks: the evidence compares groups.")
     rows = prior.read(**with_columns(arguments))
     each = replace(rows, segments=Segments(np.arange(len(rows)), len(rows)), groups=tuple(range(len(rows))))
     return _reduced(prior, each)
@@ -141,12 +141,12 @@ def _splits(
     try:  # read as groups, the marks are lined up with the rows, and dropped with them
         marked = prior.read(**columns | {"by": marks})
     except ValueError as error:
-        raise ValueError(str(error).replace("`by`", f"`{name}`")) from None
+        raise InputError(str(error).replace("`by`", f"`{name}`")) from None
     labels = marked.groups or ()
     if len(marked) != len(rows):
-        raise ValueError(f"`{name}` and `by` must have no missing labels.")
+        raise InputError(f"`{name}` and `by` must have no missing labels.")
     if holdout is not None and labels != (False, True):
-        raise ValueError("`holdout` must be a share, or True for some rows and False for the others.")
+        raise InputError("`holdout` must be a share, or True for some rows and False for the others.")
     scalar(name, len(labels), _FOLDS)
     return given_splits(rows, marked.segments.index, range(len(labels)) if holdout is None else [1])
 
@@ -164,7 +164,7 @@ def _held_out(first: Family, priors_from: Callable[[Rows], Priors], splits: Iter
         held_any |= len(test) > 0
         totals += np.array([_log_score(prior, seen, unseen, score) for prior in priors_from(train).values()])
     if not held_any:
-        raise ValueError("There are too few rows to hold any out.")
+        raise InputError("There are too few rows to hold any out.")
     return totals
 
 
@@ -185,7 +185,7 @@ def _log_score(prior: Family, seen: Reduced, unseen: Any, score: str) -> float:
 
 def _best(priors: Priors, column: str, scores: Array, on_ladder: bool = False) -> Family:
     if not np.isfinite(scores).any():
-        raise ValueError(
+        raise InputError(
             "No candidate gives the held-out rows a probability above 0: each rules some out, or has no unique MAP "
             "or no proper posterior on some fold."
         )
@@ -194,7 +194,7 @@ def _best(priors: Priors, column: str, scores: Array, on_ladder: bool = False) -
     if on_ladder:
         level = scores >= scores[best] - 1e-11 * (1 + abs(scores[best]))
         if level.all():
-            raise ValueError("Every strength scores the same: the data are too few to choose a prior.")
+            raise InputError("Every strength scores the same: the data are too few to choose a prior.")
         if level[0] or level[-1]:
             raise runaway("zero" if level[0] else "infinite", score="score", scores=table())
     return _with_scores(list(priors.values())[best], table)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from conjugate.data.labels import listed
+from conjugate.beliefs import Reduced
+from conjugate.data import listed
+from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 from ..base import Family, with_labels
@@ -13,7 +15,6 @@ from ..beta import BetaPrior
 from ..dirichlet import DirichletMultinomial
 from ..gamma import GammaPrior
 from ..normal import NormalInverseGamma, NormalNormal
-from ..reduced import Reduced
 from .optima import GammaProfile, NormalProfile, Optimum, best_dirichlet
 from .runaway import runaway
 
@@ -42,7 +43,7 @@ def _concentrations(counts: Array, names: Any) -> Array:
     totals = counts.sum(1)
     _need_groups(totals > 0)
     if np.isin(totals, (0, 1)).all() and np.isin(counts, (0, 1)).all():
-        raise ValueError(
+        raise InputError(
             "With one trial in each group, the evidence is the same at every concentration. Pass `by=` with groups "
             "of several trials."
         )
@@ -56,7 +57,7 @@ def _gamma(data: Any) -> Scaled:
     events, exposure = data.statistic.events, data.statistic.exposure
     _need_groups(exposed := exposure > 0)
     if events[~exposed].any():
-        raise ValueError("A group has events but no waiting time at all, so its likelihood has no highest point.")
+        raise InputError("A group has events but no waiting time at all, so its likelihood has no highest point.")
     if not events.any():
         raise runaway("zero", ", since there are no events")
     alpha, mean, _ = _finite(GammaProfile(events[exposed], exposure[exposed]).optimum())
@@ -74,7 +75,7 @@ def _normal_inverse_gamma(data: Any) -> Scaled:
     origin, means, statistic = _group_means(data)
     weight, scatter = statistic.weight, statistic.cholesky[:, 0, 0] ** 2
     if not scatter.any():
-        raise ValueError(
+        raise InputError(
             "No group has rows that differ, so nothing tells their variance. Pass `by=` with larger groups."
         )
     squares, last = scatter + scatter.sum() / weight.sum(), np.zeros(3)
@@ -90,7 +91,7 @@ def _normal_inverse_gamma(data: Any) -> Scaled:
         if np.abs(last - before).max() < 1e-9:
             _finite(location, " for the means (kappa)"), _finite(spread, " for the variances (alpha)")
             return lambda f: {"mu": origin + mu, "kappa": f * kappa, "alpha": f * alpha, "beta": f * beta}
-    raise ValueError("The evidence has no clear peak for these groups. Pass `candidates`, or choose a prior yourself.")
+    raise InputError("The evidence has no clear peak for these groups. Pass `candidates`, or choose a prior yourself.")
 
 
 def _group_means(data: Any) -> tuple[float, Array, Any]:
@@ -103,7 +104,7 @@ def _group_means(data: Any) -> tuple[float, Array, Any]:
 
 def _need_groups(seen: Array) -> None:
     if not seen.any():
-        raise ValueError("There are no data from which to choose a prior.")
+        raise InputError("There are no data from which to choose a prior.")
     if np.count_nonzero(seen) == 1:
         raise runaway("infinite", ", since only one group has data")
 

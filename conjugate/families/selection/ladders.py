@@ -13,6 +13,7 @@ import numpy as np
 
 from conjugate.data import Rows
 from conjugate.distributions import Coefficients
+from conjugate.errors import InputError
 from conjugate.numerics import Array, Segments, cholesky_or_nan, gram
 
 from ..base import Family, with_labels
@@ -37,13 +38,13 @@ def ladder(prior: Family, rows: Rows, for_map: bool) -> Ladder:
     """Priors of any strength. For the MAP it is the mode that is centred, so that every posterior has one."""
     family, statistic = type(prior), prior.statistic(rows)
     if not rows.segments.total(len(rows)).any():
-        raise ValueError("There are too few rows to choose a prior.")
+        raise InputError("There are too few rows to choose a prior.")
     if isinstance(prior, BetaPrior | DirichletMultinomial):
         return _shares(family, statistic, rows, float(for_map))
     if isinstance(prior, Linear):
         return _ridge(family, statistic, _pooled(prior, rows), rows)
     if rows.groups is None:
-        raise ValueError(f"A {family.__name__} prior has no natural centre: pass `by=` or `candidates`.")
+        raise InputError(f"A {family.__name__} prior has no natural centre: pass `by=` or `candidates`.")
     if isinstance(prior, GammaPrior):
         return _rates(family, statistic, float(for_map))
     return _means(family, statistic, _pooled(prior, rows), rows)
@@ -68,7 +69,7 @@ def _shares(family: Any, statistic: Any, rows: Rows, offset: float) -> Ladder:
 def _rates(family: Any, statistic: Any, offset: float) -> Ladder:
     seen = statistic[statistic.exposure > 0]
     if not seen.events.any():
-        raise ValueError("There are too few events to choose a prior.")
+        raise InputError("There are too few events to choose a prior.")
     profile = GammaProfile(seen.events, seen.exposure)
     return lambda strength: family(offset + strength, strength / profile.best_mean(strength))
 
@@ -85,7 +86,7 @@ def _means(family: Any, statistic: Any, pooled: Any, rows: Rows) -> Ladder:
         return lambda strength: family(centre(strength)[0], (unit * strength) ** -0.5)
     size, within = seen.weight.mean(), gram(seen.cholesky).sum(0)
     if np.isnan(cholesky_or_nan(within)).any():
-        raise ValueError("The rows do not vary in every direction within groups. Pass `candidates`.")
+        raise InputError("The rows do not vary in every direction within groups. Pass `candidates`.")
     psi = size * within / max(np.maximum(seen.weight - 1, 0).sum(), 1)
     if family is NormalInverseGamma:
         return lambda strength: family(centre(strength)[0], strength, size / 2 + 1, psi[0, 0] / 2)

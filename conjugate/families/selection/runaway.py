@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from conjugate.errors import ConjugateError
+
 _MEANINGS = {
     "infinite": "the {0} keeps rising as the prior grows firmer, so the data vary no more than chance would make "
     "them. Pool any groups, by `update` without `by`, or choose a prior yourself",
@@ -9,7 +11,7 @@ _MEANINGS = {
 }
 
 
-class RunawayPriorError(ValueError):
+class RunawayPriorError(ConjugateError):
     """The best prior lies at infinite or at zero concentration, so there is none to return.
 
     Attributes

@@ -29,16 +29,17 @@ class Analysis:
     ----------
     plan : Plan or None
         None if the model's graph cannot be read, and then `unreadable` says why.
-    setbacks : dict
-        For each route that was run and gave up, why.
+    obstacles, setbacks : dict
+        For each route that was found not to apply, and for each that was run and gave up, why.
     """
 
     def __init__(self, model: pm.Model) -> None:
         self.model = model
         self.plan: Plan | None = None
         self.unreadable = ""
+        self.obstacles: dict[type[Route], str] = {}
         self.setbacks: dict[type[Route], str] = {}
-        self._routes: dict[type[Route], Route | Refusal] = {}
+        self._routes: dict[type[Route], Route | None] = {}
         self._reference: xr.Dataset | None = None
         try:
             self.plan = make_plan(Snapshot(model))
@@ -51,15 +52,24 @@ class Analysis:
 
     def routes(self) -> Iterator[Route]:
         """The routes that apply and have not given up, in the order in which they are tried."""
-        for kind in ROUTES if self.plan else ():
-            assert self.plan
-            if kind not in self._routes:
-                try:
-                    self._routes[kind] = kind(self.plan)
-                except Refusal as refusal:
-                    self._routes[kind] = refusal
-            if isinstance(route := self._routes[kind], Route) and kind not in self.setbacks:
-                yield route
+        deferring: list[Route] = []
+        for kind in ROUTES:
+            if not kind.independent:
+                yield from deferring
+                deferring.clear()
+            if kind not in self.setbacks and (route := self._route(kind)):
+                if route.defers:
+                    deferring.append(route)
+                else:
+                    yield route
+
+    def _route(self, kind: type[Route]) -> Route | None:
+        if kind not in self._routes and self.plan:
+            try:
+                self._routes[kind] = kind(self.plan)
+            except Refusal as refusal:
+                self._routes[kind], self.obstacles[kind] = None, str(refusal)
+        return self._routes.get(kind)
 
     def sample(self, request: Request) -> xr.DataTree:
         """Draws by the first route that can vouch for them."""
@@ -71,9 +81,13 @@ class Analysis:
             log.log(level, f"{(route := next(self.routes())).method}: {route.description}")
             return idata
         route = next(self.routes())
-        setbacks = (f"; {kind.method} gave up, because {why}" for kind, why in self.setbacks.items())
-        log.log(level, f"{route.method}: {route.description}{''.join(setbacks)}")
+        reasons = [f"{kind.method} gave up, because {why}" for kind, why in self.setbacks.items()]
+        reasons = reasons or [f"no {kind.method}, because {why}" for kind, why in self._numerical_obstacles()]
+        log.log(level, "; ".join([f"{route.method}: {route.description}", *reasons]))
         return route.run(request)
+
+    def _numerical_obstacles(self) -> list[tuple[type[Route], str]]:
+        return [(kind, why) for kind, why in self.obstacles.items() if kind.independent and kind.method != "exact"]
 
     def reference(
         self, draws: int, rng: np.random.Generator, starts: Mapping[str, Array] | None = None

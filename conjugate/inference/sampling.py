@@ -1,11 +1,9 @@
 """`sample`: what `pm.sample` returns, by the fastest route that is right."""
 
-import inspect
 import logging
 import time
-from collections.abc import Collection, Mapping
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import pymc as pm
 import xarray as xr
@@ -16,6 +14,7 @@ from conjugate.graph import ops
 from conjugate.numerics import Array, Seed
 
 from .analysis import Analysis, analyse, log
+from .options import check_options, option_for_pymc, wanted_likelihoods, wanted_variables
 from .routes import Request
 from .routes.mcmc import run_pymc
 
@@ -23,40 +22,36 @@ if not logging.root.handlers:  # as PyMC does: speak up unless the program has s
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
 
-_OPTIONS = {*inspect.signature(pm.sample).parameters, "target_accept", "nuts", "max_treedepth"}
-# Options of pm.sample, with their defaults, that ask for something which only its own run can give.
-_NEED_ITS_RUN = {
-    "step": None,
-    "trace": None,
-    "callback": None,
-    "return_inferencedata": True,
-    "discard_tuned_samples": True,
-}
-
 
 def sample(
-    model: pm.Model | Analysis | None = None,
+    model_or_draws: pm.Model | Analysis | int | None = None,
+    /,
     draws: int = 1000,
     chains: int | None = 4,
     random_seed: Seed = None,
-    **kwargs: Any,
+    *,
+    model: pm.Model | None = None,
+    cores: int | None = None,
+    **kwargs: object,
 ) -> xr.DataTree:
     """Draw from the posterior of any model: solve what is conjugate, and sample only the rest.
 
     Parameters
     ----------
-    model : pm.Model, optional
-        By default the one in context. It is not changed. As with `pm.sample(500)`, a number here is `draws`.
-    draws, chains, random_seed
+    model_or_draws : pm.Model or int, optional
+        The model or, as in `pm.sample(500)`, the number of draws.
+    draws, chains, random_seed, cores
         As for `pm.sample`.
+    model : pm.Model, optional
+        By default the one in context. It is not changed.
     **kwargs
         Options of `pm.sample`. Those that tune a sampler apply only where one runs.
 
     Returns
     -------
     xarray.DataTree
-        `posterior.attrs["method"]` is `"exact"`, `"quadrature"`, `"collapsed_mcmc"` or `"mcmc"`. The first two
-        give independent draws and, under proper priors, `posterior.attrs["log_evidence"]`.
+        `posterior.attrs["method"]` is `"exact"`, `"quadrature"` or `"latent_gaussian"`, and then under normalised
+        priors there is `posterior.attrs["log_evidence"]`; or, where `pm.sample` ran, `"collapsed_mcmc"` or `"mcmc"`.
 
     Raises
     ------
@@ -74,27 +69,36 @@ def sample(
     'quadrature'
     """
     started = time.perf_counter()
-    if isinstance(model, Integral):
-        model, draws = None, int(model)
+    if isinstance(model_or_draws, Integral):
+        draws = int(model_or_draws)
+    elif model_or_draws is not None:
+        if model is not None:
+            raise InputError("model: it is given twice, by position and by name")
+        model = model_or_draws
     chains = 4 if chains is None else chains
     check_draws(draws, 1)
     check_draws(chains, 1, "chains")
     analysis = analyse(model)
-    wanted = _wanted(analysis.model, kwargs.get("var_names"))
-    rng = ops.get_random_generator(random_seed)
-    options = kwargs | {"random_seed": random_seed}
-    request = Request(analysis.model, analysis.frame, draws, chains, rng, wanted, kwargs.get("cores"), options=options)
-    if option := _option_for_pymc(kwargs):
+    model = analysis.model
+    check_options(model, kwargs)
+    wanted, likelihoods = wanted_variables(model, kwargs), wanted_likelihoods(model, kwargs)
+    options = kwargs | {"random_seed": random_seed, "cores": cores}
+    request = Request(model, analysis.frame, draws, chains, ops.get_random_generator(random_seed), cores=cores)
+    if option := option_for_pymc(kwargs):
         log.log(logging.DEBUG if kwargs.get("quiet") else logging.INFO, f"mcmc: {option}= needs pm.sample's own run")
-        return run_pymc(request)
-    idata = analysis.sample(request)
-    if idata["posterior"].attrs["method"] == "mcmc":
-        return idata
+        return run_pymc(replace(request, options=options))
+
+    # The log likelihood needs every free variable, wanted or not.
+    free = [variable.name for variable in model.free_RVs] if likelihoods else []
+    needed = wanted and list(dict.fromkeys([*wanted, *free]))
+    idata = analysis.sample(
+        replace(request, wanted=needed, options=options | {"var_names": needed, "idata_kwargs": None})
+    )
+    if likelihoods:
+        pm.compute_log_likelihood(idata, var_names=likelihoods, model=model, progressbar=False)
+    if wanted and needed != wanted:
+        idata["posterior"] = idata["posterior"].to_dataset()[wanted]
     idata["posterior"].attrs["sampling_time"] = time.perf_counter() - started
-    if observed := (kwargs.get("idata_kwargs") or {}).get("log_likelihood"):
-        pm.compute_log_likelihood(
-            idata, var_names=None if observed is True else observed, model=analysis.model, progressbar=False
-        )
     return idata
 
 
@@ -102,24 +106,3 @@ def independent_draws(model: pm.Model | Analysis, draws: int, random_seed: Seed 
     """Independent posterior draws of the free variables, or None where only MCMC would give any."""
     reference = analyse(model).reference(draws, ops.get_random_generator(random_seed))
     return None if reference is None else {str(name): values.to_numpy()[0] for name, values in reference.items()}
-
-
-def _wanted(model: pm.Model, var_names: Collection[str] | None) -> Collection[str] | None:
-    if var_names is None:
-        return None
-    wanted = [var_names] if isinstance(var_names, str) else list(var_names)
-    if not wanted:
-        raise InputError("var_names: expected at least one name")
-    known = [variable.name for variable in model.unobserved_RVs]
-    if unknown := [name for name in wanted if name not in known]:
-        raise InputError(f"var_names: {unknown[0]!r} is not in the model, which has {', '.join(known)}")
-    return wanted
-
-
-def _option_for_pymc(options: Mapping[str, Any]) -> str | None:
-    if set(options.get("idata_kwargs") or ()) - {"log_likelihood"}:
-        return "idata_kwargs"
-    asked = (
-        name for name, value in options.items() if name not in _OPTIONS or _NEED_ITS_RUN.get(name, value) is not value
-    )
-    return next(asked, None)

@@ -84,6 +84,17 @@ def test_model_in_context_and_draws_first():
     assert list(idata.posterior.data_vars) == ["odds"]
 
 
+def test_draws_first_with_the_model_by_name():
+    assert cj.sample(50, model=rates()).posterior.sizes["draw"] == 50
+
+
+def test_log_likelihood_needs_no_variable_to_be_kept():
+    idata = cj.sample(rates(True), draws=20, var_names=["odds"], idata_kwargs={"log_likelihood": True})
+    assert list(idata.posterior.data_vars) == ["odds"] and idata.posterior.attrs["method"] == "quadrature"
+    odds = idata.posterior["odds"].values[..., arm]
+    np.testing.assert_allclose(idata.log_likelihood["y"], stats.bernoulli.logpmf(hits, odds / (1 + odds)))
+
+
 def test_model_is_not_changed_and_new_data_are_read():
     model = rates(hierarchical=True)
     before = (
@@ -155,6 +166,11 @@ def test_a_solved_block_beside_one_that_is_sampled():
         (lambda: cj.sample(rates(), chains=1.5), "chains"),
         (lambda: cj.sample(rates(), draws=10**9), "limit"),
         (lambda: cj.sample(rates(), var_names=["q"]), "'q' is not in the model"),
+        (lambda: cj.sample(rates(), nuts_sampler="nutpy"), "nuts_sampler is 'nutpy'"),
+        (lambda: cj.sample(rates(), initvals={"q": 0.5}), "initvals: 'q'"),
+        (lambda: cj.sample(rates(), target_accept=95), "target_accept"),
+        (lambda: cj.sample(rates(), idata_kwargs={"log_likelihood": ["p"]}), "not an observed variable"),
+        (lambda: cj.sample(rates(), model=rates()), "given twice"),
         (lambda: cj.solve(rates()).logpdf(p=[0.5]), r"shape \(3,\)"),
         (lambda: cj.collapse(rates(True)).recover(cj.sample(rates(), draws=5)), "no draws of alpha"),
     ],

@@ -45,7 +45,8 @@ class Route(ABC):
     """
 
     method: ClassVar[str]  # its name in `posterior.attrs`
-    independent: ClassVar[bool] = True
+    independent: ClassVar[bool] = True  # or it runs pm.sample
+    defers = False  # whether the other independent routes are tried first on this model
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan  # a route may leave in what would not repay integrating out

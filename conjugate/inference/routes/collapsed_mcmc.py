@@ -1,7 +1,5 @@
 """`pm.sample` on what remains, and exact draws of the rest given each of its draws."""
 
-from collections.abc import Collection, Mapping, Sequence
-
 import pymc as pm
 import xarray as xr
 
@@ -9,6 +7,7 @@ from conjugate.graph.snapshot import Refusal
 from conjugate.structures import Block
 
 from ..collapsed import Collapsed
+from ..options import for_smaller_model
 from ..plan import Plan, names
 from .base import Request, Route
 from .mcmc import nuts_seconds
@@ -37,11 +36,8 @@ class CollapsedMcmc(Route):
 
     def run(self, request: Request) -> xr.DataTree:
         collapsed = Collapsed(request.model, self.plan)
-        kept = {variable.name for variable in [*collapsed.model.free_RVs, *collapsed.model.value_vars]}
-        options = {name: value for name, value in request.options.items() if name not in ("var_names", "idata_kwargs")}
-        options |= {
-            "initvals": _only(kept, options.get("initvals")),
-            "random_seed": int(request.rng.integers(2**30)),
+        options = for_smaller_model(collapsed.model, request.options) | {
+            "random_seed": int(request.rng.integers(2**30))
         }
         idata = pm.sample(request.draws, chains=request.chains, model=collapsed.model, **options)
         return collapsed.recover(idata, request.rng, request.wanted)
@@ -54,10 +50,3 @@ def _not_worth_collapsing(plan: Plan) -> Block | None:
         if removes_little or block.cost > _WORK_PER_TERM * sum(site.size for site in block.match.sites) + _FREE_WORK:
             return block
     return None
-
-
-def _only(kept: Collection[str], initvals: object) -> object:
-    """Initial values, for all chains or for each, of the variables that are kept."""
-    if isinstance(initvals, Mapping):
-        return {name: value for key, value in initvals.items() if (name := getattr(key, "name", key)) in kept}
-    return [_only(kept, one) for one in initvals] if isinstance(initvals, Sequence) else initvals

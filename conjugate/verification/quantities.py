@@ -6,11 +6,10 @@ from math import ceil
 from typing import Any, Literal
 
 import numpy as np
-import pymc as pm
 from numpy.typing import NDArray
 
 from conjugate.distributions import InverseWishartEntries, WishartEntries
-from conjugate.inference import independent_draws, pivots
+from conjugate.inference import Analysis, pivots
 
 from .alignment import FEWEST_DRAWS
 from .autocorrelation import Floats
@@ -55,7 +54,7 @@ class Comparison:
 
     def __init__(
         self,
-        model: pm.Model,
+        analysis: Analysis,
         solution: Any,
         draws: Draws,
         labels: dict[str, list[str]],
@@ -70,14 +69,11 @@ class Comparison:
         widest = length // max(ceil(_FEWEST_THINNED / self._chains), FEWEST_DRAWS)
         self._thinned = _pooled(draws, max(min(ceil(cells / _REFERENCE_CELLS), widest), 1))
         self._size = _REFERENCE_RATIO * max(len(next(iter(self._thinned.values()))), _FEWEST_THINNED)
-        self.reference: Draws | None = (
-            independent_draws(model, self._size, random_seed=rng)
-            if solution is None
-            else solution.sample(self._size, random_seed=rng)
-        )
+        drawn = analysis.reference(self._size, rng, starts=self._thinned)
+        self.reference: Draws | None = None if drawn is None else {name: drawn[name].to_numpy()[0] for name in draws}
         self.gaps: list[str] = []
         self.quantities = [found for name in draws for found in self._marginals(name)]
-        self.quantities += self._conditionals(model)
+        self.quantities += self._conditionals(analysis)
         if self.reference is not None and sum(map(len, labels.values())) > 1:
             self.quantities += [*self._joint_density(self.reference), *self._worst_pair(self.reference)]
 
@@ -100,10 +96,10 @@ class Comparison:
             quantiles = None if solved else np.quantile(reference[:20_000].astype(float), LEVELS, axis=0).T
             yield Quantities("marginal", name, self._labels[name], scores, self._size, "", distribution, quantiles)
 
-    def _conditionals(self, model: pm.Model) -> list[Quantities]:
+    def _conditionals(self, analysis: Analysis) -> list[Quantities]:
         found = []
         with np.errstate(all="ignore"):  # wrong draws may lie outside the support
-            for pivot in pivots(model, self._draws):
+            for pivot in pivots(analysis, self._draws):
                 if not pivot.labels or self._repeats_marginal(pivot):
                     continue
                 scores = exact_scores(np.asarray(pivot.values), pivot.distribution, self._precision, self._rng)

@@ -9,9 +9,7 @@ import xarray as xr
 
 from conjugate.distributions import check_prob
 from conjugate.errors import ImproperError, NotConjugateError
-from conjugate.inference import solve
-from conjugate.inference.analysis import model_of
-from conjugate.inference.datatree import Frame
+from conjugate.inference import Analysis, analyse, solve
 
 from .alignment import align
 from .density import check_density
@@ -24,7 +22,7 @@ from .table import describe, mark
 
 
 def verify(
-    model: pm.Model | None = None,
+    model: pm.Model | Analysis | None = None,
     idata: Any = None,
     alpha: float = 0.01,
     find_map: bool | None = None,
@@ -77,14 +75,15 @@ def verify(
     >>> verify(model, {"theta": rng.beta(3, 4, (4, 1000))}, random_seed=0).verdict
     'fail'
     """
-    model = model_of(model)
+    analysis = analyse(model)
+    model = analysis.model
     check_prob(alpha, "alpha")
     _check_options(sampler, idata is not None, sample_kwargs)
 
     # Streams of their own: draws that were made with the same seed must not reappear in the reference.
     sampler_seed, own_seed = np.random.default_rng(random_seed).integers(2**32, size=2).tolist()
     rng = np.random.default_rng(own_seed)
-    solution = _solution(model)
+    solution = _solution(analysis)
     source = "given draws"
     if sampled := idata is None:
         source = sampler or "pm.sample"
@@ -94,9 +93,8 @@ def verify(
 
     density = check_density(model, solution, rng)
     mode, found = check_mode(model, solution, sampled if find_map is None else find_map)
-    frame = Frame(model)
-    labels = {rv.name: frame.labels(rv.name, posterior[rv.name].shape[2:]) for rv in model.free_RVs}
-    comparison = Comparison(model, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng)
+    labels = {rv.name: analysis.frame.labels(rv.name, posterior[rv.name].shape[2:]) for rv in model.free_RVs}
+    comparison = Comparison(analysis, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng)
     tests = run_tests(comparison.quantities)
     estimates = exact_estimates(solution) | {"find_map": found}
     table = mark(describe(posterior, labels, solution, comparison.reference, estimates), tests, alpha)
@@ -125,9 +123,9 @@ def _check_options(sampler: str | None, has_draws: bool, sample_kwargs: dict[str
         raise ValueError(f"{', '.join(unused)} cannot be given with idata, since nothing is sampled")
 
 
-def _solution(model: pm.Model) -> Any:
+def _solution(analysis: Analysis) -> Any:
     try:
-        return solve(model)
+        return solve(analysis)
     except ImproperError:
         raise
     except NotConjugateError:

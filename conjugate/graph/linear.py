@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from conjugate.numerics import Array, IntArray
+from conjugate.numerics.elimination import ONE as ONE  # the column, and the slot, that holds the number one
 
 from . import ops
 from .evaluation import Values, evaluate
@@ -18,7 +19,6 @@ from .product import Product, Products
 from .selection import distinct, positions, selection
 from .snapshot import Refusal, Site
 
-ONE = 0  # the column, and the slot, that holds the number one
 _MOST_ENTRIES = 200_000_000
 
 
@@ -106,6 +106,7 @@ class Linear:
     def compact(self) -> "Linear":
         """Without zero entries and the features that only they use."""
         matrix = self.matrix.copy()
+        matrix.sum_duplicates()
         matrix.eliminate_zeros()
         used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
         return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, int(used.sum())), self.features[used])

@@ -11,16 +11,17 @@ from conjugate.errors import ImproperPosteriorError, NoUniqueModeError
 from conjugate.graph import ops
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
-from conjugate.graph.linear import ONE, Linear, Weights
+from conjugate.graph.linear import ONE, Linear
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import LOG_2PI, Array, solve_lower
+from conjugate.numerics import LOG_2PI, Array
+from conjugate.numerics.sparse_cholesky import Factor
 from conjugate.structures.backends import NUMPY, Backend
 from conjugate.structures.base import Block, Conditional, Posterior, Residuals
 
-from .elimination import Factor
 from .least_squares import Singular, WeightedProblem, solve_once
-from .match import GaussianMatch, Latent
+from .match import GaussianMatch
+from .prior import GaussianPrior, Latent
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -28,27 +29,26 @@ _EPSILON = float(np.finfo(float).eps)
 class GaussianBlock(Block[GaussianMatch]):
     def __init__(self, match: GaussianMatch) -> None:
         super().__init__(match)
-        self.unknowns = Unknowns(match)
+        self.unknowns = match.prior
         _check_flat_priors(match)
         self._problem = WeightedProblem(match.rows, match.slots, match.plain)
         self.cost = self._problem.cost
-        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *(atom for atom, _, _ in match.log_terms))
+        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *match.normaliser.atoms)
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
         factor = self._problem.factorise(values, xp)
-        total = _log_volume(self.match, factor, xp) - factor.least_squares / 2
-        for atom, index, counts in self.match.log_terms:
-            total = total + xp.sum(xp.log(values[atom][..., index]) * counts, axis=-1)
-        rounding = _EPSILON * (xp.sum(factor.cancellation(xp), axis=-1) + factor.diagonal[..., ONE])
-        return xp.where(rounding < 1e-3 + 1e-9 * factor.least_squares, total, np.nan)
+        total = _log_volume(self.match, factor, values, xp) - factor.minimum / 2
+        rounding = _EPSILON * (xp.sum(factor.cancellation, axis=-1) + factor.diagonal[..., -1])
+        return xp.where(rounding < 1e-3 + 1e-9 * factor.minimum, total, np.nan)
 
     def given(self, values: Values) -> Conditional:
         return _Conditional(self.unknowns, self._problem, values)
 
 
-def _log_volume(match: GaussianMatch, factor: Factor, xp: Backend = NUMPY) -> Array:
+def _log_volume(match: GaussianMatch, factor: Factor, values: Values, xp: Backend) -> Array:
     """The log integral over the unknowns, but for the least sum of squares."""
-    return match.log_constant + (match.size * LOG_2PI - xp.sum(xp.log(factor.all_pivots(xp)), axis=-1)) / 2
+    normalisers = match.normaliser.value(values, xp) + match.prior.normaliser.value(values, xp)
+    return (match.size * LOG_2PI - xp.sum(xp.log(factor.pivots), axis=-1)) / 2 + normalisers
 
 
 def _undetermined(match: GaussianMatch) -> Exception:
@@ -60,7 +60,7 @@ def _undetermined(match: GaussianMatch) -> Exception:
 
 def _check_flat_priors(match: GaussianMatch) -> None:
     """The data must determine the flat unknowns; if they do at one arbitrary value of the weights, at almost all."""
-    flat = [part.columns.ravel() for part in match.parts if isinstance(part.site.op, ops.FlatRV)]
+    flat = [part.columns.ravel() for part in match.prior.parts if isinstance(part.site.op, ops.FlatRV)]
     if flat:
         rows, columns = match.rows, np.concatenate([[ONE], *flat])
         slots = np.append(1, np.random.default_rng(0).uniform(0.5, 1.5, match.slots.size - 1))
@@ -71,72 +71,22 @@ def _check_flat_priors(match: GaussianMatch) -> None:
             raise _undetermined(match) from None
 
 
-class Unknowns:
-    """Converts between a block's latents and its unknowns (points by columns)."""
-
-    def __init__(self, match: GaussianMatch) -> None:
-        self.match = match
-        self._weights = {part.site: Weights(match.slots, part.form.features[:, 1:]) for part in match.parts}
-        self._mean_weights = {part.site: Weights(match.slots, part.mean.features[:, 1:]) for part in match.parts}
-        self.atoms = [
-            atom
-            for part in match.parts
-            for holder in (self._weights[part.site], self._mean_weights[part.site], part.sd, part.cholesky)
-            if holder
-            for atom in holder.atoms
-        ]
-
-    def noise(self, count: int, rng: np.random.Generator) -> Array:
-        return rng.standard_normal((1 + self.match.size, count)).T  # sparse products want points last in memory
-
-    def to_latents(self, x: Array, values: Values) -> Point:
-        return {part.site: _value(part.form, self._weights[part.site], x, values) for part in self.match.parts}
-
-    def of_latents(self, point: Point, values: Values) -> Array:
-        x = np.ones((len(next(iter(point.values()))), 1 + self.match.size), order="F")
-        for part in self.match.parts:
-            mean = _value(part.mean, self._mean_weights[part.site], x, values)
-            own = point[part.site] - _aligned(mean, part.mean.shape, len(part.site.shape))
-            own = own / _aligned(part.sd.value(values), part.sd.shape, len(part.site.shape))
-            if part.cholesky:
-                cholesky = _aligned(part.cholesky.value(values), part.cholesky.shape, len(part.site.shape) + 1)
-                own = solve_lower(cholesky, own[..., None])[..., 0]
-            x[:, part.columns.ravel()] = own.reshape(len(x), -1)
-        return x
-
-    def residuals(self, whitened: Array) -> Iterator[Residuals]:
-        for part in self.match.parts:
-            yield Residuals(part.site, "given other variables", Normal(0, 1), whitened[:, part.columns.ravel()])
-
-
-def _value(form: Linear, weights: Weights, x: Array, values: Values) -> Array:
-    features = x[:, form.columns]
-    if weights.atoms:
-        features *= weights.value(values, NUMPY)
-    return NUMPY.apply(form.matrix, features).reshape(len(x), *form.shape)
-
-
-def _aligned(value: Array, shape: tuple[int, ...], ndim: int) -> Array:
-    """A value of this shape, with or without a batch axis, as one that broadcasts against points by `ndim` axes."""
-    return np.reshape(value, (-1, *[1] * (ndim - len(shape)), *shape))
-
-
 class Solved:
     """A block without random weights, solved with any shared scale taken as one."""
 
     def __init__(self, match: GaussianMatch) -> None:
-        self.match, self.unknowns = match, Unknowns(match)
+        self.match, self.unknowns = match, match.prior
         self._design = match.rows.design(1 + match.size)
         try:
             self.factor = solve_once(self._design)
         except Singular:
             raise _undetermined(match) from None
-        self.mean = self.factor.unwhiten(np.zeros((1, 1 + match.size)))
+        self.mean = self.factor.mean
         self.errors = self._design @ self.mean[0]
-        self.log_volume = float(_log_volume(match, self.factor))
+        self.log_volume = _log_volume(match, self.factor, {}, NUMPY).item()
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
-        return self.factor.unwhiten(self.unknowns.noise(count, rng), one=0)
+        return self.factor.unwhiten(self.unknowns.noise(count, rng))
 
     def at(self, deviations: Array) -> Point:
         deviations += self.mean
@@ -152,7 +102,7 @@ class Solved:
         """The values that fit the data best without the priors, and the errors of the data's rows there."""
         design = self._design[: self.match.data_rows]
         try:
-            best = solve_once(design).unwhiten(np.zeros_like(self.mean))
+            best = solve_once(design).mean
         except Refusal:
             names = ", ".join(site.name for site in self.match.latents)
             raise NoUniqueModeError(f"The data alone do not determine {names}: many values fit equally well.") from None
@@ -160,12 +110,12 @@ class Solved:
 
     def logpdf(self, deviations: Array) -> Array:
         whitened = self.factor.whiten(deviations)
-        log_det = np.log(self.factor.all_pivots()).sum() / 2 - sum(map(_log_spread, self.match.parts))
+        log_det = self.factor.log_det / 2 - sum(map(_log_spread, self.match.prior.parts))
         return log_det - (self.match.size * LOG_2PI + np.vecdot(whitened, whitened)) / 2
 
     def marginal(self, expression: Variable, variances: Variances | None = None) -> Elementwise | None:
         """Of a linear expression. `variances` is the law of the shared variance of each unknown."""
-        linears = self.match.linears
+        linears = self.match.prior.linears
         if not linears.snapshot.sources(expression) <= set(self.match.latents):
             return None
         try:
@@ -176,7 +126,7 @@ class Solved:
         mean, sd = (a.reshape(form.shape) for a in (design @ self.mean[0], np.sqrt(self.factor.variances(design))))
         if variances is None:
             return Normal(mean, sd) if (sd > 0).all() else None
-        latent = next((part for part in self.match.parts if part.site.value is expression), None)
+        latent = next((part for part in self.match.prior.parts if part.site.value is expression), None)
         if latent is None and self.match.scale_size > 1:
             return None  # a sum of Student-t variables is one only if they share their variance
         own = variances[latent.columns if latent else -1]
@@ -220,14 +170,14 @@ class KnownSpread(Posterior):
 
 
 class _Conditional(Conditional):
-    def __init__(self, unknowns: Unknowns, problem: WeightedProblem, values: Values) -> None:
+    def __init__(self, unknowns: GaussianPrior, problem: WeightedProblem, values: Values) -> None:
         self._unknowns, self._problem, self._values = unknowns, problem, values
         self._factor = problem.factorise(values, NUMPY)
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        x = self._problem.change_basis(self._factor.unwhiten(self._unknowns.noise(count, rng)))
+        x = self._problem.change_basis(self._factor.mean + self._factor.unwhiten(self._unknowns.noise(count, rng)))
         return self._unknowns.to_latents(x, self._values)
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         x = self._problem.change_basis(self._unknowns.of_latents(point, self._values), back=True)
-        return self._unknowns.residuals(self._factor.whiten(x))
+        return self._unknowns.residuals(self._factor.whiten(x - self._factor.mean))

@@ -1,7 +1,5 @@
 """Sparse least squares: once and to full accuracy, or quickly at many values of the weights."""
 
-from typing import Any
-
 import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array
 
@@ -9,10 +7,11 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import ONE, Linear, Slots, Weights
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, IntArray, cholesky_of_rows
+from conjugate.numerics.elimination import Elimination, TooDense
+from conjugate.numerics.sparse import summing
+from conjugate.numerics.sparse_cholesky import Factor, factorise
 from conjugate.structures.backends import Backend
-
-from .elimination import Elimination, Factor, summing, upper_root
 
 _MOST_PAIRS = 3e9
 _MOST_QR_WORK = 3e10
@@ -23,21 +22,35 @@ class Singular(Refusal):
     """The rows leave some unknown undetermined."""
 
 
+def plan_elimination(first: IntArray, second: IntArray, size: int) -> Elimination:
+    try:
+        return Elimination(first, second, size)
+    except TooDense as reason:
+        raise Refusal(f"its Gaussian block {reason}") from None
+
+
+def upper_factor(rows: csr_array, directions: Array) -> Array:
+    """R of the QR of `rows @ directions`, with a diagonal that is not negative, a slab of rows at a time."""
+    width = directions.shape[1]
+    upper, step = np.zeros((width, width)), max(200_000 // width, 4 * width)
+    for start in range(0, rows.shape[0], step):
+        slab = rows if step >= rows.shape[0] else rows[start : start + step]
+        upper = cholesky_of_rows(np.vstack([upper, slab @ directions])).T
+    return upper
+
+
 def solve_once(design: csr_array) -> Factor:
     """Minimise |design @ x| with x[ONE] = 1. Refuses rather than lose more than about ten digits."""
     rows, size = design.shape
     high, low, values = _gram(design, np.arange(size))
-    every = np.arange(size)  # a column without entries still needs its diagonal
-    high, low = np.append(high, every), np.append(low, every)
-    codes, example = distinct(high, low)
-    plan = Elimination(high[example], low[example], size)
+    plan = plan_elimination(high, low, size)
     with np.errstate(all="ignore"):
-        factor = plan.factorise(np.bincount(codes, np.append(values, np.zeros(size))))
+        factor = factorise(plan, np.bincount(plan.entry(high, low), values, plan.entries).astype(float)[None])
         sparse, width = size - len(plan.top), len(plan.top)
-        loss = factor.cancellation()
+        loss = factor.cancellation[0]
         if rows * width**2 <= _MOST_QR_WORK and size * width <= 5e7 and (np.abs(loss[:sparse]) < 1e13).all():
-            factor = factor.refined(design)
-            loss = factor.cancellation()
+            factor = factor.with_top(upper_factor(design, factor.directions().T).T[None])
+            loss = factor.cancellation[0]
             loss[sparse:] **= 0.5
     if not ((loss > 0) & (loss < 1e13)).all():
         raise Singular("its Gaussian block is singular to working precision")
@@ -61,6 +74,24 @@ def _gram(matrix: csr_array, columns: IntArray) -> tuple[IntArray, IntArray, Arr
     return gram.row[kept].astype(np.intp), gram.col[kept].astype(np.intp), gram.data[kept]
 
 
+class Gram:
+    """The matrix of the rows' sum of squares: known numbers at (first, second), times products of random weights."""
+
+    def __init__(self, rows: Linear, slots: Slots) -> None:
+        first, second, self._products = _gram(rows.matrix, rows.columns)
+        self.first, self.second = rows.columns[first], rows.columns[second]
+        kind, _ = distinct(np.zeros(len(rows.features), np.intp), *rows.features[:, 1:].T)
+        self._monomial, one_of = distinct(np.maximum(kind[first], kind[second]), np.minimum(kind[first], kind[second]))
+        self.weights = Weights(slots, np.hstack([rows.features[first[one_of], 1:], rows.features[second[one_of], 1:]]))
+        self._monomials = len(one_of)
+        self.cost = 2.0 * rows.features.shape[1] * len(one_of)
+
+    def assembly(self, plan: Elimination) -> csr_array:
+        """The map from the values of `weights` to the plan's entries."""
+        places = plan.entry(self.first, self.second), self._monomial
+        return csr_array((self._products, places), shape=(plan.entries, self._monomials))
+
+
 class WeightedProblem:
     """Least squares whose rows hold random weights. The rows are reduced once, so an evaluation costs O(groups).
 
@@ -75,22 +106,16 @@ class WeightedProblem:
         shared = np.argsort(-used)[:_MOST_PRECONDITIONED]
         shared = shared[used[shared] > 0.25 * max(rows.shape[0] - size, 0)]
         self._shared = np.append(shared, ONE)
-        upper = upper_root(design, summing(self._shared, size).toarray())
+        upper = upper_factor(design, summing(self._shared, size).toarray())
         upper[-1, -1] = 1
         self._inverse_basis = upper / np.diagonal(upper)[:, None]
         self._basis = np.linalg.inv(self._inverse_basis)
         rows = self._in_new_basis(rows, size)
 
-        first, second, products = _gram(rows.matrix, rows.columns)
-        every = np.arange(size)
-        high, low = np.append(rows.columns[first], every), np.append(rows.columns[second], every)
-        entry, example = distinct(high, low)
-        self.plan = Elimination(high[example], low[example], size)
-        kind, _ = distinct(np.zeros(len(rows.features), np.intp), *rows.features[:, 1:].T)
-        monomial, one_of = distinct(np.maximum(kind[first], kind[second]), np.minimum(kind[first], kind[second]))
-        self.weights = Weights(slots, np.hstack([rows.features[first[one_of], 1:], rows.features[second[one_of], 1:]]))
-        self._assembly = csr_array((products, (entry[: len(first)], monomial)), shape=(len(example), len(one_of)))
-        self.cost = self.plan.cost + self._assembly.nnz + 2 * rows.features.shape[1] * len(one_of)
+        gram = Gram(rows, slots)
+        self.plan = plan_elimination(gram.first, gram.second, size)
+        self.weights, self._assembly = gram.weights, gram.assembly(self.plan)
+        self.cost = self.plan.cost + self._assembly.nnz + gram.cost
 
     def _in_new_basis(self, rows: Linear, size: int) -> Linear:
         place = summing(self._shared, size)
@@ -102,9 +127,12 @@ class WeightedProblem:
         return Linear(rows.shape, rows.matrix @ mixing, features[example])
 
     def factorise(self, values: Values, xp: Backend) -> Factor:
-        return self.plan.factorise(xp.apply(self._assembly, self.weights.value(values, xp)), xp)
+        entries = xp.apply(self._assembly, self.weights.value(values, xp))
+        return factorise(
+            self.plan, entries[None] if isinstance(entries, np.ndarray) and entries.ndim == 1 else entries, xp
+        )
 
-    def change_basis(self, x: Array, back: bool = False) -> Any:
+    def change_basis(self, x: Array, back: bool = False) -> Array:
         """From the factor's unknowns to the original ones, or `back`, in place."""
         x[..., self._shared] = x[..., self._shared] @ (self._inverse_basis if back else self._basis).T
         return x

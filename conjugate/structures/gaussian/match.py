@@ -1,53 +1,36 @@
-"""Match Gaussian variables that enter Gaussian means linearly, as one least-squares problem.
-
-Each latent is written as its mean plus its spread times standard normal unknowns. Centred and non-centred
-models then read alike, and nothing cancels when a group scale tends to zero.
-"""
+"""Match Gaussian variables that enter Gaussian means linearly, as one least-squares problem."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from math import log, pi
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import eye_array, kron
 
 from conjugate.graph import ops
-from conjugate.graph.linear import ONE, Linear, Linears, Slots
+from conjugate.graph.linear import ONE, Linear, Slots
 from conjugate.graph.ops import Variable, random
-from conjugate.graph.product import Product
 from conjugate.graph.selection import positions
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import LOG_2PI, Array, IntArray
 from conjugate.structures.reader import Match, Reader, check_possible, pair_name
 
 from .noise import Noise, read_noise, triangle
+from .normaliser import LogNormaliser
+from .prior import GaussianPrior, is_gaussian
 
-_PRIORS = (random.NormalRV, random.MvNormalRV, ops.FlatRV)
+__all__ = ["LIKELIHOODS", "GaussianMatch", "check_gaussian", "connected", "is_gaussian", "match_gaussian"]
+
 LIKELIHOODS = (random.NormalRV, random.MvNormalRV, random.LogNormalRV)
-
-
-class Latent(NamedTuple):
-    """`site = mean + sd * (root @ unknowns[columns])`, which `form` spells out in the unknowns alone."""
-
-    site: Site
-    columns: IntArray
-    form: Linear
-    mean: Linear
-    sd: Product
-    cholesky: Product | None
 
 
 @dataclass(eq=False, kw_only=True)
 class GaussianMatch(Match):
-    """The log density is `log_constant + sum(count * log(atom)) - |rows|**2 / 2`, over the unknowns."""
+    """The log density is that of both normalisers, less `|rows|**2 / 2`, over the unknowns."""
 
-    parts: list[Latent]
+    prior: GaussianPrior
     rows: Linear  # whitened residuals: first of the data, then of the proper priors
     data_rows: int
-    linears: Linears
-    log_constant: float
-    log_terms: list[tuple[Variable, IntArray, Array]]  # atom, elements, counts
+    normaliser: LogNormaliser  # of the data
     plain: Array  # unknowns whose effect on the means does not vary with other variables
     # With a shared variance or covariance: which of its elements scales each row, and each unknown.
     scale_size: int = 0
@@ -56,11 +39,7 @@ class GaussianMatch(Match):
 
     @property
     def slots(self) -> Slots:
-        return self.linears.slots
-
-
-def is_gaussian(site: Site) -> bool:
-    return type(site.op) in _PRIORS
+        return self.prior.linears.slots
 
 
 def check_gaussian(reader: Reader, site: Site) -> None:
@@ -99,22 +78,18 @@ def match_gaussian(
 class _Builder:
     def __init__(self, reader: Reader, latents: list[Site], scale: Site | None) -> None:
         self.reader, self.latents, self.scale = reader, latents, scale
-        self.linears = Linears(reader.product, dict.fromkeys(latents))
         self.signed: list[tuple[Variable, IntArray]] = []
-        self.log_constant = 0.0
-        self.log_terms: list[tuple[Variable, IntArray, Array]] = []
+        self.normaliser = LogNormaliser()
         self.scale_of: dict[Site, IntArray] = {}
-        self.plain = np.ones(1 + sum(site.size for site in latents), bool)
+        self.prior = GaussianPrior(reader, latents, self._noise)
+        self.linears = self.prior.linears
+        self.plain = np.ones(1 + self.prior.size, bool)
 
     def build(self, sites: list[Site]) -> GaussianMatch:
-        parts: list[Latent] = []
-        for site in self.latents:
-            start = 1 + sum(part.site.size for part in parts)
-            parts.append(self._latent(site, start + positions(site.shape)))
         children = [site for site in sites if site not in self.linears.latents]
-        proper = [part for part in parts if type(part.site.op) is not ops.FlatRV]
-        forms = [*map(self._residuals, children), *(Linear.of_columns(part.columns) for part in proper)]
-        rows = Linear.stack(forms or [Linear.constant(np.zeros(0))]).compact()
+        proper = [part for part in self.prior.parts if type(part.site.op) is not ops.FlatRV]
+        forms = [*map(self._residuals, children), self.prior.rows]
+        rows = Linear.stack(forms).compact()
         if not np.isfinite(rows.matrix.data).all():
             raise Refusal(f"the means or data of {', '.join(site.name for site in sites)} are not all finite")
         match = GaussianMatch(
@@ -122,42 +97,22 @@ class _Builder:
             children=children,
             name=pair_name("Gaussian", children),
             signed=self.signed,
-            parts=parts,
+            prior=self.prior,
             rows=rows,
             data_rows=sum(child.size for child in children),
-            linears=self.linears,
-            log_constant=self.log_constant - rows.shape[0] * log(2 * pi) / 2,
-            log_terms=self.log_terms,
+            normaliser=self.normaliser,
             plain=self.plain,
         )
         if self.scale:
             self._assign_scales(match, [*children, *(part.site for part in proper)])
         return match
 
-    def _latent(self, site: Site, columns: IntArray) -> Latent:
-        form, mean, sd, cholesky = (
-            Linear.of_columns(columns),
-            Linear.constant(np.zeros(())),
-            Product(np.ones(())),
-            None,
-        )
-        if type(site.op) is not ops.FlatRV:
-            noise = self._noise(site)
-            sd = noise.sd
-            if noise.matrix is not None:
-                cholesky = triangle(self.reader, site, noise, whitening=False)
-                form = self.linears.contract(form, positions(site.shape)[..., None, :], cholesky)
-            mean = self.linears(site.parameters[0])
-            form = mean + self.linears.times(form, sd)
-        self.linears.latents[site] = form
-        return Latent(site, columns, form, mean, sd, cholesky)
-
     def _residuals(self, child: Site) -> Linear:
         if type(child.op) is random.LogNormalRV and not child.free:
             check_possible(child, child.value.data > 0)
             logs = np.log(np.broadcast_to(child.value.data, child.shape))
             value = Linear.constant(logs)
-            self.log_constant -= logs.sum()
+            self.normaliser.constant -= logs.sum()
         else:
             value = self.linears(child.value)
         form = (self.linears(child.parameters[0]) + -value).broadcast(child.shape)
@@ -166,16 +121,10 @@ class _Builder:
         if noise.matrix is not None:
             whitener = triangle(self.reader, child, noise, whitening=True)
             form = self.linears.contract(form, positions(child.shape)[..., None, :], whitener)
-            self._add_logs(whitener.map(lambda a: np.diagonal(a, axis1=-2, axis2=-1)), child.size)
-        self._add_logs(noise.sd**-1, child.size)
+            self.normaliser.add(whitener.map(lambda a: np.diagonal(a, axis1=-2, axis2=-1)), child.size)
+        self.normaliser.add(noise.sd**-1, child.size)
+        self.normaliser.constant -= child.size * LOG_2PI / 2
         return self.linears.times(form, noise.sd**-1)
-
-    def _add_logs(self, weight: Product, rows: int) -> None:
-        repeats = rows / max(weight.coefficient.size, 1)
-        self.log_constant += repeats * np.log(weight.coefficient).sum()
-        for atom, index, power in weight.factors:
-            counts = np.bincount(index.ravel())
-            self.log_terms.append((atom, np.flatnonzero(counts), counts[counts > 0] * power * repeats))
 
     def _noise(self, site: Site) -> Noise:
         """The site's spread, less the shared scale, whose element for each row is noted."""
@@ -216,14 +165,14 @@ class _Builder:
         rows, columns = _pattern(match.rows)
         match.column_scale[columns] = match.row_scale[rows]
         separate = (match.column_scale[columns] == match.row_scale[rows]).all()
-        for part in match.parts:
+        for part in match.prior.parts:
             rows, columns = _pattern(part.form)
             separate &= (match.column_scale[columns] == match.column_scale[part.columns.ravel()[rows]]).all()
         if not separate:
             raise Refusal(f"rows with different elements of {self.scale.name} share a Gaussian variable")
         if type(self.scale.op) in (ops.WishartRV, ops.InverseWishartRV):
             side = self.scale.shape[-1]
-            forms = [match.rows, *(part.form for part in match.parts)]
+            forms = [match.rows, *(part.form for part in match.prior.parts)]
             if any(s.size % side for s in self.latents) or not all(_columnwise(f, match.size, side) for f in forms):
                 raise Refusal(f"the means under {self.scale.name} do not have the same form in every column")
 

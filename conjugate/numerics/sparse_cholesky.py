@@ -1,0 +1,207 @@
+"""Sparse Cholesky factorisation of one pattern at many values at once.
+
+A symmetric matrix M stands for the function xᵀ M x with x[ONE] = 1, which is
+
+    minimum + (x − mean)ᵀ L Lᵀ (x − mean),
+
+where L Lᵀ, the rest of M, is a precision. Arrays are points by unknowns, ONE included, and are quickest with
+the points last in memory. A factor of one point serves any number of them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsv
+from scipy.sparse import csr_array
+
+from .arrays import Array, IntArray
+from .elimination import ONE, Elimination
+from .sparse import NUMPY, SparseNamespace, subtract_products, take
+
+_SLAB = 2_000_000  # elements of a temporary dense array
+# In the top's last corner this lets the right-hand side be solved along, whatever the sign of the minimum.
+_LARGE_CORNER = 1e200
+
+
+def factorise(plan: Elimination, entries: Array, xp: SparseNamespace = NUMPY) -> "Factor":
+    """The factor of the matrices with these entries, which it overwrites. NaN marks those not positive definite."""
+    diagonal = entries[..., : plan.size] + 0.0
+    pivots, multipliers = [], []
+    for round_, update in zip(plan.rounds, [*plan.updates, None], strict=True):
+        links = entries[..., round_.links]
+        pivots.append(entries[..., round_.diagonal] + 0.0)
+        multipliers.append(links / xp.take(pivots[-1], round_.owner))
+        if update:
+            entries = xp.subtract_products(entries, update, multipliers[-1], links)
+    top = xp.gather(entries, plan.top_entries)
+    if plan.coupling.size:
+        coupling = xp.gather(entries, plan.coupling) / pivots[-1][..., None, :] ** 0.5
+        top -= coupling @ coupling.mT
+    cholesky = xp.cholesky(top + np.diag((plan.top == ONE) * _LARGE_CORNER))
+    minimum = top[..., -1, -1] - (cholesky[..., -1, :-1] ** 2).sum(axis=-1)
+    inner = np.arange(len(plan.top) - 1)
+    all_pivots = xp.concatenate([*pivots, cholesky[..., inner, inner] ** 2], axis=-1)
+    return Factor(plan, diagonal, all_pivots, multipliers, cholesky, minimum)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """L, as unit triangular multipliers and pivots for each round, and as a dense factor for the top."""
+
+    plan: Elimination
+    diagonal: Array  # of the matrix itself, in the order of elimination
+    pivots: Array  # the squares of L's diagonal, in that order
+    multipliers: list[Array]
+    cholesky: Array  # of the top; its last row is the whitened right-hand side
+    minimum: Array
+
+    @property
+    def log_det(self) -> Array:
+        """Of the precision."""
+        return np.asarray(np.log(self.pivots).sum(axis=-1))
+
+    @property
+    def cancellation(self) -> Array:
+        """By what factor each pivot is smaller than the terms it was computed from."""
+        return self.diagonal[..., :-1] / self.pivots
+
+    @cached_property
+    def mean(self) -> Array:
+        """The unknowns at the minimum, with one in column ONE."""
+        x = np.zeros((len(self.pivots), self.plan.size), order="F")
+        x[:, ONE] = 1
+        x[:, self.plan.top[:-1]] = self._solve_top(-self.cholesky[:, -1, :-1], transposed=True)
+        return self._substitute(x)
+
+    def take(self, points: IntArray) -> "Factor":
+        """The factor at some of its points, which may repeat."""
+        diagonal, pivots, *multipliers = (
+            np.take(array.T, points, axis=1).T for array in (self.diagonal, self.pivots, *self.multipliers)
+        )
+        return Factor(self.plan, diagonal, pivots, multipliers, self.cholesky[points], self.minimum[points])
+
+    def unwhiten(self, noise: Array) -> Array:
+        """L⁻ᵀ noise: deviations from the mean, if the noise is standard normal. Column ONE is ignored, and is zero."""
+        x = np.multiply(noise, self._spread, order="F")
+        x[:, self.plan.top[:-1]] = self._solve_top(take(x, self.plan.top[:-1]), transposed=True)
+        return self._substitute(x)
+
+    def whiten_gradient(self, gradient: Array) -> Array:
+        """L⁻¹ gradient, the transpose of `unwhiten`."""
+        g = np.array(gradient, order="F")
+        for number, round_ in enumerate(self.plan.rounds):
+            if len(self.pivots) == 1:
+                g -= (self._shared_multipliers[number].T @ take(g, round_.pivots).T).T
+            else:
+                subtract_products(g, round_.forward, self.multipliers[number], g)
+        g[:, self.plan.top[:-1]] = self._solve_top(take(g, self.plan.top[:-1]), transposed=False)
+        g *= self._spread
+        return g
+
+    def whiten(self, deviations: Array) -> Array:
+        """Lᵀ deviations, the inverse of `unwhiten`: each unknown standardised, given those eliminated after it."""
+        x = np.array(deviations, order="F")
+        x[:, ONE] = 0
+        for round_, multipliers in zip(self.plan.rounds, self.multipliers, strict=True):
+            subtract_products(x, round_.backward, -multipliers, x)
+        top = self.plan.top[:-1]
+        x[:, top] = np.vecmat(x[:, top], self.cholesky[:, :-1, :-1])
+        x[:, 1:] /= self._spread[:, 1:]
+        return x
+
+    def selected_inverse(self) -> Array:
+        """The covariance on the factor's own pattern, stored like its entries (Takahashi, Fagan and Chin 1973)."""
+        plan = self.plan
+        inverse = np.linalg.inv(self.cholesky[:, :-1, :-1])
+        top = np.zeros_like(self.cholesky)
+        top[:, :-1, :-1] = inverse.mT @ inverse
+        covariance = np.zeros((len(top), plan.entries), order="F")
+        covariance[:, plan.top_entries] = top
+        for number, round_ in reversed(list(enumerate(plan.rounds))):
+            multipliers = self.multipliers[number]
+            if number < len(plan.updates):
+                subtract_products(covariance, plan.inverse_updates[number], multipliers, covariance)
+            else:
+                coupling, place = np.zeros((len(top), *plan.coupling.shape)), plan.place_in_top(round_.other)
+                coupling[:, place, round_.owner] = multipliers
+                covariance[:, round_.links] = -(top @ coupling)[:, place, round_.owner]
+            covariance[:, round_.diagonal] = 1 / self.pivots[:, round_.diagonal]
+            subtract_products(covariance, round_.inverse_diagonal, multipliers, covariance)
+        return covariance
+
+    def variances(self, forms: csr_array) -> Array:
+        """The variance of each row of `forms @ unknowns`, whatever its pattern, for a factor of one point."""
+        total = np.zeros(forms.shape[0])
+        for round_, multipliers in zip(self.plan.rounds, self._shared_multipliers, strict=True):
+            own = forms[:, round_.pivots]
+            total += own.multiply(own) @ (1 / self.pivots[0, round_.diagonal])
+            forms = forms - own @ multipliers
+        forms, step = forms[:, self.plan.top[:-1]], _SLAB // len(self.plan.top)
+        for start in range(0, len(total), step):
+            whitened = self._solve_top(forms[start : start + step].toarray(), transposed=False)
+            total[start : start + step] += np.vecdot(whitened, whitened)
+        return total
+
+    def directions(self) -> Array:
+        """For a factor of one point: each unknown of the top moved by one, and the eliminated ones following it."""
+        top = self.plan.top
+        x = np.zeros((len(top), self.plan.size), order="F")
+        x[np.arange(len(top)), top] = 1
+        return self._substitute(x)
+
+    def with_top(self, cholesky: Array) -> "Factor":
+        """With a more accurate factor of the whole top, ONE included."""
+        squares = np.diagonal(cholesky, axis1=1, axis2=2) ** 2
+        pivots = np.concatenate([self.pivots[:, : self.plan.size - len(self.plan.top)], squares[:, :-1]], axis=1)
+        cholesky = cholesky.copy()
+        cholesky[:, -1, -1] = 1  # a perfect fit would leave it singular
+        return replace(self, pivots=pivots, cholesky=cholesky, minimum=squares[:, -1])
+
+    @cached_property
+    def _spread(self) -> Array:
+        """By unknown: the conditional standard deviation of the eliminated, one for the top, zero for ONE."""
+        eliminated = self.plan.size - len(self.plan.top)
+        spread = np.ones((len(self.pivots), self.plan.size), order="F")
+        spread[:, self.plan.order[:eliminated]] = 1 / np.sqrt(self.pivots[:, :eliminated])
+        spread[:, ONE] = 0
+        return spread
+
+    @cached_property
+    def _shared_multipliers(self) -> list[csr_array]:
+        """Of a factor of one point: for each round, its pivots by all unknowns."""
+        return [
+            csr_array((multipliers[0], (r.owner, r.other)), shape=(len(r.pivots), self.plan.size))
+            for r, multipliers in zip(self.plan.rounds, self.multipliers, strict=True)
+        ]
+
+    @cached_property
+    def _top_by_point(self) -> Array:
+        return np.ascontiguousarray(np.moveaxis(self.cholesky[:, :-1, :-1], 0, -1))
+
+    def _substitute(self, x: Array) -> Array:
+        for number, round_ in reversed(list(enumerate(self.plan.rounds))):
+            if len(self.pivots) == 1:
+                x.T[round_.pivots] -= self._shared_multipliers[number] @ x.T
+            else:
+                subtract_products(x, round_.backward, self.multipliers[number], x)
+        return x
+
+    def _solve_top(self, right: Array, transposed: bool) -> Array:
+        points, side = right.shape
+        if not side:
+            return right
+        if len(self.cholesky) == 1:
+            lower = self.cholesky[0, :-1, :-1]
+            return solve_triangular(lower, right.T, lower=True, trans=int(transposed), check_finite=False).T
+        if points < 4 * side:  # loop over the shorter of the two
+            padded = np.column_stack([right, np.zeros(points)])  # for ONE, so that no factor is copied
+            solved = [dtrsv(c.T, b, trans=int(not transposed)) for c, b in zip(self.cholesky, padded, strict=True)]
+            return np.array(solved)[:, :-1]
+        x, factor = np.array(right.T, order="C"), self._top_by_point
+        for k in reversed(range(side)) if transposed else range(side):
+            known = slice(k + 1, side) if transposed else slice(k)
+            x[k] -= np.einsum("ip,ip->p", factor[known, k] if transposed else factor[k, known], x[known])
+            x[k] /= factor[k, k]
+        return x.T

@@ -1,0 +1,58 @@
+"""A linear predictor, ready to evaluate: a sparse map of the unknowns whose weights depend on other variables."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from conjugate.graph.evaluation import Values
+from conjugate.graph.linear import Linear, Slots, Weights
+from conjugate.numerics import Array
+from conjugate.numerics.sparse import apply, summing, take
+from conjugate.structures.backends import NUMPY
+
+_DENSE_SHARE = 0.2  # of nonzero entries, above which a dense product is quicker
+
+
+class Predictor:
+    """A form, flattened into rows. Unknowns are points by `1 + size`, with the number one in column ONE."""
+
+    def __init__(self, form: Linear, slots: Slots, size: int) -> None:
+        self.form, self.size = form.compact(), size
+        self.weights = Weights(slots, self.form.features[:, 1:])
+        self.atoms = self.weights.atoms
+
+    def at(self, values: Values) -> "Design":
+        return Design(self, self.weights.value(values, NUMPY) if self.atoms else None)
+
+    @cached_property
+    def matrix(self) -> csr_array | Array:
+        """Rows by features."""
+        matrix = self.form.matrix
+        return matrix.toarray() if matrix.nnz > _DENSE_SHARE * matrix.shape[0] * matrix.shape[1] else matrix
+
+    @cached_property
+    def transposed(self) -> csr_array | Array:
+        return self.matrix.T if isinstance(self.matrix, np.ndarray) else csr_array(self.matrix.T)
+
+    @cached_property
+    def by_unknown(self) -> csr_array:
+        return summing(self.form.columns, 1 + self.size)
+
+
+class Design:
+    """A predictor at a batch of values of the other variables."""
+
+    def __init__(self, predictor: Predictor, weights: Array | None) -> None:
+        self._predictor, self._weights = predictor, weights
+
+    def __call__(self, x: Array) -> Array:
+        """Points by rows. With zero in column ONE the offset is left out."""
+        return apply(self._predictor.matrix, self._weighted(take(x, self._predictor.form.columns)))
+
+    def transpose(self, rows: Array) -> Array:
+        """A gradient with respect to the rows, as one with respect to the unknowns."""
+        return apply(self._predictor.by_unknown, self._weighted(apply(self._predictor.transposed, rows)))
+
+    def _weighted(self, features: Array) -> Array:
+        return features if self._weights is None else np.multiply(features, self._weights, order="F")

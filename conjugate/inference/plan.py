@@ -8,10 +8,10 @@ from typing import Literal
 
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph import evaluate, ops
-from conjugate.graph.snapshot import Refusal, Site, Snapshot
-from conjugate.structures import Block, make_block
+from conjugate.graph.snapshot import Site, Snapshot
+from conjugate.structures import Block
 from conjugate.structures.gaussian.match import is_gaussian
-from conjugate.structures.matching import find_matches, has_conjugate_prior
+from conjugate.structures.matching import find_blocks, has_conjugate_prior
 
 from .priors import is_flat, is_proper
 
@@ -105,14 +105,8 @@ def _barren(sites: list[Site]) -> set[Site]:
 
 def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site]) -> Plan:
     plan = Plan(snapshot, [s for s in sites if s not in forward], [s for s in sites if s in forward])
-    matches, plan.reasons = find_matches(snapshot, plan.sites)
-    for match in matches:
-        try:
-            plan.candidates.append(make_block(match))
-        except (Refusal, ImproperPosteriorError) as refusal:
-            plan.reasons |= dict.fromkeys(match.latents, str(refusal))
-            if isinstance(refusal, ImproperPosteriorError):
-                plan.improper = str(refusal)
+    found = find_blocks(snapshot, plan.sites)
+    plan.candidates, plan.reasons, plan.improper = found.blocks, found.reasons, found.improper
     for site in plan.sites:
         if site.free and is_flat(site) and not set(site.children).intersection(plan.sites):
             plan.improper = plan.reasons[site] = f"the posterior is improper: {site.name} has a flat prior and no data"

@@ -1,6 +1,6 @@
 """`solve`: the exact posterior of a wholly conjugate model, in the model's own variables."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from conjugate.data import summary_table
 from conjugate.distributions import Elementwise, check_draws
-from conjugate.errors import ImproperError, NoClosedFormError, NotConjugateError, NoUniqueModeError
+from conjugate.errors import ImproperError, InputError, NoClosedFormError, NotConjugateError, NoUniqueModeError
 from conjugate.graph import ops
 from conjugate.graph.expressions import Expressions, Point
-from conjugate.numerics import Array
+from conjugate.graph.ops import Variable
+from conjugate.numerics import Array, Seed
 from conjugate.structures.finite import is_finite
 
 from .analysis import Analysis, analyse
@@ -47,9 +49,31 @@ class Solution:
         ]
 
     def __getitem__(self, name: str) -> Elementwise:
+        return self._marginal(self._expression(name), name)
+
+    def combination(self, name: str, weights: ArrayLike) -> Elementwise:
+        """The marginal of `(weights * variable).sum()`, which Gaussian variables have."""
+        expression, shape = self._expression(name), self._shape(name)
+        if np.shape(weights) != shape:
+            raise InputError(f"weights: expected the shape {shape} of {name}; got {np.shape(weights)}")
+        return self._marginal((expression * np.asarray(weights, float)).sum(), f"A weighted sum of {name}")
+
+    def independent(self, name: str) -> bool:
+        """Whether the elements of a variable are known to be independent of each other, given the data."""
+        site = self._plan.snapshot.site_of(self._expression(name))
+        return any(
+            site in block.match.latents and block.exact.is_independent(site) for block in self._plan.blocks if site
+        )
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return self._plan.snapshot.shape(self._expression(name))
+
+    def _expression(self, name: str) -> Variable:
         if name not in self._expressions:
             raise KeyError(f"{name!r} is not a variable of the posterior; these are: {', '.join(self._expressions)}")
-        expression = self._expressions[name]
+        return self._expressions[name]
+
+    def _marginal(self, expression: Variable, name: str) -> Elementwise:
         sources = self._plan.snapshot.sources(expression)
         for block in self._plan.blocks:
             if (
@@ -72,7 +96,11 @@ class Solution:
 
     def labels(self, name: str) -> list[str]:
         """ArviZ's label for each element of a variable."""
-        return self._frame.labels(name, self._plan.snapshot.shape(self._expressions[name]))
+        return self._frame.labels(name, self._shape(name))
+
+    def axes(self, name: str) -> list[Sequence[Hashable]]:
+        """The labels along each axis of a variable."""
+        return self._frame.axes(name, self._shape(name))
 
     @cached_property
     def _prior(self) -> "Solution":
@@ -102,16 +130,16 @@ class Solution:
         """The joint log density of the free variables: at one point, or along a leading axis of points."""
         plan = self._plan
         if unknown := set(values) - set(self._expressions):
-            raise ValueError(f"{min(unknown)}: not a variable of the model, which has {', '.join(self._expressions)}")
+            raise InputError(f"{min(unknown)}: not a variable of the model, which has {', '.join(self._expressions)}")
         drawn = [site for site in plan.forward if site.name in values]
         sites = {site for site in plan.sites if site.free}.union(drawn, *(site.parents for site in drawn))
         point, lengths = {}, set()
         for site in sites:
             if site.name not in values:
-                raise ValueError(f"{site.name}: the joint density needs a value for it")
+                raise InputError(f"{site.name}: the joint density needs a value for it")
             value = np.asarray(values[site.name], site.value.dtype if site in drawn else float)
             if site.shape not in (value.shape, value.shape[1:]):
-                raise ValueError(
+                raise InputError(
                     f"{site.name}: expected the shape {site.shape}, or one more axis first; got {value.shape}"
                 )
             lengths |= set(value.shape[: value.ndim - len(site.shape)])
@@ -144,12 +172,17 @@ class Solution:
         )
         return {name: values[expression][0] for name, expression in wanted.items()}
 
-    def sample(self, draws: int = 1000, random_seed: Any = None) -> dict[str, Array]:
-        """Independent joint draws of the free variables; the first axis is the draw."""
-        wanted = [*(site.name for site in self._plan.snapshot.free), *self._listed]
+    def sample(
+        self, draws: int = 1000, random_seed: Seed = None, var_names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """Independent joint draws of the free variables, or of those named; the first axis is the draw."""
+        wanted = [*(site.name for site in self._plan.snapshot.free), *self._listed] if var_names is None else var_names
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        for name in wanted:
+            self._expression(name)
         return complete(self._plan, {}, draws, np.random.default_rng(random_seed), wanted)
 
-    def to_datatree(self, draws: int = 1000, chains: int = 4, random_seed: Any = None) -> xr.DataTree:
+    def to_datatree(self, draws: int = 1000, chains: int = 4, random_seed: Seed = None) -> xr.DataTree:
         """Draws as ArviZ takes them, with the Deterministics and the data."""
         check_draws(draws, 1)
         check_draws(chains, 1, "chains")

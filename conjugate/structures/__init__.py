@@ -1,32 +1,21 @@
-"""Each kind of match as a block: its marginal likelihood, and its posterior given the other variables."""
+"""The conjugate structures. Each is one module with its matcher and its block, and one line in the registry."""
 
 from typing import Any
 
-from . import base
-from .finite import FiniteMatch
-from .finite_block import FinitePosterior
-from .gaussian.block import GaussianBlock, KnownSpread
-from .gaussian.match import GaussianMatch
-from .rates import RateMatch
-from .rates_block import RateBlock
-from .reader import Match
-from .simplex import SimplexMatch
-from .simplex_block import SimplexBlock
-from .wishart import WishartMatch
-from .wishart_block import WishartPosterior
+from . import base, finite, gamma, normal, normal_gamma, pareto, simplex, wishart
 
 type Block = base.Block[Any]
+type Structure = base.Structure[Any]
 
+# In the order in which they are tried: a scale takes its Gaussian variables along before they are matched alone.
+STRUCTURES: tuple[Structure, ...] = (
+    simplex.STRUCTURE,
+    normal_gamma.STRUCTURE,
+    gamma.STRUCTURE,
+    pareto.STRUCTURE,
+    wishart.STRUCTURE,
+    normal.STRUCTURE,
+    finite.STRUCTURE,
+)
 
-def make_block(match: Match) -> Block:
-    match match:
-        case SimplexMatch():
-            return SimplexBlock(match)
-        case RateMatch():
-            return RateBlock(match)
-        case GaussianMatch():
-            return GaussianBlock(match) if match.given else base.ExactBlock(match, KnownSpread(match))
-        case WishartMatch():
-            return base.ExactBlock(match, WishartPosterior(match))
-    assert isinstance(match, FiniteMatch)
-    return base.ExactBlock(match, FinitePosterior(match))
+__all__ = ["STRUCTURES", "Block", "Structure"]

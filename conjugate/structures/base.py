@@ -1,9 +1,10 @@
-"""What every conjugate block provides."""
+"""What every conjugate structure provides: a matcher, a block, and the block's posterior."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from conjugate.graph.ops import Variable
 from conjugate.graph.product import Product
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Site
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, IntArray, Real
 
 from .backends import Backend
-from .reader import Match
+from .reader import Match, Reader
+
+MOST_EVENTS = 1e11  # the rounding error of a marginal likelihood of counts is about 1e-15 of their number
 
 
 class Residuals(NamedTuple):
-    """Values (points by elements) that follow `law` if the points follow the posterior."""
+    """Values (points by elements) that follow `distribution` if the points follow the posterior."""
 
     site: Site
     description: str
@@ -39,6 +42,13 @@ class Conditional(ABC):
     @abstractmethod
     def residuals(self, point: Point) -> Iterator[Residuals]: ...
 
+    def marginal(self, expression: Variable) -> Elementwise | None:
+        """The distribution of each element of a latent, or of an expression of latents if that has a closed form.
+
+        It has a leading axis of points where it differs between them.
+        """
+        return None
+
 
 class Posterior(Conditional):
     """The posterior of a block that depends on no other variable."""
@@ -47,10 +57,6 @@ class Posterior(Conditional):
     @abstractmethod
     def log_normaliser(self) -> float:
         """The log of the integral, over the latents, of the densities that the block covers."""
-
-    @abstractmethod
-    def marginal(self, expression: Variable) -> Elementwise | None:
-        """The law of each element of a latent, or of an expression of latents if that has a closed form."""
 
     @abstractmethod
     def logpdf(self, point: Point) -> Array: ...
@@ -62,15 +68,19 @@ class Posterior(Conditional):
     @abstractmethod
     def mle(self) -> Point: ...
 
+    def is_independent(self, site: Site) -> bool:
+        """Whether the elements of a latent are known to be independent of each other."""
+        return False
+
 
 class Block[M: Match](ABC):
     """A match, reduced to statistics."""
 
-    atoms: Sequence[Variable] = ()  # the expressions of other variables whose values it needs
     cost: float  # roughly the array elements that one evaluation touches
 
-    def __init__(self, match: M) -> None:
+    def __init__(self, match: M, *atoms: Variable) -> None:
         self.match = match
+        self._needs(*atoms)
 
     def log_marginal(self, values: Values, xp: Backend) -> Array:
         """The log normaliser as a function of the other variables."""
@@ -89,14 +99,25 @@ class Block[M: Match](ABC):
         return posterior
 
     def _needs(self, *atoms: Variable) -> None:
+        """Name the expressions of other variables whose values it is to be given."""
         self.atoms = list(dict.fromkeys([*atoms, *(atom for atom, _ in self.match.signed)]))
 
     @abstractmethod
     def _log_marginal(self, values: Values, xp: Backend) -> Array: ...
 
 
+@dataclass(frozen=True)
+class Structure[M: Match]:
+    """One entry of the registry. Its functions raise `Refusal` with a reason for the analyst."""
+
+    is_prior: Callable[[Site], bool]  # whether to offer it this free variable
+    match: Callable[[Reader, Site], M]
+    block: Callable[[M], Block[Any]]
+    screen: Callable[[Reader, Site], None] = lambda reader, site: None  # rules variables out before any is matched
+
+
 class ExactBlock(Block[Match]):
-    """For kinds that have no conditional form."""
+    """For structures that have no conditional form."""
 
     def __init__(self, match: Match, posterior: Posterior) -> None:
         super().__init__(match)
@@ -106,12 +127,55 @@ class ExactBlock(Block[Match]):
         return self._posterior
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
-        return self._posterior.log_normaliser
+        return np.asarray(self._posterior.log_normaliser)
 
 
-def draw_each(distribution: Distribution, count: int, rng: np.random.Generator) -> Any:
-    """`count` draws of a vector of laws, which is either shared by all draws or stacked `count` times."""
-    return distribution.sample(count, rng) if len(distribution.shape) == 1 else distribution.sample(1, rng)[0]
+class SitePosterior[D: Elementwise](Posterior):
+    """The posterior of one variable whose elements are independent: a vector of distributions, at each point."""
+
+    def __init__(self, site: Site, distribution: D) -> None:
+        self.site, self.distribution = site, distribution
+
+    def draw(self, count: int, rng: np.random.Generator) -> Point:
+        return {self.site: draw_each(self.distribution, count, rng).reshape(count, *self.site.shape)}
+
+    def residuals(self, point: Point) -> Iterator[Residuals]:
+        yield Residuals(self.site, "given the other variables", self.distribution, self._flat(point))
+
+    def marginal(self, expression: Variable) -> Elementwise | None:
+        if expression is not self.site.value:
+            return None
+        return shaped(self.distribution, (*self.distribution.shape[:-1], *self.site.shape))
+
+    def logpdf(self, point: Point) -> Array:
+        return np.asarray(np.sum(self.distribution.logpdf(self._flat(point)), axis=1))
+
+    def mode(self) -> Point:
+        assert isinstance(self.distribution, _HasMode)
+        return {self.site: np.reshape(self.distribution.mode(), self.site.shape)}
+
+    def mle(self) -> Point:
+        return {self.site: self._mle().reshape(self.site.shape)}
+
+    def is_independent(self, site: Site) -> bool:
+        return site is self.site
+
+    def _flat(self, point: Point) -> Array:
+        return np.reshape(point[self.site], (-1, self.site.size))
+
+    @abstractmethod
+    def _mle(self) -> Array: ...
+
+
+@runtime_checkable
+class _HasMode(Protocol):
+    def mode(self) -> Real: ...
+
+
+def draw_each(distribution: Distribution, count: int, rng: np.random.Generator) -> Array:
+    """`count` draws of a vector of distributions, which is either shared by all draws or stacked `count` times."""
+    shared = distribution.shape[:-1] != (count,)
+    return np.asarray(distribution.sample(count, rng) if shared else distribution.sample(1, rng)[0])
 
 
 def shaped[E: Distribution](distribution: E, shape: tuple[int, ...]) -> E:
@@ -121,7 +185,7 @@ def shaped[E: Distribution](distribution: E, shape: tuple[int, ...]) -> E:
 
 def alike_groups(priors: Sequence[Product], statistics: Array) -> tuple[list[Product], IntArray, Array]:
     """Groups (first axis) with the same prior and statistics count as one: their priors, one of each, how many."""
-    columns = [statistics]
+    columns: list[Array | IntArray] = [statistics]
     for prior in priors:
         columns += [array for array in (prior.coefficient, *(f.index for f in prior.factors)) if len(array) > 1]
     keys = [

@@ -1,5 +1,6 @@
 """What every matcher shares: the sites that count, the common checks, and the wording of refusals."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -10,7 +11,17 @@ from conjugate.graph import ops
 from conjugate.graph.ops import Variable
 from conjugate.graph.product import Product, Products
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
-from conjugate.numerics import IntArray
+from conjugate.numerics import BoolArray, IntArray
+
+type Signed = list[tuple[Variable, IntArray]]  # atoms, and the elements of each that must be positive
+
+
+class RuledOut(Refusal):
+    """A refusal of these unmatched variables, which are then offered to no structure again."""
+
+    def __init__(self, reasons: dict[Site, str]) -> None:
+        super().__init__("; ".join(reasons.values()))
+        self.reasons = reasons
 
 
 @dataclass(eq=False, kw_only=True)
@@ -20,7 +31,7 @@ class Match:
     latents: list[Site]
     children: list[Site]
     name: str  # the conjugate pair, in words
-    signed: list[tuple[Variable, IntArray]] = field(default_factory=list)  # elements that must be positive
+    signed: Signed = field(default_factory=list)
 
     @property
     def sites(self) -> set[Site]:
@@ -42,11 +53,16 @@ class Reader:
 
     def __init__(self, snapshot: Snapshot, sites: Iterable[Site]) -> None:
         self.snapshot = snapshot
-        self.sites = set(sites)
+        self.sites = dict.fromkeys(sites)  # parents first
+        self.unmatched = {site for site in self.sites if site.free}
         self.product = Products(snapshot)
+        self._children: defaultdict[Site, list[Site]] = defaultdict(list)
+        for site in self.sites:
+            for parent in site.parents:
+                self._children[parent].append(site)
 
     def children(self, site: Site) -> list[Site]:
-        return [child for child in site.children if child in self.sites]
+        return list(self._children[site])
 
     def check_latent(self, site: Site) -> None:
         if not site.keeps_its_prior:
@@ -63,7 +79,7 @@ class Reader:
                 site, child, "in two of its parameters" if twice else "in a parameter that is not conjugate"
             )
 
-    def positive(self, parameter: Variable, site: Site, signed: list[tuple[Variable, IntArray]]) -> Product:
+    def positive(self, parameter: Variable, site: Site, signed: Signed) -> Product:
         """A parameter of `site` that must be positive. Random parts that might not be are added to `signed`."""
         product = self.product.scale(parameter)
         if not ((product.coefficient > 0) & np.isfinite(product.coefficient)).all():
@@ -87,7 +103,7 @@ class Reader:
         return Refusal(f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}{hint and '; ' + hint}")
 
 
-def check_possible(child: Site, possible: np.ndarray) -> None:
+def check_possible(child: Site, possible: BoolArray) -> None:
     if not possible.all():
         row = int(np.argmin(possible.ravel()))
         raise Refusal(f"row {row} of {child.name} is impossible under its {child.kind} distribution")

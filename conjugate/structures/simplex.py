@@ -1,37 +1,41 @@
-"""Match Beta and Dirichlet variables. A Beta is a Dirichlet over success and failure."""
+"""A Beta prior on a probability, or a Dirichlet on shares. A Beta is a Dirichlet over success and failure.
 
+With data in proportion to ∏ θ_j^(n_j), Dirichlet(α) becomes Dirichlet(α + n), and the marginal likelihood is
+B(α + n) / B(α) (Gelman et al. 2013, Bayesian Data Analysis, 2.4 and 3.4).
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
 
 import numpy as np
 
+from conjugate.distributions import Beta, Dirichlet, Elementwise
 from conjugate.graph import ops
-from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
+from conjugate.graph.evaluation import Values
+from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.product import Product
-from conjugate.graph.selection import positions
-from conjugate.graph.snapshot import Site
-from conjugate.numerics import Array, IntArray
+from conjugate.graph.snapshot import Refusal, Site
+from conjugate.numerics import Array, beta_log_marginal, dirichlet_log_marginal
+from conjugate.statistics import Counts
 
-from .reader import Match, Reader, check_possible, pair_name
+from .backends import Backend
+from .base import MOST_EVENTS, Block, Posterior, Residuals, SitePosterior, Structure, alike_groups, draw_each, shaped
+from .counts import CountRows, read_categories, read_outcomes
+from .reader import Match, Reader, Signed, pair_name
 
-
-class CountRows(NamedTuple):
-    """Rows of counts, each under one element of the latent."""
-
-    group: IntArray
-    counts: Array  # rows by categories
-    multinomial: bool  # whether the likelihood holds each row's multinomial coefficient
-    log_factor: Array | None = None  # what it holds besides, for each row
+_LEAST_CONCENTRATION = 0.5  # under less, what earlier categories leave over may round to zero
 
 
 @dataclass(eq=False, kw_only=True)
 class SimplexMatch(Match):
-    concentration: list[Product]  # alpha and beta of a Beta; the one vector of a Dirichlet
+    prior: list[Product]  # alpha and beta of a Beta, by group; the one matrix of a Dirichlet, groups by categories
+    layout: tuple[int, int]  # groups, categories
     rows: list[CountRows]
 
 
-def is_simplex(site: Site) -> bool:
+def _is_prior(site: Site) -> bool:
     if type(site.op) is random.UniformRV:
         return all(
             isinstance(bound, ops.Constant) and (bound.data == edge).all()
@@ -40,103 +44,120 @@ def is_simplex(site: Site) -> bool:
     return type(site.op) in (random.BetaRV, random.DirichletRV)
 
 
-def match_simplex(reader: Reader, site: Site) -> SimplexMatch:
+def _match(reader: Reader, site: Site) -> SimplexMatch:
     reader.check_latent(site)
-    signed: list[tuple[Variable, IntArray]] = []
+    signed: Signed = []
+    read, layout = read_outcomes, (site.size, 2)
     if type(site.op) is random.UniformRV:
-        concentration = [Product(np.ones(()))] * 2
+        prior = [Product(np.ones(1))] * 2
+    elif type(site.op) is random.BetaRV:
+        prior = [reader.positive(parameter, site, signed).flat(site.shape) for parameter in site.parameters]
     else:
-        concentration = [reader.positive(parameter, site, signed) for parameter in site.parameters]
-    read = _dirichlet_rows if type(site.op) is random.DirichletRV else _beta_rows
+        alpha, categories = reader.positive(site.parameters[0], site, signed), site.shape[-1]
+        shared = alpha.coefficient.size <= alpha.shape[-1]
+        alpha = alpha.map(np.ravel).broadcast((categories,)) if shared else alpha.broadcast(site.shape)
+        prior = [alpha.map(lambda array: array.reshape(-1, categories))]
+        read, layout = read_categories, (site.size // categories, categories)
     children = reader.children(site)
     return SimplexMatch(
         latents=[site],
         children=children,
         name=pair_name(site.kind, children),
         signed=signed,
-        concentration=concentration,
+        prior=prior,
+        layout=layout,
         rows=[read(reader, site, child) for child in children],
     )
 
 
-def _data(reader: Reader, site: Site, child: Site, kinds: tuple[type, ...]) -> tuple[Variable, list[Array]]:
-    """The child's probability parameter, and its observed value followed by any number of trials."""
-    if type(child.op) not in kinds:
-        raise reader.misuse(site, child)
-    *others, probability = child.parameters
-    reader.check_only_in(site, child, probability, others)
-    if not all(isinstance(known, ops.Constant) for known in (child.value, *others)):
-        raise reader.misuse(site, child, "and its counts are not all known")
-    return probability, [known.data.astype(float) for known in (child.value, *others)]
+class SimplexBlock(Block[SimplexMatch]):
+    def __init__(self, match: SimplexMatch) -> None:
+        super().__init__(match, *(atom for parameter in match.prior for atom in parameter.atoms))
+        [self._site], self._is_beta = match.latents, len(match.prior) == 2
+        each = [rows.statistic(match.layout[0]) for rows in match.rows]
+        self._data = reduce(Counts.merge, each) if each else Counts.from_sequence(np.zeros(match.layout))
+        self.cost = 10.0 * self._data.counts.size
+        if match.given and self._data.total.sum() > MOST_EVENTS:
+            raise Refusal(f"{self._site.name} has over {MOST_EVENTS:.0e} trials, too many to integrate out accurately")
+
+    @cached_property
+    def _distinct(self) -> tuple[list[Product], Array, Array, float]:
+        prior, example, repeats = alike_groups(self.match.prior, self._data.counts)
+        return prior, self._data.counts[example], repeats, float(self._data.log_base.sum())
+
+    def _log_marginal(self, values: Values, xp: Backend) -> Array:
+        prior, counts, repeats, log_base = self._distinct
+        concentration = [parameter.value(values) for parameter in prior]
+        if self._is_beta:
+            each = beta_log_marginal(concentration[0], concentration[1], counts[..., 0], counts[..., 1], xp)
+        else:
+            each = dirichlet_log_marginal(concentration[0], counts, xp)
+        return xp.sum(each * repeats, axis=-1) + log_base
+
+    def given(self, values: Values) -> Posterior:
+        concentration = [parameter.value(values) for parameter in self.match.prior]
+        if self._is_beta:
+            return _BetaPosterior(self._site, Beta(*concentration), self._data)
+        return _DirichletPosterior(self._site, Dirichlet(*concentration), self._data)
 
 
-_OUTCOMES: dict[type, Any] = {  # successes and failures
-    random.BernoulliRV: lambda y: (y, 1 - y),
-    random.BinomialRV: lambda y, n: (y, n - y),
-    random.GeometricRV: lambda y: (1.0, y - 1),
-    random.NegBinomialRV: lambda y, n: (n, y),
-}
+class _BetaPosterior(SitePosterior[Beta]):
+    def __init__(self, site: Site, prior: Beta, data: Counts) -> None:
+        super().__init__(site, prior.update(data))
+        self._prior, self._data = prior, data
+
+    @property
+    def log_normaliser(self) -> float:
+        return float(self._prior.log_evidence(self._data).sum())
+
+    def _mle(self) -> Array:
+        return self._data.mle()[:, 0]
 
 
-def _beta_rows(reader: Reader, site: Site, child: Site) -> CountRows:
-    probability, data = _data(reader, site, child, tuple(_OUTCOMES))
-    group, flipped = (
-        np.broadcast_to(a, child.shape).ravel() for a in _p_or_complement(reader, site, child, probability)
-    )
-    successes, failures = (np.broadcast_to(a, child.shape).ravel() for a in _OUTCOMES[type(child.op)](*data))
-    waiting = type(child.op) is random.NegBinomialRV
-    check_possible(child, ((successes > 0) if waiting else (successes >= 0)) & (failures >= 0))
-    outcomes = (np.where(flipped, failures, successes), np.where(flipped, successes, failures))
-    if type(child.op) in (random.BernoulliRV, random.GeometricRV):
-        totals = np.column_stack([np.bincount(group, outcome, site.size) for outcome in outcomes])
-        return CountRows(np.arange(site.size), totals, multinomial=False)
-    # The negative binomial's coefficient is the binomial's, times the chance that the last trial succeeds.
-    last_succeeds = np.log(successes / (successes + failures)) if waiting else None
-    return CountRows(group, np.column_stack(outcomes), multinomial=True, log_factor=last_succeeds)
+class _DirichletPosterior(Posterior):
+    def __init__(self, site: Site, prior: Dirichlet, data: Counts) -> None:
+        self._site, self._prior, self._data = site, prior, data
+        self._distribution, self._layout = prior.update(data), data.counts.shape[-2:]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Point:
+        return {self._site: draw_each(self._distribution, count, rng).reshape(count, *self._site.shape)}
+
+    def residuals(self, point: Point) -> Iterator[Residuals]:
+        """By stick breaking: each share of what the earlier categories left over."""
+        if self._layout[-1] == 1:
+            return
+        shares, alpha = point[self._site].reshape(-1, *self._layout), self._distribution.alpha
+        left, mass_left = (a[..., ::-1].cumsum(axis=-1)[..., ::-1] for a in (shares, alpha))
+        with np.errstate(invalid="ignore"):
+            ratios = (shares / left)[..., :-1].reshape(len(shares), -1)
+        ample = mass_left[..., :-1].reshape(-1, ratios.shape[1]) > _LEAST_CONCENTRATION
+        usable = np.isfinite(ratios).all(axis=0) & ample.all(axis=0)
+        sticks = shaped(Beta(alpha[..., :-1], mass_left[..., 1:]), (*alpha.shape[:-2], ratios.shape[1]))
+        yield Residuals(
+            self._site,
+            "as a share of what earlier categories leave",
+            sticks.map(lambda parameter: parameter[..., usable]),
+            ratios[:, usable],
+            np.arange(self._site.size).reshape(self._layout)[..., :-1].ravel()[usable],
+        )
+
+    @property
+    def log_normaliser(self) -> float:
+        return float(self._prior.log_evidence(self._data).sum())
+
+    def marginal(self, expression: Variable) -> Elementwise | None:
+        if expression is not self._site.value:
+            return None
+        return shaped(self._distribution.marginal(), (*self._distribution.shape[:-1], *self._site.shape))
+
+    def logpdf(self, point: Point) -> Array:
+        return np.asarray(np.sum(self._distribution.logpdf(point[self._site].reshape(-1, *self._layout)), axis=1))
+
+    def mode(self) -> Point:
+        return {self._site: self._distribution.mode().reshape(self._site.shape)}
+
+    def mle(self) -> Point:
+        return {self._site: self._data.mle().reshape(self._site.shape)}
 
 
-def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Variable) -> tuple[IntArray, Array]:
-    """For each probability, which element of the latent it is, and whether it is one minus that."""
-    refusal = reader.misuse(site, child, f"but only {site.name} or 1 - {site.name} is conjugate as its probability")
-    linears = Linears(reader.product, {site: Linear.of_columns(positions(site.shape) + 1)})
-    try:
-        form = linears(probability).compact()
-    except NotLinear:
-        raise refusal from None
-    entries = form.matrix.tocoo()
-    columns = form.columns[entries.col]
-    own = columns != ONE
-    size = entries.shape[0]
-    if (form.features[:, 1:] != ONE).any() or not np.array_equal(entries.row[own], np.arange(size)):
-        raise refusal
-    slope, offset = entries.data[own], np.bincount(entries.row[~own], entries.data[~own], size)
-    flipped = (slope == -1) & (offset == 1)
-    if not (flipped | ((slope == 1) & (offset == 0))).all():
-        raise refusal
-    return (columns[own] - 1).reshape(form.shape), flipped.reshape(form.shape)
-
-
-def _dirichlet_rows(reader: Reader, site: Site, child: Site) -> CountRows:
-    probability, (y, *trials) = _data(reader, site, child, (random.CategoricalRV, random.MultinomialRV))
-    categories = site.shape[-1]
-    product = reader.product(probability)
-    factor = reader.product.factor_of(product, site)
-    refusal = reader.misuse(site, child, f"but only whole rows of {site.name} are conjugate as its probabilities")
-    if not factor or factor.power != 1 or len(product.factors) > 1 or (product.coefficient != 1).any():
-        raise refusal
-    group = factor.index[..., :1] // categories
-    category = factor.index - group * categories
-    if category.shape[-1] != categories or (np.sort(category) != np.arange(categories)).any():
-        raise refusal
-
-    if type(child.op) is random.CategoricalRV:
-        check_possible(child, (y >= 0) & (y < categories))
-        cells = np.broadcast_to(factor.index, (*child.shape, categories))
-        chosen = np.take_along_axis(cells, np.broadcast_to(y, child.shape).astype(np.intp)[..., None], axis=-1)
-        totals = np.bincount(chosen.ravel(), minlength=site.size).astype(float).reshape(-1, categories)
-        return CountRows(np.arange(len(totals)), totals, multinomial=False)
-    check_possible(child, (y >= 0).all(-1) & (y.sum(-1) == trials[0]))
-    counts = np.empty(child.shape)
-    np.put_along_axis(counts, np.broadcast_to(category, child.shape), y, axis=-1)
-    rows = np.broadcast_to(group[..., 0], child.shape[:-1]).ravel()
-    return CountRows(rows, counts.reshape(-1, categories), multinomial=True)
+STRUCTURE = Structure(_is_prior, _match, SimplexBlock)

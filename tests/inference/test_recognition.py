@@ -124,6 +124,12 @@ MODELS = {
     ),
     "gamma rate": lambda: pm.Gamma("y", 2.5, 3 * gamma(), observed=waits),
     "inverse gamma scale": lambda: pm.InverseGamma("y", 2.5, gamma(), observed=waits),
+    "pareto shape": lambda: pm.Pareto("y", 2 * gamma(shape=4)[group], 0.1 * waits.min(), observed=waits),
+    "upper end": lambda: pm.Uniform("y", 0, pm.Pareto("u", 3, 2), observed=waits),
+    "upper end by group": lambda: pm.Uniform(
+        "y", 0, pm.Pareto("u", 5, 2, shape=4)[group] * (1 + other), observed=waits
+    ),
+    "both ends": lambda: pm.Uniform("y", -(u := pm.Pareto("u", 3, 0.5)), 2 * u, observed=y),
     "precision": lambda: pm.Normal("y", x, tau=gamma() * waits, observed=y),
     "precision by hand": lambda: observe(1, 1 / pt.sqrt(gamma())),
     "lognormal precision": lambda: pm.LogNormal("y", 0.3, tau=gamma(), observed=waits),

@@ -65,7 +65,7 @@ def connected(reader: Reader, seeds: Iterable[Site], candidates: set[Site]) -> l
         if (site := waiting.pop()) not in found:
             found.add(site)
             waiting += [*(site.parents & candidates), *(reader.children(site) if site in candidates else ())]
-    return [site for site in reader.snapshot.sites if site in found]
+    return [site for site in reader.sites if site in found]
 
 
 def match_gaussian(

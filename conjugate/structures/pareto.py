@@ -1,0 +1,104 @@
+"""A Pareto prior on the upper end of Uniform data.
+
+With n rows in (0, θ) whose largest is M, Pareto(α, m) becomes Pareto(α + n, max(m, M)), and the marginal likelihood is
+α m^α / ((α + n) max(m, M)^(α + n)) (DeGroot 1970, Optimal Statistical Decisions, chapter 9).
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from conjugate.distributions import Pareto
+from conjugate.graph import ops
+from conjugate.graph.evaluation import Values
+from conjugate.graph.ops import Variable, random
+from conjugate.graph.product import Product
+from conjugate.graph.snapshot import Site
+from conjugate.numerics import Array, IntArray, Segments, pareto_log_marginal
+from conjugate.statistics import Maximum
+
+from .backends import Backend
+from .base import Block, Posterior, SitePosterior, Structure
+from .reader import Match, Reader, Signed, check_possible, pair_name
+
+
+@dataclass(eq=False, kw_only=True)
+class ParetoMatch(Match):
+    prior: list[Product]  # alpha and m
+    data: Maximum
+    log_base: float  # of rows whose range is a multiple of the latent
+
+
+def _match(reader: Reader, site: Site) -> ParetoMatch:
+    reader.check_latent(site)
+    signed: Signed = []
+    prior = [reader.positive(parameter, site, signed).flat(site.shape) for parameter in site.parameters]
+    children = reader.children(site)
+    rows = [_rows(reader, site, child) for child in children]
+    return ParetoMatch(
+        latents=[site],
+        children=children,
+        name=pair_name(site.kind, children),
+        signed=signed,
+        prior=prior,
+        data=reduce(Maximum.merge, (data for data, _ in rows), Maximum(*np.zeros((2, site.size)))),
+        log_base=sum(log_base for _, log_base in rows),
+    )
+
+
+def _rows(reader: Reader, site: Site, child: Site) -> tuple[Maximum, float]:
+    """Each end of the child's range may be zero, or a known multiple of the latent on its own side of zero."""
+    if type(child.op) is not random.UniformRV:
+        raise reader.misuse(site, child)
+    if child.free:
+        raise reader.misuse(site, child, "and is itself unknown")
+    refusal = reader.misuse(site, child, f"but only a range from 0 to a multiple of {site.name} is conjugate")
+
+    def multiple(end: Variable) -> tuple[Array, IntArray | None]:
+        product = reader.product(end).broadcast(child.shape).map(np.ravel)
+        factor = reader.product.factor_of(product, site)
+        if isinstance(end, ops.Constant) and not product.coefficient.any():
+            return product.coefficient, None
+        if factor is None or factor.power != 1 or len(product.factors) > 1:
+            raise refusal
+        return product.coefficient, factor.index
+
+    (low, below), (high, above) = map(multiple, child.parameters)
+    group = below if above is None else above
+    if not ((low <= 0) & (high >= 0) & (low < high)).all() or not (below is None or np.array_equal(below, group)):
+        raise refusal
+    y = np.broadcast_to(child.value.data, child.shape).ravel()
+    with np.errstate(all="ignore"):
+        least = np.where(y == 0, 0.0, np.abs(y / np.where(y > 0, high, low)))  # value of the latent that admits y
+    check_possible(child, np.isfinite(least))
+    return Maximum.from_uniform(least, Segments(group, site.size)), -float(np.log(high - low).sum())
+
+
+class ParetoBlock(Block[ParetoMatch]):
+    def __init__(self, match: ParetoMatch) -> None:
+        super().__init__(match, *(atom for parameter in match.prior for atom in parameter.atoms))
+        self.cost = 10.0 * match.size
+
+    def _log_marginal(self, values: Values, xp: Backend) -> Array:
+        (alpha, m), data = (parameter.value(values) for parameter in self.match.prior), self.match.data
+        return xp.sum(pareto_log_marginal(alpha, m, data.count, data.maximum, xp), axis=-1) + self.match.log_base
+
+    def given(self, values: Values) -> Posterior:
+        return _ParetoPosterior(self.match, Pareto(*(parameter.value(values) for parameter in self.match.prior)))
+
+
+class _ParetoPosterior(SitePosterior[Pareto]):
+    def __init__(self, match: ParetoMatch, prior: Pareto) -> None:
+        super().__init__(match.latents[0], prior.update(match.data))
+        self._match, self._prior = match, prior
+
+    @property
+    def log_normaliser(self) -> float:
+        return float(self._prior.log_evidence(self._match.data).sum()) + self._match.log_base
+
+    def _mle(self) -> Array:
+        return self._match.data.mle()
+
+
+STRUCTURE = Structure(lambda site: type(site.op) is random.ParetoRV, _match, ParetoBlock)

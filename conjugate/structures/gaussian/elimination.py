@@ -1,3 +1,0 @@
-from conjugate.numerics.sparse import summing
-
-__all__ = ["summing"]

@@ -1,5 +1,7 @@
-"""Saving priors and posteriors to files, and reading them back."""
+"""Saving priors and posteriors to files, and reading them back. docs/saving.md describes the format."""
 
-from .format import read, replace_file, save
+from .files import replace_file
+from .format import Bundle, dumps, loads, read, read_bundle, read_origin, save
+from .origin import Input, Origin
 
-__all__ = ["read", "replace_file", "save"]
+__all__ = ["Bundle", "Input", "Origin", "dumps", "loads", "read", "read_bundle", "read_origin", "replace_file", "save"]

@@ -10,6 +10,8 @@ import pytest
 from saved_cases import CASES, REALS, ROWS, updated
 
 from conjugate import families as f
+from conjugate import storage
+from conjugate.errors import InputError
 from conjugate.families import load
 
 VERSION_1 = Path(__file__).parent / "version1"
@@ -108,22 +110,44 @@ def test_labels_keep_their_type(labels, path):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a saved posterior"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, which is newer"),
-        (lambda text: text.replace('"version": 1', '"version": "x"'), "damaged"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3, which is newer"),
+        (lambda text: text.replace('"version": 2', '"version": 1'), "damaged"),
+        (lambda text: text.replace('"origin": null', '"origin": {}'), "checksum"),
+        (lambda text: text.replace('"version": 2', '"version": "x"'), "damaged"),
         (lambda text: text.replace("16.0", "61.0"), "checksum"),
     ],
 )
 def test_damage_is_refused(change, message, path):
     updated("BetaBernoulli").save(path)
     path.write_text(change(path.read_text()))
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         load(path)
+
+
+def test_the_origin_is_kept_beside_the_posterior(path):
+    origin = storage.Origin({"by": ["arm", "θ"], "footer": 0}, [storage.Input("a.csv", 12, "00ff")])
+    storage.save(updated("BetaBernoulli"), path, origin)
+    assert storage.read_origin(path) == origin
+    assert_same(load(path), updated("BetaBernoulli"))
+    assert storage.read_origin(VERSION_1 / "BetaBernoulli.json") is None
+
+
+def test_a_bundle_is_told_from_one_posterior(path):
+    parts = {"rate": updated("GammaPoisson"), "size": updated("NormalInverseGamma")}
+    storage.save(storage.Bundle("Study", parts, {"control": "a"}), path)
+    back = storage.read_bundle(path, f.FAMILIES, "Study")
+    assert (list(back.posteriors), back.settings) == (["rate", "size"], {"control": "a"})
+    assert_same(back.posteriors["size"], parts["size"])
+    with pytest.raises(InputError, match=r"use conjugate\.Study\.load"):
+        load(path)
+    with pytest.raises(InputError, match="holds a saved Mixture; expected a saved Study"):
+        storage.read_bundle(VERSION_1 / "Mixture.json", f.FAMILIES, "Study")
 
 
 def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     f.BetaBernoulli(2, 3).save(path)
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="cannot be saved"):
+    with pytest.raises(InputError, match="cannot be saved"):
         f.BetaBernoulli().update([1], by=[object()]).save(path)
     for error in (OSError(28, "No space left on device"), KeyboardInterrupt()):
 

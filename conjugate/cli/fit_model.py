@@ -4,18 +4,33 @@ import inspect
 import json
 import re
 from argparse import Namespace
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 
-from conjugate.data.labels import listed
-from conjugate.families import FAMILIES, DirichletMultinomial, Family, Mixture, load
-from conjugate.io import Field, Reader
+from conjugate.data import listed
+from conjugate.errors import ConjugateError, InputError
+from conjugate.families import (
+    FAMILIES,
+    BetaGeometric,
+    BetaNegativeBinomial,
+    DirichletMultinomial,
+    Family,
+    GammaPoisson,
+    Mixture,
+    load,
+)
+from conjugate.io import Field, Kind, Reader
+
+from .fit_state import constant
 
 _COLUMN_OPTIONS = ("trials", "exposure", "noise_sigma", "successes", "censored")
+_KINDS: dict[str, Kind] = {"trials": "count", "successes": "count", "censored": "outcome"}  # other options: "number"
+_OF_COUNTS = (BetaGeometric, BetaNegativeBinomial, GammaPoisson)
 _NAMED_PRIORS = ("reference", "jeffreys", "uniform", "laplace")  # the first that a family has is its default
+
+type Given = str | dict[str, object]  # the name of a prior, or its arguments
 
 
 def command_name(family: type[Family]) -> str:
@@ -30,17 +45,15 @@ def family_and_state(args: Namespace) -> tuple[type[Family], Family | None]:
     if family is None:
         near = get_close_matches(args.family.lower(), families, 1)
         hint = f"Did you mean {near[0]}? " if near else ""
-        raise ValueError(f"There is no family {args.family!r}. {hint}FAMILY is one of {', '.join(families)}.")
+        raise InputError(f"There is no family {args.family!r}. {hint}FAMILY is one of {', '.join(families)}.")
     if args.resume is None:
         if family is Mixture:
-            raise ValueError("A mixture needs --resume: build it in Python, and save it with .save(path).")
+            raise InputError("A mixture needs --resume: build it in Python, and save it with .save(path).")
         return family, None
-    if not args.resume.exists():
-        raise ValueError(f"--resume: there is no file {args.resume}. For the first run, pass --save alone.")
     saved = load(args.resume)
     kind = type(saved.components[0] if isinstance(saved, Mixture) else saved)
     if family not in (kind, type(saved)):
-        raise ValueError(
+        raise InputError(
             f"{args.resume} holds another family, {command_name(kind)} ({kind.__name__}); expected {args.family}."
         )
     return kind, saved
@@ -48,28 +61,32 @@ def family_and_state(args: Namespace) -> tuple[type[Family], Family | None]:
 
 def fields(family: type[Family], saved: Family | None, args: Namespace) -> list[Field]:
     """Which column goes to which argument of `update`."""
+    if not args.column:
+        raise InputError("--column is needed: the name of the column with the data.")
     takes = inspect.signature(family.update).parameters  # type: ignore[attr-defined]
     for name in (*_COLUMN_OPTIONS, "success"):
         option, given = "--" + name.replace("_", "-"), getattr(args, name) is not None
         if given and name not in takes:
-            raise ValueError(f"{option} does not apply to {args.family}.")
+            raise InputError(f"{option} does not apply to {args.family}.")
         if not given and name in takes and takes[name].default is inspect.Parameter.empty:
-            raise ValueError(f"{args.family} needs {option}: a column, or one number for all rows.")
+            raise InputError(f"{args.family} needs {option}: a column, or one number for all rows.")
     if args.success is not None and args.trials is not None:
-        raise ValueError("Pass --trials for counts or --success for two values, not both.")
+        raise InputError("Pass --trials for counts or --success for two values, not both.")
+    if args.failure is not None and args.success is None:
+        raise InputError("--failure needs --success.")
     if args.no_intercept and family.data_argument != "y":
-        raise ValueError(f"--no-intercept does not apply to {args.family}.")
+        raise InputError(f"--no-intercept does not apply to {args.family}.")
     for option, names in (("--column", args.column), ("--by", args.by)):
         if len(set(names)) < len(names):
-            raise ValueError(f"{option} names a column twice: {listed(names)}.")
+            raise InputError(f"{option} names a column twice: {listed(names)}.")
     if saved is not None and saved.groups:
         keys = len(saved.groups[0]) if isinstance(saved.groups[0], tuple) else 1
         if keys != len(args.by):
-            raise ValueError(f"{args.resume} has groups such as {saved.groups[0]!r}; expected {keys} --by.")
+            raise InputError(f"{args.resume} has groups such as {saved.groups[0]!r}; expected {keys} --by.")
     found = _data_fields(family, takes, args)
     for name in (*_COLUMN_OPTIONS, "weights"):
         if (text := getattr(args, name)) is not None:
-            found.append(Field(name, text, "outcome" if name == "censored" else "number", _constant(text)))
+            found.append(Field(name, text, _KINDS.get(name, "number"), constant(text)))
     return found + [Field("by", name, "label") for name in args.by]
 
 
@@ -91,30 +108,26 @@ def prior(
         return built
     first = saved.prior.prior
     if type(first) is not family or not _same_prior(first, built):
-        raise ValueError(f"--prior differs from the saved one, {first!r}. With --resume, leave out --prior.")
+        raise InputError(f"--prior differs from the saved one, {first!r}. With --resume, leave out --prior.")
     return saved
 
 
-def _data_fields(family: type[Family], takes: Any, args: Namespace) -> list[Field]:
+def _data_fields(family: type[Family], takes: Mapping[str, inspect.Parameter], args: Namespace) -> list[Field]:
     first, *others = args.column
     if family.data_argument == "X":
         return [Field("X", name) for name in args.column]
     if family.data_argument == "y":
         intercept = [] if args.no_intercept else [Field("X", "intercept", "ones", 1.0)]
         if not (intercept or others):
-            raise ValueError("--no-intercept needs predictors: repeat --column after the response.")
+            raise InputError("--no-intercept needs predictors: repeat --column after the response.")
         return [Field("y", first), *intercept, *(Field("X", name) for name in others)]
     if "counts" in takes:
-        return [Field("counts", name) for name in args.column] if others else [Field("x", first, "label")]
+        return [Field("counts", name, "count") for name in args.column] if others else [Field("x", first, "label")]
     if others:
-        raise ValueError(f"{args.family} takes one --column; got {listed(args.column)}.")
+        raise InputError(f"{args.family} takes one --column; got {listed(args.column)}.")
     if "success" in takes and args.trials is None:
-        return [Field("x", first, "outcome", success=args.success)]
-    return [Field("x", first)]
-
-
-def _constant(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) else None
+        return [Field("x", first, "outcome", success=args.success, failure=args.failure)]
+    return [Field("x", first, "count" if "trials" in takes or family in _OF_COUNTS else "number")]
 
 
 def _default(family: type[Family]) -> str:
@@ -124,7 +137,7 @@ def _default(family: type[Family]) -> str:
     for name in _NAMED_PRIORS:
         if hasattr(family, name):
             return name
-    raise ValueError(f"{command_name(family)} needs --prior {_form(family)}.")
+    raise InputError(f"{command_name(family)} needs --prior {_form(family)}.")
 
 
 def _form(family: type[Family]) -> str:
@@ -132,15 +145,15 @@ def _form(family: type[Family]) -> str:
     return " or ".join([",".join(f"{name}=…" for name in inspect.signature(family).parameters), *named])
 
 
-def _parse(text: str) -> str | dict[str, Any]:
+def _parse(text: str) -> Given:
     """The name of a prior; or name=value pairs, whose values are numbers, lists of them, or JSON."""
     if "=" not in text:
         return text.strip().lower()
-    given = {}
+    given: dict[str, object] = {}
     for pair in re.split(r",(?=[^,=\[\]{}]+=)", text):
         name, _, value = (part.strip() for part in pair.partition("="))
         if name in given:
-            raise ValueError(f"--prior has {name} twice.")
+            raise InputError(f"--prior has {name} twice.")
         try:
             if value.startswith(("[[", "{")):
                 given[name] = json.loads(value)
@@ -148,18 +161,18 @@ def _parse(text: str) -> str | dict[str, Any]:
                 numbers = [float(item) for item in value.strip("[]").split(",")]
                 given[name] = numbers if len(numbers) > 1 or value.startswith("[") else numbers[0]
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f"--prior has {pair.strip()!r}; expected a name with a number or a list, as in alpha=2,mu=[0,1.5]."
             ) from None
     return given
 
 
-def _with_categories(given: str | dict[str, Any]) -> str | dict[str, Any]:
+def _with_categories(given: Given) -> Given:
     """red=1,green=2 is short for a labelled alpha."""
     return {"alpha": given} if isinstance(given, dict) and list(given) != ["alpha"] else given
 
 
-def _numbered(labels: list[Hashable], given: str | dict[str, Any], column: str) -> list[Hashable]:
+def _numbered(labels: list[Hashable], given: Given, column: str) -> list[Hashable]:
     """The categories of a prior that does not name them. A list can stand for those numbered from 0."""
     alpha = given["alpha"] if isinstance(given, dict) else None
     if isinstance(alpha, list):
@@ -167,27 +180,27 @@ def _numbered(labels: list[Hashable], given: str | dict[str, Any], column: str) 
         if {str(label) for label in labels} <= set(map(str, numbers)):
             return numbers
         if len(alpha) != len(labels) or any(value != alpha[0] for value in alpha):
-            raise ValueError(
+            raise InputError(
                 f"--prior does not say which of its {len(alpha)} categories are {listed(labels)}. Name them, as in "
                 "--prior red=1,green=2."
             )
     if len(labels) < 2:
-        raise ValueError(
+        raise InputError(
             f"The column {column!r} has fewer than two categories. Name them all, as in --prior red=1,green=1."
         )
     return labels
 
 
-def _build(family: type[Family], given: str | dict[str, Any], labels: Sequence[Hashable]) -> Family:
+def _build(family: type[Family], given: Given, labels: Sequence[Hashable]) -> Family:
     expected = f"{command_name(family)} takes {_form(family)}"
     if isinstance(given, str):
         if given not in _NAMED_PRIORS or not hasattr(family, given):
-            raise ValueError(f"--prior is {given!r}; {expected}.")
+            raise InputError(f"--prior is {given!r}; {expected}.")
         named: Family = getattr(family, given)(*([labels] if labels else []))
         return named
     signature = inspect.signature(family)
     if unknown := [name for name in given if name not in signature.parameters]:
-        raise ValueError(f"--prior has {unknown[0]!r}; {expected}.")
+        raise InputError(f"--prior has {unknown[0]!r}; {expected}.")
     vector = "alpha" if family is DirichletMultinomial else "mu"
     try:
         arguments = signature.bind(**given)
@@ -195,13 +208,13 @@ def _build(family: type[Family], given: str | dict[str, Any], labels: Sequence[H
         if labels and not isinstance(values := arguments.arguments[vector], dict):
             values = values if isinstance(values, list) else [values] * len(labels)
             if len(values) != len(labels):
-                raise ValueError(f"`{vector}` has {len(values)} values; expected one for each of {listed(labels)}.")
+                raise InputError(f"`{vector}` has {len(values)} values; expected one for each of {listed(labels)}.")
             arguments.arguments[vector] = dict(zip(labels, values, strict=True))
         return family(**arguments.arguments)
     except TypeError as error:
-        raise ValueError(f"--prior is {error}; {expected}.") from None
-    except ValueError as error:
-        raise ValueError(f"--prior: {error}") from None
+        raise InputError(f"--prior is {error}; {expected}.") from None
+    except ConjugateError as error:
+        raise InputError(f"--prior: {error}") from None
 
 
 def _same_prior(first: Family, second: Family) -> bool:

@@ -4,19 +4,18 @@ import json
 import math
 from argparse import Namespace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from conjugate.data import label_text
+from conjugate.data import label_text, text_table
 from conjugate.data.output import summary_columns
-from conjugate.errors import ImproperError
+from conjugate.errors import ImproperError, InputError
 from conjugate.families import Family
-from conjugate.io import csv_text, folded, table_text
+from conjugate.io import csv_text
 
 from .fit_model import command_name
 
-type Columns = dict[str, list[Any]]
+type Columns = dict[str, list[float | None]]
 
 MOST_COMPARED = 10_000  # groups that are compared unasked
 
@@ -26,7 +25,7 @@ def render(post: Family, dropped: int, args: Namespace) -> str:
     try:
         columns = summary_columns({name: post[name] for name in post.variables}, args.ci_prob)
     except ImproperError as error:
-        raise ValueError(f"{error} Pass one with --prior.") from None
+        raise InputError(f"{error} Pass one with --prior.") from None
     names = [label for name in post.variables for label in post.element_labels(name)]
     summary = {title: values.tolist() for title, values in columns.items()}
     compared, comparison, note = _comparison(post, args)
@@ -40,24 +39,23 @@ def render(post: Family, dropped: int, args: Namespace) -> str:
     facts += [] if post.groups is None else [f"{len(post.groups):,} groups"]
     facts += [f"log evidence {post.log_evidence:.10g}"] if post.proper else []
     head = f"Prior: {_prior_text(post)}\nData: {', '.join(facts)}"
-    return "\n\n".join(part for part in (head, table_text(names, summary), note) if part) + "\n"
+    cells = {title: ["" if value is None else f"{value:.6g}" for value in values] for title, values in summary.items()}
+    return "\n\n".join(part for part in (head, text_table(names, cells), note) if part) + "\n"
 
 
-def lookalikes(post: Family) -> str:
-    """A note on the first two labels that may be one label typed in two ways."""
-    for labels in (post.groups or (), post.labels or ()):
-        seen: dict[str, str] = {}
-        for text in map(label_text, labels):
-            if (first := seen.setdefault(folded(text).rstrip("."), text)) != text:
-                return f"conjugate fit: note: {first!r} and {text!r} are counted apart, since labels stay as typed.\n"
-    return ""
+def write_report(post: Family, args: Namespace) -> None:
+    """The page or notebook of --report."""
+    from conjugate.reporting import report
+
+    title = f"{args.family}: {', '.join(path.name for path in [*args.files, args.resume] if path)}".rstrip(": ")
+    report(post, args.report, title=title, lower_is_better=args.lower_is_better)
 
 
 def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
     """What is compared between the groups, the table, and a sentence on it or on why there is none."""
     if post.groups is None or len(post.groups) < 2:
         if args.compare:
-            raise ValueError("--compare needs at least two groups; pass --by.")
+            raise InputError("--compare needs at least two groups; pass --by.")
         return "", {}, ""
     name = args.compare or next(iter(post.variables))
     if not args.compare and (post.variables[name] or len(post.groups) > MOST_COMPARED):
@@ -70,7 +68,7 @@ def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
         prob_best, expected_loss = compare_laws(read_arms(post, name)[1], args.lower_is_better)
     except ValueError as error:
         if args.compare:
-            raise ValueError(f"--compare: {error}") from None
+            raise InputError(f"--compare: {error}") from None
         return "", {}, f"The groups are not compared: {error}"
     best = int(np.argmax(prob_best))
     end = "lowest" if args.lower_is_better else "highest"
@@ -91,13 +89,13 @@ def _spread(comparison: Columns, post: Family, compared: str) -> Columns:
     return {title: [next(values) if own else None for own in rows] for title, values in streams.items()}
 
 
-def _records(columns: Columns) -> list[dict[str, Any]]:
+def _records(columns: Columns) -> list[dict[str, object]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _document(
     post: Family, dropped: int, names: list[str], summary: Columns, compared: str, comparison: Columns
-) -> dict[str, Any]:
+) -> dict[str, object]:
     coords = post.coords
     cells = [
         {"variable": name, **dict(zip(dims, labels, strict=True))}
@@ -131,7 +129,7 @@ def _prior_text(post: Family) -> str:
     return repr(first) if first.proper else f"{type(first).__name__}.{first.recipe[0]}, which is improper"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """What strict JSON can hold: a moment that is infinite or undefined becomes null."""
     if isinstance(value, Family):
         value = value.hyperparameters

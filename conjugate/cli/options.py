@@ -19,3 +19,10 @@ def report_path(text: str) -> Path:
         return check_report_path(text)
     except ValueError as error:
         raise ArgumentTypeError(error) from None
+
+
+def probability(text: str) -> float:
+    """The mass of an interval."""
+    if not 0 < float(text) < 1:
+        raise ArgumentTypeError(f"expected a number between 0 and 1, got {text}")
+    return float(text)

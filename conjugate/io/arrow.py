@@ -1,44 +1,62 @@
 """Between Arrow and NumPy. Arrow's own conversions import pandas, which takes longer than fitting a small file."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from conjugate.numerics import Array
+from conjugate.numerics import Array, BoolArray, IntArray
 
-type Cells = Any  # an Arrow array
+type Cells = pa.Array
 
 
-def to_numpy(cells: Cells, null: float = np.nan) -> Array:
-    """Numbers, without a copy unless some are null."""
+def to_floats(cells: Cells) -> Array:
+    """Numbers, with NaN for null; without a copy if they are doubles and none is null."""
+    cells = cells.cast(pa.float64(), safe=False)
+    values = np.asarray(np.from_dlpack(cells.drop_null()), dtype=float)
     if not cells.null_count:
-        return np.from_dlpack(cells)
-    values = np.full(len(cells), null)
-    values[to_mask(cells.is_valid())] = np.from_dlpack(cells.drop_null())
-    return values
+        return values
+    spread = np.full(len(cells), np.nan)
+    spread[to_mask(cells.is_valid())] = values
+    return spread
 
 
-def to_mask(flags: Cells) -> Array:
+def to_indices(cells: Cells) -> IntArray:
+    """Whole numbers, of which none is null."""
+    return np.from_dlpack(cells).astype(np.intp)
+
+
+def to_mask(flags: Cells) -> BoolArray:
     """Booleans, with False for null."""
-    return to_numpy(flags.cast(pa.uint8()), 0) != 0
+    return np.from_dlpack(pc.and_kleene(flags, flags.is_valid()).cast(pa.uint8())).astype(bool)
 
 
-def select(cells: Cells, mask: Array) -> Cells:
+def select(cells: Cells, mask: BoolArray) -> Cells:
     """The cells where the mask is true."""
     bits = pa.py_buffer(np.packbits(mask, bitorder="little"))
     return cells.filter(pa.Array.from_buffers(pa.bool_(), len(mask), [None, bits]))
 
 
-def matches(text: Cells, pattern: str) -> Array:
-    """Where text has a match of a regular expression."""
-    return to_mask(pc.match_substring_regex(text, pattern))
+def is_text(cells: Cells) -> bool:
+    """Whether the cells are text, and not numbers that a format stores as such."""
+    return bool(pa.types.is_string(cells.type))
 
 
-def is_blank(cells: Cells) -> Array:
-    """Where text is null, empty or only white space."""
-    filled = not cells.null_count and pc.min(pc.binary_length(cells)).as_py()
-    if filled and np.frombuffer(cells.buffers()[2], np.int8).min() > ord(" "):  # plain ASCII, without any space
-        return np.zeros(len(cells), bool)
-    return (to_numpy(pc.binary_length(cells), 0) == 0) | to_mask(pc.utf8_is_space(cells))
+def matches(text: Cells, pattern: str) -> BoolArray:
+    """Where text has a match of a regular expression, in any letter case."""
+    return to_mask(pc.match_substring_regex(text, pattern, ignore_case=True))
+
+
+def bytes_of(text: Cells) -> NDArray[np.uint8]:
+    """The bytes under the cells, for a quick look. Of a slice it gives the whole, so only an absence is certain."""
+    return np.frombuffer(text.buffers()[2] or b"", np.uint8)
+
+
+def is_blank(cells: Cells) -> BoolArray:
+    """Where cells are null, empty or only white space."""
+    if not is_text(cells):
+        return to_mask(cells.is_null())
+    empty = ~to_mask(pc.binary_length(cells).cast(pa.bool_()))
+    if bytes_of(cells).view(np.int8).min(initial=127) > ord(" "):  # plain ASCII, without any space
+        return empty
+    return empty | to_mask(pc.utf8_is_space(cells))

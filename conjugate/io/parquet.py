@@ -3,41 +3,59 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-import duckdb
-import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from .source import Batch, Source, batch_rows, connect, path_literal
+from conjugate.errors import InputError
 
-_NUMERIC = ("tinyint", "smallint", "integer", "bigint", "float", "double")
+from .batch import Batch, cell_text
+from .database import SCAN_ERRORS, connect, path_literal, stream
+from .source import Lines, Source
+
+_TAIL_ROWS = 20
 
 
 class Parquet(Source):
-    """Numeric columns keep their type; all others come as text."""
+    """Numeric columns keep their type; all others come as text.
+
+    Names and types are Arrow's: DuckDB renames one of `X` and `x`, and takes a duration for a whole number.
+    """
+
+    free_form = False
 
     def __init__(self, path: Path) -> None:
-        self.name = str(path)
+        self.name, self._path = str(path), path
+        with self._reading(), pq.ParquetFile(path.absolute()) as file:
+            self._types, self.size = file.schema_arrow.types, file.metadata.num_rows
+            self.head = [[name.strip() for name in file.schema_arrow.names]]
         self._scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
-        with self._database() as database:
-            table = database.sql(f"FROM {self._scan}")
-            self.head = [[name.strip() for name in table.columns]]
-            self._numeric = [kind.id.removeprefix("u") in _NUMERIC for kind in table.types]
-            ((self.size,),) = table.count("*").fetchall()
+        self.width = len(self._types)
 
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
-        # Columns go by number, so that their names never enter the query.
-        columns = ", ".join(f"#{at + 1}" + ("" if self._numeric[at] else "::VARCHAR") for at in positions)
-        seen = 0
-        with self._database() as database:
-            rows = database.sql(f"SELECT {columns} FROM {self._scan}")
-            for part in rows.to_arrow_reader(batch_rows(len(positions))):
-                yield Batch(np.arange(seen, seen + len(part)), part.columns)
-                seen += len(part)
+        columns = ", ".join(map(self._column, positions))
+        with self._reading():
+            yield from stream(f"SELECT {columns} FROM {self._scan}", positions)
+
+    def tail(self) -> Lines:
+        with self._reading(), connect() as database:
+            query = f"SELECT COLUMNS(*)::VARCHAR FROM {self._scan} OFFSET {max(0, self.size - _TAIL_ROWS)}"
+            return [list(map(cell_text, row)) for row in database.sql(query).fetchall()]
+
+    def content(self) -> BinaryIO:
+        return self._path.open("rb")
+
+    def _column(self, at: int) -> str:
+        """Columns go by number, so that their names never enter the query."""
+        kind, column = self._types[at], f"#{at + 1}"
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            return column
+        return f"{column}::VARCHAR || ' {kind.unit}'" if pa.types.is_duration(kind) else f"{column}::VARCHAR"
 
     @contextmanager
-    def _database(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _reading(self) -> Iterator[None]:
         try:
-            with connect() as database:
-                yield database
-        except (duckdb.Error, OSError) as error:
-            raise ValueError(f"{self.name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+            yield
+        except (*SCAN_ERRORS, pa.ArrowException) as error:
+            raise InputError(f"{self.name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None

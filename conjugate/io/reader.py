@@ -1,48 +1,32 @@
-"""Streams the columns of files into a family's statistics, and says where in a file a bad value stands."""
+"""Streams the columns of files into a family's statistics."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, Literal
 
 import numpy as np
 
-from conjugate.data import DataError
-from conjugate.data.columns import Column
+from conjugate.data import listed
+from conjugate.errors import InputError
 from conjugate.families import Family, Reduced
 
-from .cells import CellError, Labels, Numbers, Outcomes, cell_text
-from .parquet import Parquet
-from .source import Batch, ReadOptions, Source
-from .text import Text
+from .columns import FILE, SHEET, Arguments, BadValueError, Coders, Columns, Field, arguments, coders
+from .labels import Labels, Outcomes
+from .ledger import Ledger
+from .source import IrregularError, ReadOptions, Source
+from .table import Table
+from .text import CODECS, Text
+from .totals import Totals
 
 MOST_GROUPS = 2_000_000
 
-_MATRICES = ("X", "counts")
-_TOTAL = re.compile(
-    r"[\s,;|\"]*((grand |sub)?totals?|sum|summe|gesamt(summe|ergebnis)?|totale|totaal|合計|合计|итого)"
-    r":?\s*($|[\t,;|\"])",
-    re.IGNORECASE,
-)
+_PARQUET = (".parquet", ".pq")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
-
-@dataclass(frozen=True)
-class Field:
-    """A column, and the argument of `update` that it goes to. `by`, `X` and `counts` take several.
-
-    A number with a `constant` needs no column; an outcome may have a `success`.
-    """
-
-    argument: str
-    column: str
-    kind: Literal["number", "outcome", "label", "ones"] = "number"
-    constant: float | None = None
-    success: str | None = None
+type Merge[T] = Callable[[T, T], T]
 
 
 class Reader:
@@ -54,11 +38,15 @@ class Reader:
         For temporary files.
     progress : callable
         Is told the name of the file, how many of its rows have been read, and about how many it has.
+    ledger : Ledger
+        Refuses an input that was fitted before, and records the others.
 
     Attributes
     ----------
-    dropped : int
-        How many rows were left out for a missing value.
+    remarks : list of str
+        What was left out as totals or notes.
+    failure : str or None
+        The value that stood beside a field's `success`.
     """
 
     def __init__(
@@ -68,168 +56,180 @@ class Reader:
         options: ReadOptions,
         folder: Path,
         progress: Callable[[str, int, int], None],
+        ledger: Ledger,
     ) -> None:
         self._paths, self._fields, self._options, self._folder = paths, fields, options, folder
-        self._progress = progress
-        self._names = [field.column for field in fields if field.constant is None and field.kind != "ones"]
+        self._progress, self._ledger = progress, ledger
+        self._in_cells = [field for field in fields if field.kind != "ones" and not field.is_name]
+        self._names = [field.column for field in self._in_cells if field.constant is None]
         self._pipes: dict[Path | None, Source] = {}  # they can be opened only once
-        self.dropped = 0
+        self._coders: Coders = {}
+        self.remarks: list[str] = []
+        self.failure: str | None = None
+        if any(field.is_name and field.column == FILE for field in fields):
+            _refuse_equal_names(paths)
+
+    def fold[T](
+        self,
+        reduce: Callable[[Arguments], T],
+        merge: Merge[T],
+        groups: Sequence[Hashable] = (),
+        categories: Sequence[Hashable] = (),
+        ledger: Ledger | None = None,
+    ) -> T | None:
+        """Reduce the arguments of each batch, and merge the results; None if there are no rows.
+
+        `reduce` may raise `DataError`. It must have no side effects, since a file may be read more than once.
+        `groups` and `categories` are the labels that are known already.
+        """
+        ledger = ledger or self._ledger
+        self._coders, self.remarks = coders(self._fields, groups, categories, self._options.similar_labels), []
+        total = None
+        for path in self._paths:
+            for source in self._open(path):
+                entry = ledger.admit(source, self._options.rows)
+                if (part := self._fold_source(source, self._own_names(path, source), reduce, merge)) is not None:
+                    total = part if total is None else merge(total, part)
+                    ledger.inputs.append(entry)
+        for field, coder in self._coders.items():
+            if isinstance(coder, Outcomes) and field.success is not None:
+                coder.refuse_unseen_success(field.column)
+                self.failure = coder.failure
+        self._refuse_exchanged_keys(groups)
+        return total
 
     def categories(self, field: Field) -> list[Hashable]:
         """The labels of a column, in a pass of their own."""
-        labels = Labels()
-        for source in map(self._open, self._paths):
-            for batch in self._batches(source, self._positions(source, [field])):
-                labels.read(batch.columns[0])
-                _check_count(labels.seen, field.column)
-        return sorted(labels.seen, key=_natural)
+        self.fold(lambda _: 0, max, ledger=Ledger(allow_repeat=True))
+        labels = self._coders[field]
+        return sorted(labels.seen if isinstance(labels, Labels) else (), key=_natural)
 
-    def reduce(self, prior: Family, missing: str) -> Reduced | None:
-        """The statistics of all rows, for `prior.absorb`; None if there are no rows."""
-        readers = {field: self._reader(field, prior) for field in self._fields if field.kind != "number"}
-        total = None
-        for source in map(self._open, self._paths):
-            numbers = Numbers(self._options.decimal, source.point_is_decimal)
-            positions = self._positions(source, self._fields)
-            for batch in self._batches(source, positions):
-                place = _Place(source, batch, list(positions))
-                values = _values(place, numbers, readers)
-                with place.naming(None):
-                    rows = prior.read(**_arguments(self._fields, values, len(batch)), missing=missing)
-                self.dropped += rows.count - len(rows)
-                part = Reduced(prior.statistic(rows), rows.groups, rows.labels, rows.count)
-                total = part if total is None else total.merge(part)
-                _check_count(total.groups or (), "--by")
-        return None if total is None else _in_natural_order(total)
+    def reduce(self, prior: Family, missing: str) -> tuple[Reduced, int] | None:
+        """The statistics of all rows, for `prior.absorb`, and how many rows were dropped for a missing value."""
 
-    def _reader(self, field: Field, prior: Family) -> Any:
-        if field.kind == "outcome":
-            hint = " (counts need --trials, and other words --success)" if field.argument == "x" else ""
-            return Outcomes(field.success, hint)
-        if field.argument != "by":
-            return Labels(prior.coords.get("category", ()))
-        keys = [key for key in self._fields if key.argument == "by"]
-        groups: Sequence[Any] = prior.groups or ()
-        return Labels(groups if len(keys) == 1 else [group[keys.index(field)] for group in groups])
+        def summarise(batch: Arguments) -> tuple[Reduced, int]:
+            rows = prior.read(**batch, missing=missing)
+            return Reduced(prior.statistic(rows), rows.groups, rows.labels, rows.count), rows.count - len(rows)
 
-    def _open(self, path: Path | None) -> Source:
+        def merge(first: tuple[Reduced, int], second: tuple[Reduced, int]) -> tuple[Reduced, int]:
+            _check_count(len((data := first[0].merge(second[0])).groups or ()), "--by")
+            return data, first[1] + second[1]
+
+        total = self.fold(summarise, merge, prior.groups or (), prior.coords.get("category", ()))
+        return None if total is None else (_in_natural_order(total[0]), total[1])
+
+    def _open(self, path: Path | None) -> Iterator[Source]:
         if path is None or not path.is_file():
             if path not in self._pipes:
                 self._pipes[path] = Text(path, self._names, self._options, Path(mkdtemp(dir=self._folder)))
-            return self._pipes[path]
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return Parquet(path)
-        if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
-            from .workbook import Workbook
+            yield self._pipes[path]
+        elif path.suffix.lower() in _PARQUET:
+            from .parquet import Parquet
 
-            return Workbook(path, self._names, self._options.sheet)
-        return Text(path, self._names, self._options, self._folder)
+            yield Parquet(path)
+        elif path.suffix.lower() in _WORKBOOKS:
+            from .workbook import EVERY_SHEET, sheets
 
-    def _positions(self, source: Source, fields: Sequence[Field]) -> dict[Field, int]:
-        header = source.locate(self._names)
-        found = {field: source.position(header, field.column) for field in fields if field.kind != "ones"}
-        return {field: position for field, position in found.items() if position is not None}
-
-    def _batches(self, source: Source, positions: Mapping[Field, int]) -> Iterator[Batch]:
-        header = source.locate(self._names)
-        if self._options.footer is None:
-            _refuse_totals(source, header)
-        batches = source.batches(header, list(positions.values()))
-        for batch in _without_last(batches, self._options.footer or 0):
-            if len(batch):
-                yield batch
-                self._progress(source.name, int(batch.rows[-1]), source.size)
-
-
-@dataclass(frozen=True)
-class _Place:
-    """A batch in its file, with the field of each of its columns."""
-
-    source: Source
-    batch: Batch
-    fields: list[Field]
-
-    @contextmanager
-    def naming(self, field: Field | None) -> Iterator[None]:
-        """Turn a position in the batch into a file, row and column."""
-        try:
-            yield
-        except CellError as error:
-            assert field is not None
-            raise self._error(field, error.at, error.expected) from None
-        except DataError as error:
-            expected = re.sub(r"`(\w+)=?`", r"--\1", error.expected)
-            hint = ". --missing drop skips such rows" if error.value is None else ""
-            own = [each for each in self.fields if each.argument == error.argument]
-            if error.argument == "by":  # a label is bad only where it is missing
-                own = [each for each in own if not self._text(each, error.row)]
-            elif len(own) > 1:
-                own = [each for each in own if each.column == error.column]
-            if own:
-                raise self._error(own[0], error.row, expected + hint) from None
-            option = error.argument.replace("_", "-")
-            raise ValueError(f"--{option} is {error.value!r}; expected {expected}.") from None
-
-    def _text(self, field: Field, at: int) -> str:
-        return cell_text(self.batch.columns[self.fields.index(field)][at].as_py())
-
-    def _error(self, field: Field, at: int, expected: str) -> ValueError:
-        text = self._text(field, at)
-        found = f"found {text[:80]!r}" if text else "the value is missing"
-        row = self.source.row_number(int(self.batch.rows[at]))
-        return ValueError(f"{self.source.name}, row {row}, column {field.column!r}: {found}; expected {expected}.")
-
-
-def _values(place: _Place, numbers: Numbers, readers: Mapping[Field, Any]) -> dict[Field, Any]:
-    """Each column of a batch as numbers or labels."""
-    batch, values = place.batch, {}
-    texts = {at: batch.text(at) for at, field in enumerate(place.fields) if field.kind == "number"}
-    numbers.settle(texts.values())
-    for at, field in enumerate(place.fields):
-        with place.naming(field):
-            values[field] = numbers.read(texts[at]) if at in texts else readers[field].read(batch.columns[at])
-        if at in texts and (stored := batch.stored.get(at)) is not None:
-            values[field] = np.where(np.isnan(stored), values[field], stored)
-    return values
-
-
-def _arguments(fields: Sequence[Field], values: Mapping[Field, Any], rows: int) -> dict[str, Any]:
-    arguments: dict[str, Any] = {}
-    for name in dict.fromkeys(field.argument for field in fields):
-        own = [field for field in fields if field.argument == name]
-        columns = [values.get(field, field.constant) for field in own]
-        if name in _MATRICES:
-            matrix = np.column_stack([np.broadcast_to(column, rows) for column in columns])
-            arguments[name] = Column(matrix, names=tuple(field.column for field in own))
+            by_sheet = any(field.is_name and field.column == SHEET for field in self._fields)
+            yield from sheets(path, self._names, self._options.sheet or [EVERY_SHEET] * by_sheet)
         else:
-            arguments[name] = columns if name == "by" else columns[0]
-    return arguments
+            yield Text(path, self._names, self._options, self._folder)
 
+    def _own_names(self, path: Path | None, source: Source) -> dict[Field, str]:
+        names = {}
+        for field in (field for field in self._fields if field.is_name):
+            name = source.sheet if field.column == SHEET else path and _stem(path)
+            if not name:
+                raise InputError(f"--by {field.column} does not apply to {source.name}, which has no such name.")
+            names[field] = name
+        return names
 
-def _refuse_totals(source: Source, header: int) -> None:
-    """A row of totals would count every row twice."""
-    first_name = next(name for name in source.head[header] if name)
-    for above, line in enumerate(reversed(source.tail), 1):
-        if (total := _TOTAL.match(line)) and total[1] != first_name:
-            raise ValueError(
-                f"{source.name} ends with a row that begins {total[1]!r}, which looks like a row of totals. Pass "
-                f"--footer {above} to leave it out, or --footer 0 if it is data."
+    def _fold_source[T](
+        self, source: Source, names: dict[Field, str], reduce: Callable[[Arguments], T], merge: Merge[T]
+    ) -> T | None:
+        table = Table(source, self._names, self._in_cells, self._options)
+        values = [at for field, at in table.positions.items() if field.kind != "label"]
+        policy = self._options.totals or ("keep" if self._options.footer == 0 else None)
+        has_numbers = any(field.is_numeric for field in table.positions)
+        fresh = partial(Totals, source, policy, values, has_numbers, table.label_column)
+
+        def read(plain: bool) -> T | None:
+            totals: Totals | None = fresh()
+            while totals is not None:
+                columns = Columns(source, table.positions, names, self._coders, self._options)
+                total, watched = self._fold_table(table, plain, columns, totals, reduce, merge), totals
+                totals = totals.verdict()
+            self._coders = columns.coders
+            self.remarks += [*watched.remarks(), *table.remarks]
+            return total
+
+        if table.is_large_and_plain():
+            with suppress(IrregularError, BadValueError):  # the other columns may show that the row is no data
+                return read(plain=True)
+        try:
+            return read(plain=False)
+        except BadValueError as error:
+            raise error.placed() from None
+
+    def _fold_table[T](
+        self,
+        table: Table,
+        plain: bool,
+        columns: Columns,
+        totals: Totals,
+        reduce: Callable[[Arguments], T],
+        merge: Merge[T],
+    ) -> T | None:
+        total, widths = None, table.widths()
+        for rows in table.plain_batches() if plain else table.batches():
+            if not len(batch := totals.sift(rows, columns.sums)):
+                continue
+            if not plain:
+                widths.check(batch, table.final_row)
+            values = columns.values(batch)
+            totals.add(batch, [np.asarray(values[field]) for field in columns.summable])
+            for field, coder in columns.coders.items():
+                _check_count(len(coder) if isinstance(coder, Labels) else 0, f"The column {field.column!r}")
+            with columns.naming(batch, values):
+                part = reduce(arguments(self._fields, values, len(batch)))
+            total = part if total is None else merge(total, part)
+            self._progress(table.source.name, int(batch.rows[-1]), table.source.size)
+        return total
+
+    def _refuse_exchanged_keys(self, groups: Sequence[Hashable]) -> None:
+        """A state that does not record its columns still shows by its labels in which order they were given."""
+        keys = [(field, coder.seen) for field, coder in self._coders.items() if isinstance(coder, Labels)]
+        keys = [key for key in keys if key[0].argument == "by"]
+        if len(keys) < 2:
+            return
+        saved = [set(labels) for labels in zip(*(group for group in groups if isinstance(group, tuple)), strict=True)]
+        misplaced = [
+            field.column
+            for (field, labels), own in zip(keys, saved, strict=False)
+            if own.isdisjoint(labels) and not all(other.isdisjoint(labels) for other in saved)
+        ]
+        if len(misplaced) > 1:
+            raise InputError(
+                f"The columns {listed(misplaced, last=' and ')} of --by are in another order than in the saved "
+                f"groups, such as {groups[0]!r}. Give them in that order."
             )
 
 
-def _without_last(batches: Iterator[Batch], rows: int) -> Iterator[Batch]:
-    held: deque[Batch] = deque()
-    for batch in batches:
-        held.append(batch)
-        while held and sum(map(len, held)) - len(held[0]) >= rows:
-            yield held.popleft()
-    if held:
-        yield held[0][: max(0, sum(map(len, held)) - rows)]
+def _stem(path: Path) -> str:
+    """The name of a file without its ending, and without that of its packing."""
+    return Path(path.stem).stem if path.suffix.lower() in CODECS else path.stem
 
 
-def _check_count(labels: Sequence[Hashable], name: str) -> None:
-    if len(labels) > MOST_GROUPS:
-        raise ValueError(f"{name} has more than the limit of {MOST_GROUPS:,} different labels. Is it the right column?")
+def _refuse_equal_names(paths: Sequence[Path | None]) -> None:
+    first: dict[str, Path] = {}
+    for path in filter(None, paths):
+        if (other := first.setdefault(_stem(path), path)) != path:
+            raise InputError(f"--by {FILE} would put {other} and {path} in one group, {_stem(path)!r}. Rename one.")
+
+
+def _check_count(labels: int, name: str) -> None:
+    if labels > MOST_GROUPS:
+        raise InputError(f"{name} has more than the limit of {MOST_GROUPS:,} different labels. Is it the right column?")
 
 
 def _in_natural_order(data: Reduced) -> Reduced:

@@ -1,29 +1,20 @@
-"""What every file format gives: its first and last rows as text, and then some of its columns in batches."""
+"""What every file format gives: its first rows as text, and then some of its columns in batches."""
 
-import glob
-import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from difflib import get_close_matches
-from functools import cache
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
 
-import duckdb
 import numpy as np
-import pyarrow.compute as pc
 
-from conjugate.data.labels import listed
-from conjugate.numerics import Array
+from conjugate.numerics import IntArray
 
-from .arrow import Cells, select
+from .batch import Batch
 
-HEAD_ROWS = 200  # the header must be among them
-TAIL_ROWS = 3  # a row of totals is looked for among them
-BATCH_ROWS = 1 << 17
-_BATCH_CELLS = 1 << 20
+HEAD_ROWS = 5000  # the header must be among them
+
+type Lines = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -33,158 +24,82 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    sheet: str | None = None
+    sheet: Sequence[str] = ()
+    rows: range | None = None  # as users number them
     footer: int | None = None
+    totals: Literal["drop", "keep"] | None = None
+    similar_labels: Literal["merge", "keep"] | None = None
+    ragged: bool = False
+    na: Sequence[str] = ()
+    time_unit: str | None = None
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some rows of some columns.
-
-    Attributes
-    ----------
-    rows : array of int
-        Where each row stands among the source's rows, from 0.
-    columns : list of Arrow arrays
-        Text, or numbers where the format has typed columns. An empty cell is null or blank.
-    stored : dict
-        By column, where text and numbers can mix: the cells that were stored as numbers, and NaN for the rest.
-    """
-
-    rows: Array
-    columns: list[Cells]
-    stored: dict[int, Array] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def text(self, column: int) -> Cells:
-        """The cells of a column, without those that were stored as numbers."""
-        cells = self.columns[column]
-        return pc.if_else(np.isnan(self.stored[column]), cells, None) if column in self.stored else cells
-
-    def __getitem__(self, which: Any) -> "Batch":
-        """The rows of a slice or a mask."""
-        columns = [cells[which] if isinstance(which, slice) else select(cells, which) for cells in self.columns]
-        return Batch(self.rows[which], columns, {at: values[which] for at, values in self.stored.items()})
+class IrregularError(Exception):
+    """The file is not one plain table, so it must be read with all its columns."""
 
 
 class Source(ABC):
-    """One open file.
+    """One open file, or one sheet.
 
     Attributes
     ----------
     name : str
         How messages call it.
     head : list of list of str
-        Its first rows, with the header among them.
-    tail : list of str
-        Its last rows that are not empty, each as a line; none where the format has no place for a footer.
+        Its first rows, with the empty ones and the header.
     size : int
         About how many rows it has.
+    width : int
+        How many columns `batches` can give.
+    free_form : bool
+        Whether it can hold more than one table: titles, notes and empty rows.
+    separator : str or None
+        What parts the cells of a text file, whose lines may thus have too many or too few.
+    may_be_cut : bool
+        Whether it is text that lacks the last line's end.
     point_is_decimal : bool
         Whether 1.234 can be taken for a decimal number without further evidence.
     """
 
     name: str
     head: list[list[str]]
-    tail: Sequence[str] = ()
     size: int
+    width: int
+    sheet: str | None = None
+    free_form = True
+    separator: str | None = None
+    may_be_cut = False
     point_is_decimal = True
 
     @abstractmethod
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
-        """These columns of the rows below the header, without rows that are wholly empty."""
+        """These columns of the rows below the header, which is a row of `head`."""
 
-    def row_number(self, row: int) -> int:
-        """The number of a row as the user's editor or spreadsheet shows it."""
-        return row + 1
+    def plain_batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
+        """The same, perhaps faster; or `IrregularError` if some row has not the header's number of cells."""
+        return self.batches(header, positions)
 
-    def locate(self, names: Sequence[str]) -> int:
-        """The header: the first row that has all these names."""
-        if (header := header_row(self.head, names)) is not None:
-            return header
-        if not any(map(any, self.head)):
-            raise ValueError(f"{self.name} is empty; expected a header with {listed(names)}.")
-        known = {folded(name) for name in names}
-        lacking = [row for row in self.head if not known <= set(map(folded, row))]
-        row = max(lacking, key=lambda row: (len(known & set(map(folded, row))), _words(row)), default=[])
-        absent = next(name for name in names if folded(name) not in map(folded, row))
-        spelling = {folded(cell): cell for cell in row if cell}
-        near = [spelling[name] for name in get_close_matches(folded(absent), spelling)]
-        hint = f"Nearest: {listed(near)}." if near else f"Its columns are {listed(spelling.values(), 30)}."
-        raise ValueError(f"{self.name} has no column {absent!r}. {hint}")
+    def tail(self) -> Lines:
+        """Its last rows, where they can be had without reading the others."""
+        return ()
 
-    def position(self, header: int, name: str) -> int | None:
-        """Which column has this name. Letter case counts only where it tells two columns apart."""
-        row = self.head[header]
-        found = [at for at, cell in enumerate(row) if cell == name.strip()]
-        found = found or [at for at, cell in enumerate(row) if folded(cell) == folded(name)]
-        if len(found) > 1:
-            raise ValueError(f"{self.name} has {len(found)} columns named {name!r}. Rename all but one.")
-        return found[0] if found else None
+    @abstractmethod
+    def content(self) -> BinaryIO:
+        """The bytes by which it is known again."""
 
+    def row_numbers(self, rows: IntArray) -> IntArray:
+        """The numbers of rows as the user's editor or spreadsheet shows them."""
+        return rows + 1
 
-def header_row(head: Sequence[Sequence[str]], names: Sequence[str]) -> int | None:
-    """The first row that has all these names. One with nothing else may be a title over the true header."""
-    wanted = {folded(name) for name in names}
-    rows = [list(map(folded, row)) for row in head]
-    found = [at for at, row in enumerate(rows) if wanted <= set(row) and not _is_data(rows, at, wanted)]
-    if len(found) > 1 and sum(map(bool, head[found[0]])) == 1 < _words(head[found[1]]):
-        return found[1]
-    return found[0] if found else None
+    def row_number(self, row: int | np.intp) -> int:
+        """The number of one row."""
+        return int(self.row_numbers(np.array([row]))[0])
 
-
-def _is_data(rows: Sequence[list[str]], at: int, names: set[str]) -> bool:
-    """A mistaken name may be one of the values, such as H or 1; the rows above it must not pass for a title."""
-    row = rows[at]
-    repeats = min(sum(other[row.index(name)] == name for other in rows) for name in names)
-    below_header = any(sum(map(bool, above)) >= sum(map(bool, row)) for above in rows[:at])
-    return repeats > 2 or (below_header and any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in row))
-
-
-def _words(row: Sequence[str]) -> int:
-    return sum(cell[:1].isalpha() for cell in row)
+    def place(self, row: int | np.intp) -> str:
+        """A row, for the start of a message."""
+        return f"{self.name}, row {self.row_number(row)}"
 
 
 def folded(text: str) -> str:
     """Text without what people do not see as a difference: letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def batch_rows(columns: int) -> int:
-    """How many rows to take at a time, so that wide tables need no more memory than narrow ones."""
-    return max(1024, min(BATCH_ROWS, _BATCH_CELLS // columns))
-
-
-def connect() -> duckdb.DuckDBPyConnection:
-    """A connection of its own to the one database, which takes 20 ms to open."""
-    connection = _database().cursor()
-    connection.execute("SET enable_progress_bar = false")
-    return connection
-
-
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    """A DuckDB that fetches no extension, writes no file, and keeps nothing of what it has read."""
-    connection = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "enable_external_file_cache": False,
-            "temp_directory": "",
-        }
-    )
-    # Each thread holds buffers, and more than a few outrun the update.
-    connection.execute("SET threads = least(current_setting('threads'), 4)")
-    return connection
-
-
-def literal(text: str) -> str:
-    """Text as an SQL constant. A query with bound parameters would be read whole instead of streamed."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def path_literal(path: Path) -> str:
-    """A path that DuckDB takes for one local file, never for a pattern or an address."""
-    return literal(glob.escape(str(path.absolute())))
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\ufeff", "").split())

@@ -2,181 +2,178 @@
 
 import csv
 import io
-import re
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
-from .arrow import is_blank
-from .source import (
-    HEAD_ROWS,
-    TAIL_ROWS,
-    Batch,
-    ReadOptions,
-    Source,
-    batch_rows,
-    connect,
-    folded,
-    literal,
-    path_literal,
-)
+from conjugate.errors import InputError
+from conjugate.numerics import IntArray
 
-MOST_LINE_BYTES = 2_000_000  # DuckDB's own limit
+from .batch import Batch
+from .database import SCAN_ERRORS, literal, path_literal, stream
+from .dialect import MOST_LINE_BYTES, NO_SEPARATOR, choose
+from .header import header_row
+from .source import HEAD_ROWS, IrregularError, Lines, ReadOptions, Source
+
 IN_PLACE_BYTES = 1 << 25  # larger files are read where they lie, as UTF-8 with one kind of line end
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
-_DIALECT = "header = false, quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
-_NO_SEPARATOR = "\x1f"
-_SAMPLE_BYTES = 1 << 22
+_HEAD_BYTES = 1 << 20
+_TAIL_BYTES = 1 << 16
+_BUFFER_BYTES = 4 * MOST_LINE_BYTES
+_NEVER = literal("\x1e")  # no cell is this, so an empty cell is told from one that its line lacks
 
 
 class Text(Source):
     """A text file, or standard input if `path` is None. `folder` takes temporary files."""
 
     def __init__(self, path: Path | None, names: Sequence[str], options: ReadOptions, folder: Path) -> None:
-        self.name = "standard input" if path is None else str(path)
-        self._path = self._as_utf8(path, options.encoding, folder / "rows.csv")
-        length = self._path.stat().st_size
-        with self._path.open("rb") as file:
-            first = file.read(_SAMPLE_BYTES).splitlines()
-            file.seek(max(0, length - _SAMPLE_BYTES))
-            last = [line for line in file.read().splitlines()[-HEAD_ROWS:] if line.strip(b' \t,;|"')]
-        lines = [line.decode("utf-8-sig", "replace") for line in first[:HEAD_ROWS]]
-        if any("\0" in line for line in lines):
-            raise self._not_text(options.encoding)
-        self.size = len(first) * max(length, _SAMPLE_BYTES) // _SAMPLE_BYTES
-        self.tail = [line.decode("utf-8-sig", "replace") for line in last[-TAIL_ROWS:]]
-        try:
-            self._separator = options.separator or _sniff(lines, names, folder / "header.csv")
-            self._width = max((line.count(self._separator) for line in lines), default=0) + 2
-            with connect() as database:
-                rows = database.sql(f"{self._scan(range(self._width), False)} LIMIT {HEAD_ROWS}").fetchall()
-        except duckdb.Error as error:
-            raise self._unreadable(error) from None
-        self.head = [[(cell or "").strip() for cell in row] for row in rows]
-        self.point_is_decimal = self._separator in (",", _NO_SEPARATOR)
+        self.name, self._encoding = "standard input" if path is None else str(path), options.encoding
+        with self._decoding():
+            self._path = _as_utf8(path, options.encoding, folder / "rows.csv")
+            with self._lines() as file:
+                lines = file.readlines(_HEAD_BYTES)[:HEAD_ROWS]
+            self._dialect = choose(lines, names, options.separator, folder / "head.csv")
+            self.head = self._dialect.rows(lines)
+        self.size = len(lines) * self._path.stat().st_size // max(1, sum(map(len, lines)))
+        self.width = max(map(len, self.head), default=0) + 1
+        self.separator, self.may_be_cut = self._dialect.separator, self._end(1) not in b"\r\n"
+        self.point_is_decimal = self.separator in (",", NO_SEPARATOR)
+        self._empty_lines, self._counted = np.empty(0, dtype=np.intp), 0
+        if (header := header_row(self.head, names)) is not None and self._has_row_names(header, lines):
+            self.head[header].insert(0, "")
 
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
-        beyond = max(at for at, name in enumerate(self.head[header]) if name) + 1
-        for batch in self._filled(header + 1, [*positions, beyond]):
-            *columns, extra = batch.columns
-            if extra.null_count < len(extra) and not (blank := is_blank(extra)).all():
-                at = int(np.argmin(blank))
-                raise ValueError(
-                    f"{self.name}, row {self.row_number(batch.rows[at])} has more cells than the header has names: "
-                    f"{extra[at].as_py()!r} is left over. Put quotes around values that hold the separator, such "
-                    "as decimal commas; name every column; or pass --separator."
-                )
-            yield Batch(batch.rows, columns)
-
-    def row_number(self, row: int) -> int:
-        """DuckDB passes over empty lines without counting them."""
-        csv.field_size_limit(MOST_LINE_BYTES)
-        with self._path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            records = enumerate(csv.reader(file, delimiter=self._separator), 1)
-            return next(islice((number for number, cells in records if cells), row, None), row + 1)
-
-    def _filled(self, start: int, positions: Sequence[int]) -> Iterator[Batch]:
-        """The rows from `start` that are not wholly empty.
-
-        Reading only the wanted columns, in parallel, is much faster. It serves until a row has nothing in them,
-        or a cell has a line break, which DuckDB cannot take in parallel.
-        """
-        try:
-            try:
-                for batch in self._stream(start, positions, parallel=True):
-                    if _empty_rows(batch).any():
-                        break
-                    yield batch
-                    start = int(batch.rows[-1]) + 1
-                else:
-                    return
-            except (duckdb.Error, OSError) as error:
-                if "parallel" not in str(error).partition("\n\n")[0]:
-                    raise
-            for batch in self._stream(start, range(self._width), parallel=False):
-                yield Batch(batch.rows, [batch.columns[at] for at in positions])[~_empty_rows(batch)]
-        except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError
+        start = sum(map(bool, self.head[: header + 1]))
+        try:  # DuckDB cannot pad short lines in parallel if a cell has a line break
+            for batch in stream(self._scan(positions, self.width, "null_padding = true, parallel = false"), positions):
+                yield batch[max(0, start - int(batch.rows[0])) :]
+        except SCAN_ERRORS as error:
             raise self._unreadable(error) from None
+        self._refuse_open_quote()
 
-    def _stream(self, start: int, positions: Sequence[int], parallel: bool) -> Iterator[Batch]:
-        seen = 0
-        with connect() as database:
-            for part in database.sql(self._scan(positions, parallel)).to_arrow_reader(batch_rows(len(positions))):
-                if seen + len(part) > start:
-                    yield Batch(np.arange(seen, seen + len(part)), part.columns)[max(0, start - seen) :]
-                seen += len(part)
+    def plain_batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
+        names = self.head[header]
+        query = self._scan(positions, len(names), f"skip = {header}")
+        try:
+            batches = stream(query, positions, sum(map(bool, self.head[:header])))
+            first = next(batches, None)
+            if first is None or first.line(0) != [names[at] for at in positions]:  # a title's stray quote can do that
+                raise IrregularError
+            yield first[1:]
+            yield from batches
+        except SCAN_ERRORS:
+            raise IrregularError from None
 
-    def _scan(self, positions: Sequence[int], parallel: bool) -> str:
+    def tail(self) -> Lines:
+        with self._decoding():
+            return self._dialect.rows(line.decode() for line in self._end(_TAIL_BYTES).splitlines()[1:])
+
+    def content(self) -> BinaryIO:
+        return self._path.open("rb")
+
+    def row_numbers(self, rows: IntArray) -> IntArray:
+        """DuckDB passes over empty lines without counting them, so they are looked up when a number is needed."""
+        if (needed := int(rows.max(initial=0)) + 1) > self._counted:
+            self._counted = max(needed, 2 * self._counted)
+            with self._decoding(), self._lines() as file:
+                numbers = (number for number, cells in enumerate(self._dialect.records(file)) if cells)
+                gaps, last = [], -1
+                for row, number in enumerate(islice(numbers, self._counted)):
+                    gaps += [row] * (number - last - 1)
+                    last = number
+            self._empty_lines = np.array(gaps, dtype=np.intp)
+        return rows + 1 + np.searchsorted(self._empty_lines, rows, side="right")
+
+    def _has_row_names(self, header: int, lines: Sequence[str]) -> bool:
+        """R's write.table begins each row with a name in quotes, for which the header has no cell."""
+        rows = [row for row in self.head[header + 1 :] if row]
+        return (
+            header == 0
+            and all(line.startswith('"') for line in lines if line.strip())
+            and {len(row) for row in rows} == {len(self.head[0]) + 1}
+            and len({row[0] for row in rows}) == len(rows)
+            and any(row[-1] for row in rows)
+            and (self.separator != "," or all(row[0].isdecimal() for row in rows))  # or it is a decimal comma
+        )
+
+    def _scan(self, positions: Sequence[int], width: int, options: str) -> str:
         """Columns go by number, so that their names never enter the query."""
-        columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(self._width))
+        columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
         return (
             f"SELECT {', '.join(f'c{at}' for at in positions)} FROM read_csv({path_literal(self._path)}, "
-            f"{_DIALECT}, delim = {literal(self._separator)}, columns = {{{columns}}}, auto_detect = false, "
-            f"null_padding = true, parallel = {parallel}, buffer_size = {4 * MOST_LINE_BYTES}, "
-            f"max_line_size = {MOST_LINE_BYTES})"
+            f"{self._dialect.sql()}, columns = {{{columns}}}, {options}, auto_detect = false, header = false, "
+            f"comment = '', nullstr = {_NEVER}, compression = 'none', hive_partitioning = false, "
+            f"buffer_size = {_BUFFER_BYTES}, max_line_size = {MOST_LINE_BYTES})"
         )
 
-    def _as_utf8(self, path: Path | None, encoding: str | None, copy: Path) -> Path:
-        """DuckDB reads a plain UTF-8 file more than once, so pipes, archives and other encodings are copied."""
-        packed = path is not None and path.suffix.lower() in (".gz", ".bz2", ".zst")
-        if path and not (packed or encoding) and path.stat().st_size > IN_PLACE_BYTES:
-            return path
-        raw = sys.stdin.buffer if path is None else pa.input_stream(path) if packed else path.open("rb")
+    def _end(self, size: int) -> bytes:
+        with self.content() as file:
+            file.seek(max(0, self._path.stat().st_size - size))
+            return file.read()
+
+    def _refuse_open_quote(self) -> None:
+        """On one thread, DuckDB drops without a word whatever follows a quote that is open at the end of the file."""
+        if self._dialect.quote.encode() in self._end(_BUFFER_BYTES):
+            with self._decoding(), self._lines() as file:
+                ((number, cells),) = deque(enumerate(self._dialect.records(chain(file, ["end"])), 1), maxlen=1)
+            if cells != ["end"]:
+                raise InputError(f"{self.name}, row {number} cannot be read: a quote is never closed.")
+
+    def _lines(self) -> io.TextIOWrapper:
+        return self._path.open(encoding="utf-8-sig")
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
         try:
-            with io.TextIOWrapper(raw, encoding or "utf-8") as text, copy.open("w", encoding="utf-8") as file:
-                shutil.copyfileobj(text, file)
+            yield
         except UnicodeError:
-            raise self._not_text(encoding) from None
+            raise InputError(
+                f"{self.name} is not text in {self._encoding or 'UTF-8'}. Name its encoding, such as --encoding "
+                "cp1252 for Windows or --encoding utf-16. Parquet and Excel files are known by their endings, "
+                ".parquet and .xlsx."
+            ) from None
+        except csv.Error:
+            raise InputError(f"{self.name} has a cell beyond the limit of {MOST_LINE_BYTES:,} bytes.") from None
         except OSError as error:
-            raise ValueError(f"{self.name} cannot be read: {error}") from None
-        return copy
+            raise InputError(f"{self.name} cannot be read: {error}") from None
 
-    def _not_text(self, encoding: str | None) -> ValueError:
-        return ValueError(
-            f"{self.name} is not text in {encoding or 'UTF-8'}. Name its encoding, such as --encoding cp1252 for "
-            "Windows or --encoding utf-16. Parquet and Excel files are known by their endings, .parquet and .xlsx."
+    def _unreadable(self, error: Exception) -> InputError:
+        """DuckDB's errors differ only in their text, so the row at fault is looked for afresh."""
+        number = 0
+        with self._decoding(), self._lines() as file:
+            try:
+                for number, cells in enumerate(self._dialect.records(file, strict=True), 1):
+                    if len(cells) > self.width:
+                        return InputError(
+                            f"{self.name}, row {number} has more cells than the header has names. Put quotes around "
+                            "values that hold the separator."
+                        )
+            except csv.Error:
+                return InputError(
+                    f"{self.name}, row {number + 1} cannot be read: a quote is never closed, or text follows it, or "
+                    f"the line is beyond the limit of {MOST_LINE_BYTES:,} bytes. Inside quotes, write a quote twice."
+                )
+        cause = str(error).partition("\n")[0]
+        return InputError(
+            f"{self.name} cannot be read: {cause} If it has two kinds of line end, pass --encoding utf-8."
         )
 
-    def _unreadable(self, error: Exception) -> ValueError:
-        message = str(error)
-        if "Invalid unicode" in message:
-            return self._not_text(None)
-        line = re.search(r"Error on Line: (\d+)", message)
-        if "Expected Number of Columns" in message:
-            cause = "it has more cells than the header. Put quotes around values that hold the separator."
-        elif "Maximum line size" in message:
-            cause = f"it is longer than the limit of {MOST_LINE_BYTES:,} bytes, or a quote is never closed."
-        elif "unterminated quote" in message:
-            cause = 'a quote is never closed, or text follows it. Inside quotes, write a quote as "".'
-        elif "invalid state" in message:
-            cause = "it has a stray quote, or two kinds of line end, which --encoding utf-8 evens out."
-        else:
-            cause = message.partition("\n")[0]
-        return ValueError(f"{self.name}{f', row {line[1]}' if line else ''} cannot be read: {cause}")
 
-
-def _sniff(lines: Sequence[str], names: Sequence[str], sample: Path) -> str:
-    """DuckDB's choice of separator. It sees only lines with the names: in data it mistakes decimal commas."""
-    cells = [re.compile(rf'(^|[,;|"]) ?{re.escape(folded(name))} ?($|[,;|"])') for name in names]
-    named = [line for line in lines if all(cell.search(folded(line.replace("\t", "|"))) for cell in cells)]
-    sample.write_text("\n".join(named[:2] or lines) + "\n", encoding="utf-8")
-    with connect() as database:
-        ((separator, columns),) = database.sql(
-            f"SELECT Delimiter, len(Columns) FROM sniff_csv({path_literal(sample)}, {_DIALECT}, "
-            "all_varchar = true, null_padding = true, strict_mode = false)"
-        ).fetchall()
-    return str(separator) if columns > 1 else _NO_SEPARATOR
-
-
-def _empty_rows(batch: Batch) -> np.ndarray:
-    empty = np.ones(len(batch), dtype=bool)
-    for cells in batch.columns:
-        if empty.any():
-            empty &= is_blank(cells)
-    return empty
+def _as_utf8(path: Path | None, encoding: str | None, copy: Path) -> Path:
+    """DuckDB reads a plain UTF-8 file more than once, so pipes, archives and other encodings are copied."""
+    codec = None if path is None else CODECS.get(path.suffix.lower())
+    if path and not (codec or encoding) and path.stat().st_size > IN_PLACE_BYTES:
+        return path
+    raw = sys.stdin.buffer if path is None else pa.input_stream(path, codec) if codec else path.open("rb")
+    with io.TextIOWrapper(raw, encoding or "utf-8-sig") as text, copy.open("w", encoding="utf-8", newline="") as file:
+        shutil.copyfileobj(text, file)
+    return copy

@@ -1,4 +1,6 @@
+import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,5 +19,22 @@ def conjugate(tmp_path, monkeypatch, capsys):
         except SystemExit as stop:
             code = stop.code
         return code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(params=["small", "large"])
+def fit_file(conjugate, monkeypatch, request):
+    """Fits a file with this content, as small files are read and as large ones are. Gives the JSON, or the message."""
+    if request.param == "large":
+        monkeypatch.setattr("conjugate.io.text.IN_PLACE_BYTES", 0)
+        monkeypatch.setattr("conjugate.io.table.THOROUGH_CELLS", 0)
+
+    def run(content, family, *options, name="data.csv"):
+        if content is not None:
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        code, out, err = conjugate("fit", family, name, *options, "--format", "json")
+        assert code == 0 or (code, out, err.count("\n")) == (2, "", 1), err
+        return err if code else json.loads(out) | {"notes": err}
 
     return run

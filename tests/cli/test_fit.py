@@ -114,11 +114,12 @@ def test_labels_stay_text_on_the_way_out(fit):
     assert "\x1b" not in fit(*COIN, "--by", "g")[1]
 
 
-def test_labels_that_look_alike_get_a_note(fit):
+def test_labels_that_look_alike_stop_until_the_user_decides(fit):
     Path("d.csv").write_text("hit,g\n1,North\n0,north\n")
-    code, out, err = fit(*COIN, "--by", "g")
-    assert (code, "2 groups" in out) == (0, True)
-    assert "'North' and 'north' are counted apart" in err
+    code, _, err = fit(*COIN, "--by", "g")
+    assert (code, "row 3, column 'g': found 'north'; expected one spelling of 'North'" in err) == (2, True)
+    assert "2 groups" in fit(*COIN, "--by", "g", "--similar-labels", "keep")[1]
+    assert "2 rows, 1 groups" in fit(*COIN, "--by", "g", "--similar-labels", "merge")[1]
 
 
 def test_labels_from_python_are_matched_by_their_spelling(fit):
@@ -145,7 +146,6 @@ def test_labels_from_python_are_matched_by_their_spelling(fit):
         ("beta-bernoulli d.csv --column hit --prior alpha=0", "--prior: `alpha`"),
         ("beta-bernoulli d.csv --column hit --prior a=1", "alpha=…,beta=…"),
         ("beta-bernoulli d.csv --column hit --prior alpha=x", "alpha=x"),
-        ("beta-bernoulli d.csv --column hit --save d.csv", "not overwritten"),
         ("gamma-poisson d.csv --column k --prior alpha=1", "beta"),
         ("normal-normal d.csv --column u", "needs --noise-sigma"),
         ("normal-inverse-gamma d.csv --column u --by v", "--prior"),
@@ -162,7 +162,7 @@ def test_labels_from_python_are_matched_by_their_spelling(fit):
 def test_bad_input_is_one_message_and_keeps_the_state(fit, command, message):
     f.BetaBernoulli().update([1], by=["a"]).save("s.json")
     before = Path("s.json").read_bytes()
-    code, out, err = fit(*command.split(), "--save", "s.json")
+    code, out, err = fit(*command.split(), "--save", "s.json", "--overwrite")
     assert (code, out, err.count("\n")) == (2, "", 1), err
     assert message in err
     assert Path("s.json").read_bytes() == before
@@ -171,7 +171,7 @@ def test_bad_input_is_one_message_and_keeps_the_state(fit, command, message):
 def test_the_save_of_another_run_is_not_lost(fit, monkeypatch):
     f.BetaBernoulli().save("s.json")
     monkeypatch.setattr(fit_output, "render", lambda *_: f.BetaBernoulli(7, 7).save("s.json"))
-    assert "another run" in fit(*COIN, "--resume", "s.json", "--save", "s.json")[2]
+    assert "another program" in fit(*COIN, "--resume", "s.json", "--save", "s.json")[2]
     assert load("s.json").alpha == 7
 
 

@@ -2,59 +2,20 @@
 
 import gzip
 import io
-import json
 import sys
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
+from file_cases import betas, total, workbook
 
-from conjugate.io import reader, source, text
+from conjugate.io import batch, reader
 
 CLEAN = "arm,x,note\nNA,1,a\n01001,0,b\nNA,1,c\nZürich,1,d\n"
 EXPECTED = {"01001": (1, 2), "NA": (3, 1), "Zürich": (2, 1)}
 COIN = ("beta-bernoulli", "--column", "x", "--by", "arm")
 MEAN = ("normal-normal", "--column", "v", "--noise-sigma", "1")
-
-
-@pytest.fixture(params=["copied", "in place"])
-def fit(conjugate, monkeypatch, request):
-    """Fits a file with this content. Gives the JSON, or the message. Large files take the second path."""
-    if request.param == "in place":
-        monkeypatch.setattr(text, "IN_PLACE_BYTES", 0)
-
-    def run(content, family, *options, name="data.csv"):
-        if content is not None:
-            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-        code, out, err = conjugate("fit", family, name, *options, "--format", "json")
-        assert (code, err) == (0, "") or (code, out, err.count("\n")) == (2, "", 1), err
-        return err or json.loads(out)
-
-    return run
-
-
-def betas(result):
-    assert isinstance(result, dict), result
-    alpha, beta = result["hyperparameters"].values()
-    return dict(zip(result["groups"], zip(alpha, beta, strict=True), strict=True))
-
-
-def total(result):
-    assert isinstance(result, dict), result
-    return pytest.approx(result["hyperparameters"]["mu"] * result["rows"], rel=1e-12)
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(file := io.BytesIO())
-    return file.getvalue()
 
 
 VARIANTS = {
@@ -75,33 +36,33 @@ VARIANTS = {
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_variants_give_the_clean_result(fit, variant):
-    assert betas(fit(VARIANTS[variant], *COIN)) == EXPECTED
+def test_variants_give_the_clean_result(fit_file, variant):
+    assert betas(fit_file(VARIANTS[variant], *COIN)) == EXPECTED
 
 
-def test_other_formats(fit, monkeypatch):
+def test_other_formats(fit_file, monkeypatch):
     frame = pd.read_csv(io.StringIO(CLEAN), dtype={"arm": str, "x": bool}, keep_default_na=False)
-    assert betas(fit(frame.to_parquet(), *COIN, name="a.parquet")) == EXPECTED
+    assert betas(fit_file(frame.to_parquet(), *COIN, name="a.parquet")) == EXPECTED
     rows = [["Title"], [], list(frame), *frame.to_numpy().tolist()]
-    assert betas(fit(workbook(notes=[["hello"]], data=rows), *COIN, name="a.XLSX")) == EXPECTED
-    assert betas(fit(gzip.compress(CLEAN.encode()), *COIN, name="a.csv.gz")) == EXPECTED
+    assert betas(fit_file(workbook(notes=[["hello"]], data=rows), *COIN, name="a.XLSX")) == EXPECTED
+    assert betas(fit_file(gzip.compress(CLEAN.encode()), *COIN, name="a.csv.gz")) == EXPECTED
     for encoding in ("utf-16", "cp1252"):
-        assert "--encoding" in fit(CLEAN.encode(encoding), *COIN)
-        assert betas(fit(None, *COIN, "--encoding", encoding)) == EXPECTED
+        assert "--encoding" in fit_file(CLEAN.encode(encoding), *COIN)
+        assert betas(fit_file(None, *COIN, "--encoding", encoding)) == EXPECTED
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
-    assert betas(fit(None, *COIN, name="-")) == EXPECTED
-    assert "as Parquet" in fit(CLEAN, *COIN, name="a.parquet")
-    assert "as a workbook" in fit(CLEAN, *COIN, name="a.xlsx")
+    assert betas(fit_file(None, *COIN, name="-")) == EXPECTED
+    assert "as Parquet" in fit_file(CLEAN, *COIN, name="a.parquet")
+    assert "as a workbook" in fit_file(CLEAN, *COIN, name="a.xlsx")
 
 
-def test_names_stay_text(fit):
+def test_names_stay_text(fit_file):
     Path("it's 1.csv").write_text("x,arm\n0,other\n")
     name = "it's [1]*.csv"
     column = "x\"); --'"
     content = CLEAN.replace(",x,", ',"x""); --\'",')
-    assert betas(fit(content, "beta-bernoulli", "--column", column, "--by", "arm", name=name)) == EXPECTED
+    assert betas(fit_file(content, "beta-bernoulli", "--column", column, "--by", "arm", name=name)) == EXPECTED
     frame = pd.DataFrame({column: [1, 1], "*": [7, 7]})
-    result = fit(frame.to_parquet(), "beta-bernoulli", "--column", column, "--by", "*", name="[a]'.parquet")
+    result = fit_file(frame.to_parquet(), "beta-bernoulli", "--column", column, "--by", "*", name="[a]'.parquet")
     assert betas(result) == {"7": (3, 1)}
 
 
@@ -125,8 +86,8 @@ def test_names_stay_text(fit):
         ("total,v\na,1\n", (), 1),
     ],
 )
-def test_numbers(fit, content, options, expected):
-    assert total(fit(content, *MEAN, *options)) == expected
+def test_numbers(fit_file, content, options, expected):
+    assert total(fit_file(content, *MEAN, *options)) == expected
 
 
 @pytest.mark.parametrize(
@@ -141,7 +102,6 @@ def test_numbers(fit, content, options, expected):
         ("g,v\na,1\nb,\n", "row 3, column 'v': the value is missing"),
         ("g,v\na,1\nb,inf\n", "row 3, column 'v': found 'inf'"),
         ("g,v\na,1_000\n", "found '1_000'"),
-        ("g,v\na,1\nb,2\nTotal,3\n", "--footer 1"),
         ('v,g\n1,"a\n2,b\n', "quote is never closed"),
         ("v,g,v\n1,a,2\n", "2 columns named 'v'"),
         ("g;vv\na;1\n", "no column 'v'. Nearest: 'vv'"),
@@ -150,31 +110,33 @@ def test_numbers(fit, content, options, expected):
     ],
     ids=lambda value: value[:20],
 )
-def test_refusals_name_the_cause(fit, content, message):
-    assert message in fit(content, *MEAN)
+def test_refusals_name_the_cause(fit_file, content, message):
+    assert message in fit_file(content, *MEAN)
 
 
-def test_numbers_of_a_workbook_have_no_decimal_mark(fit):
-    assert total(fit(workbook(a=[["v"], [1.234], ["2,5"]]), *MEAN, name="a.xlsx")) == 3.734
-    assert "sheet 'a', row 3" in fit(workbook(a=[["v"], [1.5], ["1,234"]]), *MEAN, name="a.xlsx")
-    assert "--sheet" in fit(workbook(a=[["v"], [1]], b=[["v"], [2]]), *MEAN, name="a.xlsx")
-    assert total(fit(None, *MEAN, "--sheet", "B", name="a.xlsx")) == 2
+def test_numbers_of_a_workbook_have_no_decimal_mark(fit_file):
+    assert total(fit_file(workbook(a=[["v"], [1.234], ["2,5"]]), *MEAN, name="a.xlsx")) == 3.734
+    assert "sheet 'a', row 3" in fit_file(workbook(a=[["v"], [1.5], ["1,234"]]), *MEAN, name="a.xlsx")
+    assert "--sheet" in fit_file(workbook(a=[["v"], [1]], b=[["v"], [2]]), *MEAN, name="a.xlsx")
+    assert total(fit_file(None, *MEAN, "--sheet", "B", name="a.xlsx")) == 2
 
 
 @pytest.mark.parametrize("late", [",,", '7,1,"a\nb"'])
-def test_many_batches_count_each_row_once(fit, monkeypatch, late):
-    monkeypatch.setattr(source, "BATCH_ROWS", 1024)
+def test_many_batches_count_each_row_once(fit_file, monkeypatch, late):
+    monkeypatch.setattr(batch, "BATCH_ROWS", 1024)
     rng = np.random.default_rng(3)
     frame = pd.DataFrame({"arm": np.sort(rng.integers(0, 12, 9000))[::-1], "x": rng.integers(0, 2, 9000), "note": "n"})
     content = frame[:7000].to_csv(index=False) + late + "\n" + frame[7000:].to_csv(index=False, header=False)
     if late != ",,":
         frame.loc[9000] = 7, 1, ""
     expected = {str(arm): (1 + x.sum(), 1 + (1 - x).sum()) for arm, x in frame.groupby("arm")["x"]}
-    assert list(betas(fit(content + "9,9,9\n" * 1500, *COIN, "--footer", "1500")).items()) == list(expected.items())
-    assert "row 9003, column 'x': found '2'" in fit(content + "1,2,n\n", *COIN)
+    assert list(betas(fit_file(content + "9,9,9\n" * 1500, *COIN, "--footer", "1500")).items()) == list(
+        expected.items()
+    )
+    assert "row 9003, column 'x': found '2'" in fit_file(content + "1,2,n\n", *COIN)
 
 
-def test_limits(fit, monkeypatch):
-    assert "limit of 2,000,000 bytes" in fit("g,v\na,1\n" + "a" * 3_000_000 + ",1\n", *MEAN)
+def test_limits(fit_file, monkeypatch):
+    assert "limit of 2,000,000 bytes" in fit_file("g,v\na,1\n" + "a" * 3_000_000 + ",1\n", *MEAN)
     monkeypatch.setattr(reader, "MOST_GROUPS", 2)
-    assert "limit of 2 different labels" in fit(CLEAN, *COIN)
+    assert "limit of 2 different labels" in fit_file(CLEAN, *COIN)

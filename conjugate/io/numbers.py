@@ -1,0 +1,118 @@
+"""From the text of cells to numbers, in any country's spelling."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from conjugate.numerics import Array
+
+from .arrow import Cells, bytes_of, is_blank, is_text, matches, select, to_floats
+from .cells import MISSING, CellError
+
+_SPACERS = " \u00a0\u202f\u2009'’"  # between thousands
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
+# As pandas, Excel and DuckDB write one; or Parquet's ticks.
+_DURATION = r"^(?:(\d+) days?,? ?)?(?:(\d+):(\d\d):(\d\d(?:\.\d+)?))?$|^(-?\d+) (ns|us|ms|s)$"
+
+
+@dataclass
+class Numbers:
+    """Reads the numbers of one file, which all have the same decimal `mark`. Durations need a `time_unit`."""
+
+    mark: str | None
+    point_is_decimal: bool
+    time_unit: str | None = None
+
+    def settle(self, columns: Iterable[Cells], counts: Iterable[Cells]) -> None:
+        """Take the mark from the first number that can be read in only one way; or else from `counts`."""
+        for text in self._unsettled(columns):
+            point, comma = (matches(text, _pattern(mark)) for mark in ".,")
+            if (decisive := point != comma).any():
+                self.mark = "." if point[np.argmax(decisive)] else ","
+        for text in self._unsettled(counts):
+            self.mark = self._mark_of_counts(text)
+
+    def read(self, cells: Cells) -> Array:
+        """The numbers, with NaN for a missing one."""
+        if pa.types.is_decimal(cells.type):
+            return to_floats(cells.cast(pa.string()))  # rounds once, as the same digits in a text file do
+        if not is_text(cells):
+            return to_floats(cells)
+        if self.mark == "." or not _has_marks(cells):
+            with suppress(pa.ArrowInvalid):
+                return to_floats(cells)
+        text = _tidy(cells)
+        if self.mark is None:
+            self._refuse_ambiguous(text)
+        mark = self.mark or "."
+        valid = matches(text, _pattern(mark))
+        digits = pc.replace_substring_regex(select(text, valid), f"[{_other(mark)}{_SPACERS}]", "")
+        numbers = np.full(len(text), np.nan)
+        numbers[valid] = to_floats(pc.replace_substring(digits, mark, "."))
+        for at in np.flatnonzero(~valid & ~is_blank(text) & ~matches(text, f"^({'|'.join(MISSING)})$")).tolist():
+            numbers[at] = self._duration(at, text[at].as_py(), mark)
+        return numbers
+
+    def _unsettled(self, columns: Iterable[Cells]) -> Iterable[Cells]:
+        return (_tidy(cells) for cells in columns if self.mark is None and is_text(cells) and _has_marks(cells))
+
+    def _mark_of_counts(self, text: Cells) -> str | None:
+        """A count cannot be 1.2, so the mark in 1,200 parts thousands. In 1,000 it need not."""
+        doubtful = matches(text, _EITHER_WAY)
+        if not doubtful.any():
+            return None
+        thousands = "," if "," in text[int(np.argmax(doubtful))].as_py() else "."
+        if self.point_is_decimal:
+            return "."
+        # A column that was written with three decimals has them in every cell, and all are zeros.
+        return _other(thousands) if (matches(text, r"\d$") & ~matches(text, "[.,]000$")).any() else None
+
+    def _refuse_ambiguous(self, text: Cells) -> None:
+        doubtful = matches(text, _EITHER_WAY)
+        if self.point_is_decimal and doubtful.any() and not matches(text, ",").any():
+            self.mark = "."
+        elif doubtful.any():
+            at = int(np.argmax(doubtful & matches(text, ",") if self.point_is_decimal else doubtful))
+            raise CellError(
+                at,
+                "a number that is not ambiguous: the mark could stand for decimals or for thousands. Pass "
+                "--decimal point (1,234.5) or --decimal comma (1.234,5)",
+            )
+
+    def _duration(self, at: int, text: str, mark: str) -> float:
+        """The last thing that a cell which is no number can be."""
+        if re.match(_pattern(_other(mark)), text):
+            raise CellError(at, f"a number with the decimal mark {mark!r}, as in the rest of the file (--decimal)")
+        if not (parts := re.match(_DURATION, text)):
+            raise CellError(at, "a number. If that marks a missing value, name it with --na")
+        if self.time_unit is None:
+            raise CellError(at, "a number. For a duration, pass --time-unit seconds, minutes, hours or days")
+        *amounts, tick = parts.groups()
+        units = ("days", "hours", "minutes", "seconds", tick)
+        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in zip(amounts, units, strict=True) if amount)
+        return seconds / _SECONDS[self.time_unit]
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def _pattern(mark: str) -> str:
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if mark == "." else ""  # 1,20,000, as in India
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{_other(mark)}{_SPACERS}]\d{{3}})+{lakhs})"
+    return rf"^[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+def _tidy(cells: Cells) -> Cells:
+    return pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
+
+
+def _has_marks(cells: Cells) -> bool:
+    text = bytes_of(cells).tobytes()
+    return b"." in text or b"," in text

@@ -1,0 +1,69 @@
+"""Lines of text with too many or too few cells, whose values may stand in the wrong columns or be cut short."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from conjugate.errors import InputError
+
+from .batch import Batch
+from .source import Lines, Source
+
+_SPLIT_NUMBER = re.compile(r"(^|,)[1-9]\d{0,2},\d{3}(\.\d+)?,")
+
+
+class Widths:
+    """Checks the lines below a header, of which `sample` are the first. `ragged` lets empty cells come and go.
+
+    `used` are the positions of the fit's columns, and `numeric` those of all columns of numbers.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        header: Sequence[str],
+        sample: Lines,
+        used: Sequence[int],
+        numeric: Sequence[int],
+        ragged: bool,
+    ) -> None:
+        self._source, self._ragged, self._last_used = source, ragged, max(used)
+        self._named = max(at for at, name in enumerate(header) if name) + 1
+        self._ends_in_number, self._short_lines = self._named - 1 in numeric, 0
+        # Some programs end every line but the header with a separator.
+        self._most = min((len(row) for row in sample if len(row) >= self._named), default=len(header))
+        if source.separator == "," and all(_SPLIT_NUMBER.search(",".join(row)) for row in sample):
+            self._most = min(self._most, len(header))
+
+    def check(self, batch: Batch, final_row: int | None) -> None:
+        """Refuse the first such line. `final_row` is the last row of the file, if it is known."""
+        if self._source.separator is None or not len(batch):
+            return
+        left_over = batch.filled[self._named :].any(axis=0)
+        if (long := left_over | ((batch.widths > self._most) & (not self._ragged))).any():
+            at = int(np.argmax(long))
+            extra = next(filter(None, batch.line(at)[self._named :]), None)
+            raise InputError(
+                f"{self._source.place(batch.rows[at])} has more cells than the header has names: "
+                f"{repr(extra) if extra else 'an empty one'} is left over. Put quotes around values that hold the "
+                "separator, such as 1,234; "
+                + ("name every column; or pass --separator." if extra else "or pass --ragged if the row is right.")
+            )
+        short = (batch.widths < self._named) & (not self._ragged)
+        self._short_lines += int(short.sum())
+        # Some programs leave out empty cells at the end of a line; but then they do so more than once.
+        unusual = self._short_lines == 1
+        if short[-1] and batch.rows[-1] == final_row and (unusual or self._source.may_be_cut):
+            raise self._too_short(
+                batch, -1, "the file seems to be cut short. Export it again, or pass --footer 1 to leave the row out"
+            )
+        if unusual and self._ends_in_number and (short & (batch.widths > self._last_used)).any():
+            at = int(np.argmax(short))
+            raise self._too_short(batch, at, "values may be cut short or in the wrong columns. Mend the row")
+
+    def _too_short(self, batch: Batch, at: int, advice: str) -> InputError:
+        return InputError(
+            f"{self._source.place(batch.rows[at])} has only {batch.widths[at]} of the header's {self._named} cells: "
+            f"{advice}; or pass --ragged if only empty cells are left out."
+        )

@@ -20,11 +20,14 @@ from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply, Constant, Variable
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar.loop import ScalarLoop
+from pytensor.scan.op import Scan
 from pytensor.tensor import basic, extra_ops, subtensor
-from pytensor.tensor.basic import AllocEmpty, Join, MakeVector, ScalarFromTensor, TensorFromScalar
+from pytensor.tensor.basic import Alloc, AllocEmpty, Join, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.einsum import Einsum
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -32,13 +35,18 @@ from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.core import SolveBase
+from pytensor.tensor.linalg.solvers.general import Solve
+from pytensor.tensor.linalg.solvers.psd import CholeskySolve
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
-from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.linalg.summary import Det, SLogDet
+from pytensor.tensor.math import Argmax, Dot, Sum
 from pytensor.tensor.random import basic as random
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from pytensor.tensor.sort import ArgSortOp, SortOp
+from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
+from pytensor.tensor.subtensor import AdvancedSubtensor, unflatten_index_variables
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.utils import import_func_from_string
 
@@ -46,18 +54,24 @@ from .inverse_wishart import InverseWishartRV, WhiteningTransform
 
 __all__ = [
     "AdvancedSubtensor",
+    "Alloc",
     "AllocEmpty",
     "Apply",
+    "ArgSortOp",
+    "Argmax",
     "BaseModel",
     "Blockwise",
     "CAReduce",
     "CensoredRV",
     "CheckAndRaise",
     "CheckParameterValue",
-    "Cholesky", "CholeskyCovPacked",
+    "Cholesky",
+    "CholeskyCovPacked",
+    "CholeskySolve",
     "Constant",
     "CumOp",
     "CustomDistRV",
+    "Det",
     "DimShuffle",
     "DiscreteUniformRV",
     "Dot",
@@ -69,23 +83,36 @@ __all__ = [
     "IntervalTransform",
     "InverseWishartRV",
     "Join",
+    "LogAddExp",
     "LogExpM1",
     "LogOddsTransform",
+    "LogSoftmax",
+    "LogSumExp",
     "LogTransform",
     "MakeVector",
     "MatrixInverse",
     "MinibatchOp",
     "MinibatchRandomVariable",
+    "NullTypeGradError",
+    "Op",
     "OpFromGraph",
     "PartialObservedRV",
     "RNGConsumerOp",
     "RandomVariable",
+    "Reshape",
+    "SLogDet",
     "ScalarFromTensor",
+    "ScalarLoop",
+    "Scan",
     "Shape",
     "Shape_i",
     "SharedVariable",
+    "Softmax",
+    "Solve",
     "SolveBase",
     "SolveTriangular",
+    "SortOp",
+    "SpecifyShape",
     "Sum",
     "TensorFromScalar",
     "TensorType",
@@ -103,6 +130,7 @@ __all__ = [
     "import_func_from_string",
     "random",
     "scalar",
+    "unflatten_index_variables",
 ]  # fmt: skip
 
 # Ops whose output is a selection of the elements of their first input.
@@ -120,6 +148,7 @@ SELECTIONS = (
     subtensor.Subtensor,
 )
 OF_VARYING_SHAPE = (basic.ARange, basic.Nonzero, extra_ops.Unique)
+SUBTENSORS = (subtensor.AdvancedSubtensor, subtensor.Subtensor)
 ASSIGNMENTS = (subtensor.AdvancedIncSubtensor, subtensor.IncSubtensor)
 
 
@@ -129,6 +158,32 @@ def operation(variable: Variable) -> object:
     if isinstance(op, Elemwise):
         return op.scalar_op
     return op.core_op if isinstance(op, Blockwise) else op
+
+
+def is_ifelse(op: Op) -> bool:
+    return type(op).__name__ == "IfElse"  # its module differs between releases
+
+
+def is_linear_algebra(node: Apply) -> bool:
+    return type(operation(node.outputs[0])).__module__.startswith("pytensor.tensor.linalg")
+
+
+def is_sparse_product(op: Op) -> bool:
+    """By name, since importing `pytensor.sparse` is slow."""
+    return type(op).__module__.startswith("pytensor.sparse") and type(op).__name__ in ("Dot", "StructuredDot")
+
+
+def given_factor(matrix: Variable) -> Variable | None:
+    """L, if `matrix` is the product L Lᵀ that PyMC builds from `chol=L`. Compiled, it is never factorised again."""
+    while isinstance(operation(matrix), DimShuffle) and matrix.owner.op.is_left_expand_dims:
+        matrix = matrix.owner.inputs[0]
+    if not isinstance(operation(matrix), Dot):
+        return None
+    left, right = matrix.owner.inputs
+    transposed = isinstance(operation(right), DimShuffle) and right.owner.op.is_matrix_transpose
+    return (
+        left if getattr(left.tag, "lower_triangular", False) and transposed and right.owner.inputs[0] is left else None
+    )
 
 
 def operation_name(variable: Variable) -> str:

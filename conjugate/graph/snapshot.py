@@ -16,12 +16,14 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from . import ops
-from .evaluation import perform, value_of
+from .evaluation import value_of
+from .evaluation.calls import plain
+from .evaluation.lowering import fixed, lower
+from .evaluation.terms import Term, placeholder
 from .ops import Apply, Variable, scalar
+from .refusal import Refusal
 
-
-class Refusal(Exception):
-    """Why something in a model has no closed form, in words for the analyst."""
+__all__ = ["Refusal", "Site", "Snapshot"]
 
 
 @dataclass(eq=False)
@@ -99,7 +101,7 @@ class Snapshot:
         self._copies: dict[Variable, Variable] = {}
         self._site_of: dict[Variable, Site] = {}
         self._sources: dict[Variable, frozenset[Site]] = {}
-        self._examples: dict[Variable, Any] = {}
+        self._terms: dict[Variable, Term] = {}
 
         for variable in model.named_vars.values():
             if not isinstance(variable.type, ops.TensorType):
@@ -131,25 +133,7 @@ class Snapshot:
         static: tuple[Any, ...] = variable.type.shape
         if None not in static:
             return static
-        if variable in self._site_of:
-            return self._site_of[variable].shape
-        if _has_draws(variable):
-            return self._shape_of_draw(variable)
-        return tuple(np.shape(self._example(variable)))
-
-    def _shape_of_draw(self, draw: Variable) -> tuple[int, ...]:
-        op = draw.owner.op
-        if isinstance(op, ops.RandomVariable) and op.ndim_supp == 0 and not any(op.ndims_params):
-            return np.broadcast_shapes(*(self.shape(p) for p in op.dist_params(draw.owner)), _size(draw))
-        [shape] = ops.constant_fold([draw.shape], raise_not_constant=False)
-        return tuple(int(n) for n in (self._example(shape) if isinstance(shape, Variable) else shape))
-
-    def _example(self, variable: Variable) -> Any:
-        """Its value at an arbitrary point, which shows its shape."""
-        for node in toposort([variable], blockers=self._examples):
-            arguments = [self._examples[v] if v in self._examples else value_of(v) for v in node.inputs]
-            self._examples.update(zip(node.outputs, perform(node, arguments), strict=True))
-        return self._examples[variable] if variable in self._examples else value_of(variable)
+        return lower([variable], self._terms)[0].shape
 
     def _copy(self, outputs: Iterable[Variable], copies: dict[Variable, Variable] | None = None) -> list[Variable]:
         known = self._copies if copies is None else copies
@@ -184,7 +168,9 @@ class Snapshot:
         if isinstance(ops.operation(output), scalar.Second):  # its first input only lends a shape
             inputs[0] = _constant(np.zeros(self.shape(inputs[0]), inputs[0].dtype), inputs[0])
         if all(isinstance(variable, ops.Constant) for variable in inputs):
-            results = perform(node, [variable.data for variable in inputs])
+            results = map(
+                plain, lower(node.outputs, {v: fixed(c.data) for v, c in zip(node.inputs, inputs, strict=True)})
+            )
             return [_constant(result, like) for result, like in zip(results, node.outputs, strict=True)]
         outputs = list(op.make_node(*inputs).outputs)
         # As in x[x > 0] or x[:k]. Shapes are read off at one point, so they must be the same at all.
@@ -207,11 +193,11 @@ class Snapshot:
             shape = np.broadcast_shapes(value.data.shape, self.shape(distribution))
             return self._add(Site(original.name, value, shape, distribution, parents=parents)).value
         shape = self.shape(distribution)
-        value = pt.tensor(original.name, dtype=original.dtype, shape=shape)
+        value = pt.tensor(name=original.name, dtype=original.dtype, shape=shape)
         site = Site(original.name, value, shape, distribution, self._model.rvs_to_transforms[original], parents)
         self._site_of[value] = site
         self._sources[value] = frozenset([site])
-        self._examples[value] = _harmless(site)
+        self._terms[value] = placeholder(shape, value.dtype)
         return self._add(site).value
 
     def _add(self, site: Site) -> Site:
@@ -227,18 +213,5 @@ def _has_draws(*variables: Variable) -> bool:
 
 def _constant(value: Any, like: Variable) -> Variable:
     if isinstance(like.type, ops.TensorType):
-        return pt.constant(np.asarray(value, like.dtype))
+        return pt.constant(np.require(value, like.dtype, "W"))
     return like.type.make_constant(value)
-
-
-def _size(draw: Variable) -> tuple[int, ...]:
-    size = value_of(draw.owner.op.size_param(draw.owner))
-    return () if size is None else tuple(map(int, size))
-
-
-def _harmless(site: Site) -> Any:
-    """A value that may serve as an index, a divisor or a matrix to invert."""
-    if not site.value.dtype.startswith("float"):
-        return np.broadcast_to(np.zeros((), site.value.dtype), site.shape)
-    square = isinstance(site.op, ops.WishartRV | ops.InverseWishartRV)
-    return np.broadcast_to(np.eye(site.shape[-1]) if square else np.ones((), site.value.dtype), site.shape)

@@ -1,0 +1,260 @@
+"""What each kind of term computes, on arrays whose first axis is the batch, or has length one."""
+
+from collections.abc import Callable
+from functools import cache
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+from scipy import special
+
+from conjugate.errors import InputError
+
+if TYPE_CHECKING:
+    from .terms import Term
+
+type Tensor = NDArray[Any]
+type Shape = tuple[int, ...]
+type Kernel = Callable[..., Any]
+
+_SHORT = 16  # along an axis shorter than this, NumPy's inner loops are mostly overhead
+
+
+@cache
+def memory_order(shape: Shape) -> tuple[int, ...] | None:
+    """For many rows of a few columns, the order of the batch's axes that lets loops run along the rows."""
+    last = next((length for length in reversed(shape) if length > 1), 1)
+    if last >= _SHORT or max(shape, default=0) < _SHORT:
+        return None
+    longest = 1 + shape.index(max(shape))
+    return (*(axis for axis in range(len(shape) + 1) if axis != longest), longest)
+
+
+def empty(points: int, shape: Shape, dtype: DTypeLike) -> Tensor:
+    whole = (points, *shape)
+    if (order := memory_order(shape)) is None:
+        return np.empty(whole, dtype)
+    return np.empty([whole[axis] for axis in order], dtype).transpose(np.argsort(order))
+
+
+def _decay(x: Tensor) -> Tensor:
+    result: Tensor = np.abs(x)
+    return np.exp(np.negative(result, out=result), out=result)
+
+
+def _log1p_to_one(x: Tensor) -> Tensor:
+    """For x in [0, 1]: log(1 + x), less what rounding added to 1 + x. NumPy's log1p takes twice as long."""
+    rounded = x + 1
+    result: Tensor = np.log(rounded)
+    rounded -= 1
+    rounded -= x
+    result -= rounded
+    return result
+
+
+def _log1p(x: Tensor) -> Tensor:
+    rounded = x + 1
+    excess = rounded - 1
+    excess -= x
+    excess /= rounded
+    result: Tensor = np.log(rounded, out=rounded)
+    result -= excess
+    return result if np.isfinite(result.sum()) else np.log1p(x)
+
+
+def _softplus(x: Tensor, tail: Tensor | None = None) -> Tensor:
+    result: Tensor = np.maximum(x, 0.0)
+    result += _log1p_to_one(_decay(x)) if tail is None else tail
+    return result
+
+
+def _sigmoid(x: Tensor, decay: Tensor | None = None) -> Tensor:
+    if decay is None:
+        return special.expit(x)
+    result: Tensor = np.maximum(decay, x > 0)
+    result /= decay + 1
+    return result
+
+
+def _log1mexp(x: Tensor) -> Tensor:
+    """log(1 − exp(x)), as in Mächler (2012)."""
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    result: Tensor = np.maximum(a, b)
+    result += np.fmax(_log1p_to_one(_decay(a - b)), 0.0)  # the difference of equal infinities is NaN
+    return result
+
+
+def _trigamma(x: Tensor) -> Tensor:
+    """Ten steps of ψ′(x) = ψ′(x + 1) + 1/x², then the asymptotic series. SciPy's takes ten times as long."""
+    if x.size < 100 or not x.min() > 0:
+        return np.asarray(special.polygamma(1, x))
+    inverse = 1 / (x + 10)
+    bernoulli = [7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6, 1]
+    result: Tensor = inverse * (np.polyval(bernoulli, inverse**2) + inverse / 2)
+    for step in range(10):
+        result += 1 / (x + step) ** 2
+    return result
+
+
+def _inverse_mills(x: Tensor) -> Tensor:
+    """φ(x) / Φ(x)."""
+    return np.asarray(np.sqrt(2 / np.pi) / special.erfcx(x * -np.sqrt(0.5)))
+
+
+COMPARISONS: dict[str, Kernel] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "neq": np.not_equal,
+}
+ARITHMETIC: dict[str, Kernel] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.true_divide,
+    "neg": np.negative,
+    "abs": np.abs,
+    "sign": np.sign,
+    "sqr": np.square,
+    "sqrt": np.sqrt,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+}
+TRANSCENDENTAL: dict[str, Kernel] = {
+    "pow": np.power,
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log1p": _log1p,
+    "log1mexp": _log1mexp,
+    "logaddexp": _logaddexp,
+    "softplus": _softplus,
+    "sigmoid": _sigmoid,
+    "decay": _decay,
+    "log1p_to_one": _log1p_to_one,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "erfcx": special.erfcx,
+    "ndtr": special.ndtr,
+    "log_ndtr": special.log_ndtr,
+    "inverse_mills": _inverse_mills,
+    "gammaln": special.gammaln,
+    "psi": special.psi,
+    "trigamma": _trigamma,
+    "polygamma": special.polygamma,
+}
+FUNCTIONS = COMPARISONS | ARITHMETIC | TRANSCENDENTAL
+COSTLY = {*TRANSCENDENTAL, "map"}  # a map is any other of PyTensor's scalar functions
+ELEMENTWISE = {*FUNCTIONS, "map", "switch", "cast"}
+REDUCTIONS: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+    "all": np.logical_and,
+    "any": np.logical_or,
+}
+
+
+def _flat(x: Tensor) -> Tensor:
+    return x.reshape(len(x), prod(x.shape[1:]))
+
+
+def _take(x: Tensor, index: Tensor) -> Tensor:
+    if len(index) == 1:
+        return _flat(x).take(index[0], axis=1)
+    return np.take_along_axis(_flat(x), _flat(index), axis=1).reshape(index.shape)
+
+
+def _scatter(x: Tensor, index: Tensor, shape: Shape) -> Tensor:
+    """The adjoint of `take`: each element is added where its index points."""
+    points, size = max(len(x), len(index)), prod(shape)
+    bins = _flat(index) + size * np.arange(points)[:, None]
+    weights = np.broadcast_to(_flat(x), bins.shape)
+    return np.bincount(bins.ravel(), weights.ravel(), points * size).reshape(points, *shape)
+
+
+def _in_range(index: Tensor, length: int) -> Tensor:
+    if index.size and not -length <= index.min() <= index.max() < length:
+        raise InputError(f"an index in the model reaches {index.min()} to {index.max()}, on an axis of length {length}")
+    return index % length
+
+
+def _join(parts: tuple[Tensor, ...], axis: int, shape: Shape) -> Tensor:
+    points = max(map(len, parts))
+    whole = [part if len(part) == points else np.broadcast_to(part, (points, *part.shape[1:])) for part in parts]
+    return np.concatenate(whole, axis=axis + 1, out=empty(points, shape, parts[0].dtype))
+
+
+def _matmul(a: Tensor, b: Tensor) -> Tensor:
+    """With one matrix for the whole batch, a single GEMM."""
+    if prod(b.shape[:-2]) == 1:
+        rows = a.reshape(prod(a.shape[:-1]), a.shape[-1])
+        return np.dot(rows, b.reshape(b.shape[-2:])).reshape(*a.shape[:-1], b.shape[-1])  # type: ignore[no-any-return]
+    if prod(a.shape[:-2]) == 1:
+        return _matmul(b.mT, a.mT).mT
+    return np.asarray(a @ b)
+
+
+def _shifted(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
+    """x less its maximum, the log sum of the exponentials of that, and the maximum."""
+    largest = x.max(axis=axes, keepdims=True, initial=-np.inf)
+    largest[~np.isfinite(largest)] = 0.0
+    shifted = x - largest
+    return shifted, np.log(np.exp(shifted).sum(axis=axes, keepdims=True)), largest
+
+
+def _reduction(term: "Term") -> Kernel:
+    axes, dtype, shape = tuple(axis + 1 for axis in term.param), term.dtype, term.shape
+    if term.op == "logsumexp":
+        return lambda x: np.add(*_shifted(x, axes)[1:])
+    if term.op == "log_softmax":
+        return lambda x: np.subtract(*_shifted(x, axes)[:2])
+    if term.op in ("max", "min") and not term.args[0].size:
+        identity = -np.inf if term.op == "max" else np.inf
+        return lambda x: np.full((1, *shape), identity)
+    ufunc = REDUCTIONS[term.op]
+    return lambda x: ufunc.reduce(x, axis=axes, dtype=dtype, keepdims=True)
+
+
+def kernel(term: "Term") -> Kernel:
+    """A function of the arguments' arrays. It keeps no term alive."""
+    if term.op in FUNCTIONS:
+        return FUNCTIONS[term.op]
+    shape, dtype, param = term.shape, term.dtype, term.param
+    match term.op:
+        case "switch":
+            return np.where
+        case "cast":
+            return lambda x: x.astype(dtype)
+        case "map" | "call":
+            return param.run  # type: ignore[no-any-return]
+        case "item":
+            return lambda results: results[param]
+        case "reshape":
+            return lambda x: x.reshape(len(x), *shape)
+        case "transpose":
+            return lambda x: x.transpose(0, *(axis + 1 for axis in param))
+        case "broadcast":
+            return lambda x: np.broadcast_to(x, (len(x), *shape))
+        case "take":
+            return _take
+        case "scatter":
+            return lambda x, index: _scatter(x, index, shape).astype(dtype, copy=False)
+        case "in_range":
+            return lambda index: _in_range(index, param)
+        case "join":
+            return lambda *parts: _join(parts, param, shape)
+        case "matmul":
+            return _matmul
+        case "cumsum":
+            return lambda x: np.cumsum(x, axis=param + 1, dtype=dtype)
+    return _reduction(term)

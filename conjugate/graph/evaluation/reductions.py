@@ -1,0 +1,68 @@
+"""Terms that sum over axes. Each keeps the axes that it reduces, with length one."""
+
+from collections.abc import Iterable
+from math import prod
+
+import numpy as np
+
+from .functions import apply, cast
+from .kernels import Shape
+from .moves import broadcast, like, padded, reshape
+from .terms import BOOL, FLOAT, Term, make
+
+_INCREASING = ("exp", "expm1", "sigmoid", "softplus", "ndtr")
+_OPPOSITE = {"min": "max", "max": "min"}
+
+
+def reduce(op: str, x: Term, axes: Iterable[int] | None = None) -> Term:
+    """A sum, prod, max, min, all, any or logsumexp; by default over every axis."""
+    over = tuple(sorted(axis for axis in (range(x.ndim) if axes is None else axes) if x.shape[axis] != 1))
+    shape = tuple(1 if axis in over else length for axis, length in enumerate(x.shape))
+    if op in ("all", "any"):
+        x = cast(x, BOOL)
+    if not over:
+        return x
+    if x.size and (result := _rewritten(op, x, over, prod(shape) == 1)) is not None:
+        return broadcast(result, shape) if result.size < prod(shape) else reshape(result, shape)
+    return make(op, [x], shape, x.dtype, over)
+
+
+def _rewritten(op: str, x: Term, axes: Shape, whole: bool) -> Term | None:
+    match op, x:
+        case "sum", Term("broadcast", (y,)) if x.dtype == FLOAT:
+            repeats = prod(x.shape[axis] // y.shape[axis] for axis in axes)
+            return apply("mul", repeats, reduce(op, y, axes))
+        case "max" | "min" | "all" | "any", Term("broadcast", (y,)):
+            return reduce(op, y, axes)
+        case _, Term("reshape" | "transpose", (y,)) if whole:
+            return reshape(reduce(op, y), ())
+        case "sum", Term("neg", (y,)):
+            return apply("neg", reduce(op, y, axes))
+        case "sum", Term("exp", (Term("log_softmax") as y,)) if y.param == axes:
+            return apply("add", 1, apply("sub", largest := reduce("max", y, axes), largest))  # one, or NaN
+        # A check of every element against a bound needs only the extreme one, and that passes through a link.
+        case "all", Term("ge" | "gt" | "le" | "lt", (a, b)) if whole and 1 in (a.size, b.size):
+            lower, upper = ("min", "max") if x.op in ("ge", "gt") else ("max", "min")
+            return like(x, [reduce(lower, a), reduce(upper, b)])
+        case "max" | "min", Term(link, (y,)) if link in _INCREASING:
+            return apply(link, reduce(op, y, axes))
+        case "max" | "min", Term("neg", (y,)):
+            return apply("neg", reduce(_OPPOSITE[op], y, axes))
+    return None
+
+
+def sum_to(x: Term, shape: Shape) -> Term:
+    """The adjoint of broadcasting."""
+    return reduce("sum", x, [axis for axis, length in enumerate(shape) if length == 1])
+
+
+def log_softmax(x: Term, axes: Iterable[int]) -> Term:
+    return make("log_softmax", [cast(x, FLOAT)], x.shape, FLOAT, tuple(sorted(axes)))
+
+
+def matmul(a: Term, b: Term) -> Term:
+    if a.shape[-1] == 1:
+        return apply("mul", a, b)
+    ndim, dtype = max(a.ndim, b.ndim), np.result_type(a.dtype, b.dtype)
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    return make("matmul", [padded(cast(x, dtype), ndim) for x in (a, b)], shape, dtype)

@@ -1,19 +1,22 @@
 """From a posterior to a decision, and from a goal to a sample size."""
 
 from .association import Independence, independence
-from .best import compare, compare_laws
+from .best import compare
 from .events import event_probability
-from .evidence import bayes_factor, sensitivity
+from .evidence import BayesFactor, bayes_factor, sensitivity
+from .gaps import Gap
 from .pairs import Contrast, contrast
 from .planning import hoeffding_bound, hoeffding_sample_size, sample_size
 from .ranks import rank
+from .standings import standings
 
 __all__ = [
+    "BayesFactor",
     "Contrast",
+    "Gap",
     "Independence",
     "bayes_factor",
     "compare",
-    "compare_laws",
     "contrast",
     "event_probability",
     "hoeffding_bound",
@@ -22,4 +25,5 @@ __all__ = [
     "rank",
     "sample_size",
     "sensitivity",
+    "standings",
 ]

@@ -1,7 +1,15 @@
-"""Whether two categorical columns are independent, by an exact Bayes factor."""
+"""Whether two categorical columns are independent, by an exact Bayes factor.
+
+With the prior count added to each cell, mᵢⱼ = nᵢⱼ + alpha, the log Bayes factor is
+
+    Σ log Γ(mᵢⱼ) − Σ log Γ(mᵢ) − Σ log Γ(mⱼ) + log Γ(m),
+
+less the same without data. The large parts x log x − x of these terms add up to the deviance of the table from the
+expected counts mᵢ mⱼ / m, which is computed as such: term by term they would cancel, and lose every digit at 1e14.
+"""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from scipy import special
@@ -9,13 +17,13 @@ from scipy import special
 from conjugate.data import Labels
 from conjugate.data.chunks import with_columns
 from conjugate.data.columns import read_column
-from conjugate.data.labels import factorize
+from conjugate.data.labels import combine, factorize, key_columns
 from conjugate.data.parameters import scalar
 from conjugate.data.table import Table
-from conjugate.numerics import Array, IntArray, Segments, log_rising
+from conjugate.numerics import Array, IntArray, Segments, deviance, log_gamma_excess
 
-from .arms import group_index
 from .evidence import odds
+from .quantity import group_index
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,14 +56,14 @@ class Independence:
 
 
 def independence(
-    x: Any,
-    y: Any,
-    given: Any = None,
-    weights: Any = None,
+    x: object,
+    y: object,
+    given: object = None,
+    weights: object = None,
     *,
     alpha: float = 1.0,
     missing: Literal["raise", "drop"] = "raise",
-    data: Any = None,
+    data: object = None,
 ) -> Independence:
     """The exact Bayes factor for dependence of two categorical columns, perhaps given others.
 
@@ -84,46 +92,81 @@ def independence(
 
     alpha = scalar("alpha", alpha)
     named = with_columns({"x": x, "y": y, "given": given, "weights": weights, "data": data})
-    (x, width), (y, height), segments, strata = _read(named, missing)
-    stratum: IntArray = segments.index
-
-    def rise(codes: IntArray, size: int, prior: float) -> Array:
-        """Σ log Γ(prior + count) / Γ(prior) in each stratum, over the cells that occur: the others add nothing."""
-        cells, of_row = np.unique(stratum * size + codes, return_inverse=True)
-        terms = log_rising(prior, np.bincount(of_row, segments.weights))
-        return np.bincount(cells // size, terms, segments.size)
-
-    pairs, joint = np.unique(x * height + y, return_inverse=True)
-    counts = segments.total(len(x))
-    dependent = rise(joint, max(len(pairs), 1), alpha) + log_rising(alpha * width * height, counts)
-    each = dependent - rise(x, width, alpha * height) - rise(y, height, alpha * width)
-    table = pd.DataFrame({"count": counts, "log_bayes_factor": each}, index=group_index(strata or ("all",)))
-    return Independence(float(each.sum()), table)
+    rows, columns, strata, labels = _read(named, missing)
+    table = pd.DataFrame(
+        {"count": strata.total(len(rows[0])), "log_bayes_factor": _log_bayes_factors(rows, columns, strata, alpha)},
+        index=group_index(labels or ("all",)),
+    )
+    return Independence(float(table["log_bayes_factor"].sum()), table)
 
 
-type _Coded = tuple[IntArray, int]
+type _Coded = tuple[IntArray, int]  # the category of each row of the data, and how many there are
 
 
-def _read(named: dict[str, Any], missing: str) -> tuple[_Coded, _Coded, Segments, Labels | None]:
-    columns = {name: read_column(name, named[name], labels=True) for name in "xy"}
-    try:
-        table = Table(columns, named["weights"], named["given"], missing)
-        for name in columns:
-            codes, _ = factorize(table.column(name))
-            table.refuse(name, codes < 0, "a label", codes < 0)
-            table.keep(name, codes)
-        rows = table.rows()
-    except ValueError as error:  # the strata are read as groups
-        if "`by`" in str(error):
-            raise ValueError(str(error).replace("`by`", "`given`")) from None
-        raise
+def _log_bayes_factors(x: _Coded, y: _Coded, strata: Segments, alpha: float) -> Array:
+    """For each stratum, in time proportional to the cells that occur."""
+    assert strata.index is not None
+    (xs, height), (ys, width), size = x, y, strata.size
 
-    def compact(name: str) -> _Coded:
+    def margin(codes: IntArray, categories: int) -> tuple[IntArray, IntArray, Array]:
+        """The stratum and the count of each category that occurs, and the place among these of each row."""
+        found, place = np.unique(strata.index * categories + codes, return_inverse=True)
+        return found // categories, place, np.bincount(place, strata.weights).astype(float)
+
+    def summed(stratum: IntArray, terms: Array) -> Array:
+        return np.bincount(stratum, terms, size).astype(float)
+
+    def excess(counts: Array, prior: float) -> Array:
+        return log_gamma_excess(counts + prior) - log_gamma_excess(np.asarray(prior))
+
+    (of_row, row, n_row), (of_column, column, n_column) = margin(xs, height), margin(ys, width)
+    _, first, cell = np.unique(row * max(len(n_column), 1) + column, return_index=True, return_inverse=True)
+    n, row, column = np.bincount(cell, strata.weights).astype(float), row[first], column[first]
+    of_cell, cells = of_row[row], float(width) * height
+    total = summed(of_cell, n)
+
+    # Each expected count is alpha × exp(row's term + column's term − the whole's).
+    rows, columns = np.log1p(n_row / (alpha * width)), np.log1p(n_column / (alpha * height))
+    whole = np.log1p(total / (alpha * cells))
+    expected = (n_row[row] + alpha * width) / (total + alpha * cells)[of_cell] * (n_column[column] + alpha * height)
+    occurring = summed(of_cell, deviance(n + alpha, expected) + excess(n, alpha))
+    margins = summed(of_row, excess(n_row, alpha * width)) + summed(of_column, excess(n_column, alpha * height))
+
+    # The deviance of the empty cells, from how many there are in each row and column.
+    in_row, in_column, empty = (
+        width - np.bincount(row),
+        height - np.bincount(column),
+        cells - summed(of_cell, n * 0 + 1),
+    )
+    logs = summed(of_row, in_row * rows) + summed(of_column, in_column * columns) - empty * whole
+    coarse = (n_column + 2 * total[of_column]) - 2 * total[of_column]  # rounded so that every sum of them is exact
+    absent = sum(
+        summed(of_column, part)[of_row] - np.bincount(row, part[column]) for part in (coarse, n_column - coarse)
+    )
+    linear = height * summed(of_row, in_row * n_row) + width * summed(of_column, in_column * n_column) - empty * total
+    surplus = (summed(of_row, n_row * absent) + alpha * linear) / (total + alpha * cells)
+    return occurring + (surplus - alpha * logs) - margins + excess(total, alpha * cells)
+
+
+def _read(named: dict[str, object], missing: str) -> tuple[_Coded, _Coded, Segments, Labels | None]:
+    keys = [] if named["given"] is None else key_columns(named["given"])
+    given = {"given" if len(keys) == 1 else f"given[{at}]": key for at, key in enumerate(keys)}
+    columns = {name: read_column(name, named[name], labels=True) for name in "xy"} | given
+    table, levels = Table(columns, named["weights"], None, missing), {}
+    for name in columns:
+        codes, levels[name] = factorize(table.column(name))
+        table.refuse(name, codes < 0, "a label", codes < 0)
+        table.keep(name, codes)
+    rows = table.rows()
+
+    def compact(name: str) -> tuple[IntArray, Labels]:
         """The categories are those of a categorical type, or else those of the rows that are left."""
         if columns[name].declared:
-            return rows[name].astype(np.int64), max(len(columns[name].levels or ()), 1)
-        codes, labels = factorize(read_column(name, rows[name]))
-        return codes, max(len(labels), 1)
+            return rows[name].astype(np.intp), levels[name]
+        found, codes = np.unique(rows[name].astype(np.intp), return_inverse=True)
+        return codes, tuple(levels[name][code] for code in found)
 
-    index = np.zeros(len(rows), dtype=np.int64) if rows.groups is None else rows.segments.index
-    return compact("x"), compact("y"), Segments(index, max(rows.segments.size, 1), rows.segments.weights), rows.groups
+    (x, rows_of_table), (y, columns_of_table) = compact("x"), compact("y")
+    index, strata = combine([compact(name) for name in given]) if given else (np.zeros(len(x), np.intp), None)
+    segments = Segments(index, len(strata or ("all",)), rows.segments.weights)
+    return (x, max(len(rows_of_table), 1)), (y, max(len(columns_of_table), 1)), segments, strata

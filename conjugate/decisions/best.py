@@ -1,45 +1,58 @@
 """Which group is best, and what choosing each would cost."""
 
-from bisect import bisect_left
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugate.distributions import Beta, Elementwise, Gamma, Normal
-from conjugate.families import DirichletMultinomial
-from conjugate.numerics import TINY, Array
+from conjugate.distributions import Elementwise, Normal, StudentT
+from conjugate.errors import InputError
+from conjugate.numerics import Array, Seed
 
-from .arms import Groups, group_index, read_arms
-from .lines import SCORES, Line, line_of
-from .panels import integrate
+from .quadrature import compare_independent
+from .quantity import Quantity, group_index, probability_mcse
+from .reading import Names, Result, read_quantity
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_GROUPS = 200_000
-_WIDEST_PANEL = 200  # in widths of a group whose own peak counts
-_LOOSEST = 1e-4
 
+def compare(
+    posterior: Result,
+    lower_is_better: bool = False,
+    variable: Names = None,
+    *,
+    within: int | Sequence[int] | None = None,
+    include_empty: bool = False,
+    draws: int | None = None,
+    random_seed: Seed = 0,
+) -> "pd.DataFrame":
+    """The probability that each group is best, and the expected loss of choosing it.
 
-def compare(posterior: Groups, lower_is_better: bool = False, variable: str | None = None) -> "pd.DataFrame":
-    """The probability that each group is best, and the expected loss of choosing it, by quadrature.
-
-    Both are right to nine digits however small they are, down to 1e-290.
+    Independent closed forms are compared by quadrature, to nine digits however small the answer, down to 1e-290.
+    Others are compared by their joint draws, and the table then holds the Monte Carlo errors too.
 
     Parameters
     ----------
-    posterior : grouped posterior, or a mapping from label to posterior
+    posterior : grouped posterior, mapping from label to posterior, result of `solve`, DataTree or A/B test
         A `DirichletMultinomial` without groups has its categories compared.
     lower_is_better : bool
         Whether the lowest value is the best.
-    variable : str, optional
-        What to compare, as `summary` names it without the group: "variance", "coef[slope]". By default the
-        family's first variable.
+    variable : str, or list of str, optional
+        Of a closed-form posterior, one number in each group, such as "variance" or "coef[slope]"; by default the
+        first variable. Of a PyMC model, a vector variable or Deterministic, or a list of scalar ones.
+    within : int, or list of int, optional
+        Compare only groups that agree in these columns of `by`, or axes of the variable, counted from 0.
+    include_empty : bool
+        Whether groups without data compete, on their prior alone. By default their rows are NaN.
+    draws, random_seed
+        For a solved model without a closed form of the answer; by default up to 100,000 draws.
 
     Returns
     -------
     pandas.DataFrame
-        For each group `prob_best`, and `expected_loss`: how far, on average, it falls short of the best.
+        For each group `prob_best`, and `expected_loss`: how far, on average, it falls short of the best. From
+        draws, also `prob_best_mcse` and `expected_loss_mcse`.
 
     Examples
     --------
@@ -50,82 +63,65 @@ def compare(posterior: Groups, lower_is_better: bool = False, variable: str | No
     """
     import pandas as pd
 
-    if isinstance(posterior, DirichletMultinomial) and posterior.groups is None and variable is None:
-        # The shares are independent Gamma variables over their sum, and independent of that sum.
-        labels = tuple(posterior.coords["category"])
-        law: Elementwise = Gamma(posterior.alpha, posterior.alpha.sum())
+    check_direction(lower_is_better)
+    quantity = read_quantity(posterior, variable, draws, random_seed)
+    parts = []
+    for positions in quantity.segments(within).values():
+        rivals = positions if include_empty else positions[quantity.take(positions).with_data]
+        parts.append((rivals, compare_all(quantity.take(rivals), lower_is_better)))
+    columns: dict[str, Array] = {}
+    for rivals, part in parts:
+        for name, values in part.items():
+            if name not in columns:
+                columns[name] = np.full(len(quantity.labels), np.nan)
+            columns[name][rivals] = values
+    return pd.DataFrame(columns, index=group_index(quantity.labels), copy=False)
+
+
+def check_direction(lower_is_better: object) -> None:
+    """A variable's name in this place would count as True, and turn the answer round."""
+    if lower_is_better not in (True, False):
+        raise InputError(f"`lower_is_better` must be True or False; got {lower_is_better!r}. Is `variable=` meant?")
+
+
+def compare_all(quantity: Quantity, lower_is_better: bool) -> dict[str, Array]:
+    """The columns of `compare`, with every group competing."""
+    sign = -1 if lower_is_better else 1
+    if quantity.independent is not None:
+        prob_best, loss = compare_independent(quantity.independent, lower_is_better)
+    elif quantity.difference is not None and len(quantity.labels) == 2:
+        prob_best, loss = _compare_two(quantity.difference(*quantity.labels[::sign]))[:, ::sign]
     else:
-        labels, law = read_arms(posterior, variable)
-    table = np.column_stack(compare_laws(law, lower_is_better))
-    return pd.DataFrame(table, index=group_index(labels), columns=["prob_best", "expected_loss"], copy=False)
+        return _compare_draws(quantity, sign)
+    return {"prob_best": prob_best, "expected_loss": loss}
 
 
-def compare_laws(law: Elementwise, lower_is_better: bool = False) -> tuple[Array, Array]:
-    """`prob_best` and `expected_loss` of a vector of independent laws.
+def _compare_two(gap: Elementwise) -> Array:
+    """From the first less the second. With z = mu / sigma, E max(gap, 0) = mu P(gap > 0) + sigma² f(0) c.
 
-    With densities f and tails F on the worse side, group i is best with probability ∫ fᵢ ∏ Fⱼ over j ≠ i. The
-    group with the best mean loses ∫ Fᵢ (1 − ∏ Fⱼ), and every other that much plus its gap in mean. No term is
-    negative, so nothing cancels.
+    c is 1 for a Normal, and (nu + z²) / (nu − 1) for a Student-t.
     """
-    (count,) = law.shape
-    if count > MOST_GROUPS:
-        raise ValueError(f"There are {count:,} groups, beyond the limit of {MOST_GROUPS:,} for a comparison.")
-    line, sign = line_of(law), -1 if lower_is_better else 1
-    if count == 1:
-        return np.ones(1), np.zeros(1)
-    worth = sign * law.mean()
-    leader = int(np.argmax(worth))
-    unbounded = np.isnan(worth).any() or np.sum(worth == np.inf) > 1 or worth[leader] == -np.inf
-
-    def integrand(t: Array) -> Array:
-        profile = line.profile(t)
-        behind = profile[2 if lower_is_better else 1]
-        others, logs = _sums_of_others(behind), np.full((count + 1, len(t)), -np.inf)
-        np.add(profile[0], others, out=logs[:-1])
-        if not unbounded:
-            with np.errstate(divide="ignore"):
-                logs[-1] = behind[leader] + np.log(-np.expm1(others[leader])) + line.log_slope(t)
-            logs[-1, np.abs(t) > line.reach] = -np.inf
-        return np.exp(logs, out=logs)
-
-    integrals = integrate(integrand, _edges(line, sign), count + 1, line.tolerance)
-    chances = integrals[:-1]
-    if not abs(chances.sum() - 1) <= min(50 * line.tolerance, _LOOSEST):
-        raise ValueError("The posteriors are too narrow or too extreme to be compared in float64.")
-    if unbounded:
-        return chances / chances.sum(), np.full(count, np.inf)
-    loss = integrals[-1]
-    if not isinstance(law, Beta | Gamma | Normal):  # a power-law tail may hold much of the loss
-        behind, ahead = line.overhang().T[::sign]
-        loss += behind[leader] + np.delete(ahead, leader).sum()
-    gaps = np.subtract(worth[leader], worth, out=np.zeros(count), where=np.arange(count) != leader)
-    return chances / chances.sum(), loss + gaps
+    assert isinstance(gap, Normal | StudentT)
+    above, below, spread = gap.sf(0.0), gap.cdf(0.0), gap.sigma**2 * gap.pdf(0.0)
+    if isinstance(gap, StudentT):
+        spread = spread * (gap.nu + (gap.mu / gap.sigma) ** 2) / (gap.nu - 1) if gap.nu > 1 else spread + np.inf
+    return np.array([[above, below], [spread - gap.mu * below, spread + gap.mu * above]])
 
 
-def _sums_of_others(terms: Array) -> Array:
-    """Sums from both sides, because total − own would lose small terms beside a large one."""
-    sums = np.zeros_like(terms)
-    np.cumsum(terms[:-1], axis=0, out=sums[1:])
-    sums[:-1] += np.cumsum(terms[:0:-1], axis=0)[::-1]
-    return sums
+def _compare_draws(quantity: Quantity, sign: int) -> dict[str, Array]:
+    merit = sign * quantity.draws()
+    loss = merit.max(2, keepdims=True) - merit
+    wins = (loss == 0) / (loss == 0).sum(2, keepdims=True)  # groups that tie share the draw
+    prob_best, expected_loss = wins.mean((0, 1)), loss.mean((0, 1))
+    error = loss.std((0, 1)) / np.sqrt(quantity.effective_draws(loss))
+    if not quantity.has_mean or (quantity.marginals is not None and not np.isfinite(quantity.marginals.mean()).all()):
+        expected_loss, error = np.full_like(error, np.inf), np.full_like(error, np.nan)
+    return {
+        "prob_best": prob_best,
+        "expected_loss": expected_loss,
+        "prob_best_mcse": probability_mcse(prob_best, quantity.effective_draws(wins)),
+        "expected_loss_mcse": error,
+    }
 
 
-def _edges(line: Line, sign: int) -> Array:
-    """Panels that follow the law of the best value, so that their number does not grow with the groups."""
-    marks = sign * line.landmarks(sign * SCORES).reshape(len(SCORES), -1)
-    edges = marks.max(1)
-    edges[0] = marks[0].min()
-    centres, widths = sign * line.centre.ravel(), line.width.ravel()
-    panel = np.searchsorted(edges, centres).clip(1, len(edges) - 1)
-    hidden = np.flatnonzero(edges[panel] - edges[panel - 1] > _WIDEST_PANEL * widths)
-    if hidden.size:
-        # A narrow group could slip between the nodes. It needs edges of its own, unless it is surely beaten.
-        def can_win(group: int) -> bool:
-            behind = line.profile(np.array([sign * centres[group]]))[1 if sign > 0 else 2]
-            return bool(behind.sum() > np.log(TINY))
-
-        hidden = hidden[np.argsort(centres[hidden])]
-        hidden = hidden[bisect_left(hidden, True, key=can_win) :]
-        _, apart = np.unique(np.round([centres / widths / 8, np.log2(widths)])[:, hidden], True, axis=1)
-        edges = np.union1d(edges, centres[hidden[apart]])
-    return np.sort(sign * edges)
+compare_laws = compare_independent

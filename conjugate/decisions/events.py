@@ -1,7 +1,7 @@
 """Probabilities of future events: with an estimate plugged in, and with its uncertainty."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from conjugate import distributions
 from conjugate.data import element_labels
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import POSITIVE, REAL
-from conjugate.errors import NoClosedFormError, NoUniqueModeError
+from conjugate.distributions import Elementwise
+from conjugate.errors import InputError, NoClosedFormError, NoUniqueModeError
 from conjugate.families import Family, Mixture
 from conjugate.numerics import Array
 
@@ -17,8 +18,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class _Frozen(Protocol):
+    """One of SciPy's distributions."""
+
+    def cdf(self, x: float, /) -> Array | float: ...
+    def sf(self, x: float, /) -> Array | float: ...
+
+
 def event_probability(
-    posterior: Any, at_least: float | None = None, at_most: float | None = None, **settings: Any
+    posterior: Family, at_least: float | None = None, at_most: float | None = None, **settings: object
 ) -> "pd.DataFrame":
     """The probability that new data fall in a range, by plugging in an estimate and by the exact predictive.
 
@@ -46,31 +54,33 @@ def event_probability(
     import pandas as pd
 
     if not isinstance(posterior, Family):
-        raise ValueError(f"`posterior` must be a prior or a posterior; got {type(posterior).__name__}.")
+        raise InputError(f"`posterior` must be a prior or a posterior; got {type(posterior).__name__}.")
     low = -np.inf if at_least is None else scalar("at_least", at_least, REAL)
     high = np.inf if at_most is None else scalar("at_most", at_most, REAL)
     if low > high or (at_least is None and at_most is None):
-        raise ValueError("Give `at_least`, `at_most` or both, the first no greater than the second.")
-    law = posterior.predictive(**settings).marginal()  # type: ignore[attr-defined]
-    if law.discrete:
+        raise InputError("Give `at_least`, `at_most` or both, the first no greater than the second.")
+    predicted = posterior.predictive(**settings).marginal()  # type: ignore[attr-defined]
+    if predicted.discrete:
         low, high = np.ceil(low) - 1, np.floor(high)
 
-    def chance(of: Any) -> Array:
+    def probability(of: Elementwise | _Frozen) -> Array:
         below = of.cdf(low)  # the smaller pair of tails keeps its digits
         inside = np.where(below < 0.5, of.cdf(high) - below, of.sf(low) - of.sf(high))
-        return np.broadcast_to(of.sf(low) if high == np.inf else inside, law.shape).ravel()
+        return np.broadcast_to(of.sf(low) if high == np.inf else inside, predicted.shape).ravel()
 
     table = {}
     for name, estimate in (("mle", posterior.mle), ("map", posterior.map)):
         try:
-            table[name] = chance(_plugged_in(posterior, law, estimate(), settings))
+            table[name] = probability(_plugged_in(posterior, predicted, estimate(), settings))
         except (NoUniqueModeError, NoClosedFormError):
             table[name] = np.nan
-    return pd.DataFrame({**table, "predictive": chance(law)}, index=_labels(posterior, law.shape))
+    return pd.DataFrame({**table, "predictive": probability(predicted)}, index=_labels(posterior, predicted.shape))
 
 
-def _plugged_in(posterior: Any, predictive: Any, point: Mapping[str, Array], settings: Mapping[str, Any]) -> Any:
-    """The law of new data if the variables were known to be `point`."""
+def _plugged_in(
+    posterior: Any, predictive: Any, point: Mapping[str, Array], settings: Mapping[str, object]
+) -> Elementwise | _Frozen:
+    """The distribution of new data if the variables were known to be `point`."""
     from scipy import stats
 
     family = posterior
@@ -82,6 +92,10 @@ def _plugged_in(posterior: Any, predictive: Any, point: Mapping[str, Array], set
         return stats.binom(predictive.trials, point["theta"])
     if isinstance(predictive, distributions.NegativeBinomial):
         return stats.poisson(predictive.exposure * point["rate"])
+    if "upper" in point:
+        return stats.uniform(0, point["upper"])
+    if "shape" in point:
+        return distributions.Pareto(point["shape"], family.m)
     if "rate" in point:
         return distributions.Gamma(1.0, np.maximum(point["rate"], 1e-300))
     if "coef" in point:
@@ -97,7 +111,7 @@ def _plugged_in(posterior: Any, predictive: Any, point: Mapping[str, Array], set
 
 def _labels(posterior: Family, shape: tuple[int, ...]) -> list[str]:
     coords = posterior.coords
-    named: list[Any] = [coords[dim] for dim in ("group", "category", "column") if dim in coords]
+    named = [coords[dim] for dim in ("group", "category", "column") if dim in coords]
     if "coefficient" in coords:
         named.append(range(shape[-1]))
     return element_labels("y", [*map(range, shape[: len(shape) - len(named)]), *named])

@@ -1,30 +1,55 @@
 """The same data under several priors: Bayes factors, and a table of sensitivity."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from conjugate.data.chunks import is_chunked
+from conjugate.errors import InputError, NoClosedFormError
 from conjugate.families import Family, Reduced
 from conjugate.families.selection import named_priors
 
-from .same_data import same_data
+from .reading import Solved, posterior_draws
+from .same_data import Observed, same_data
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
+
+type Evidenced = Family | Solved | xr.DataTree
 
 
-def bayes_factor(a: Any, b: Any, log: bool = False) -> float:
+class BayesFactor(float):
+    """A Bayes factor, or its log, with the `error` that follows from those stated for the two evidences."""
+
+    error: float
+
+    def __new__(cls, value: float, error: float = 0.0) -> Self:
+        factor = super().__new__(cls, value)
+        factor.error = error
+        return factor
+
+    def __repr__(self) -> str:
+        return f"{float(self):.6g} ± {self.error:.2g}" if self.error else repr(float(self))
+
+
+def bayes_factor(a: Evidenced, b: Evidenced, log: bool = False) -> BayesFactor:
     """How many times likelier the data are under `a` than under `b`.
 
     Parameters
     ----------
-    a, b : posteriors, or results of `solve`
+    a, b : posteriors, or results of `solve` or `sample`
         Both from the same data, under proper priors. One may group the rows that the other pools, and two
         regressions may have different predictors.
     log : bool
         Whether to give the natural log, which does not overflow.
+
+    Returns
+    -------
+    float
+        With the attribute `error`, which is 0 where both evidences have closed forms.
 
     Examples
     --------
@@ -33,16 +58,36 @@ def bayes_factor(a: Any, b: Any, log: bool = False) -> float:
     >>> round(bayes_factor(any_coin, fair), 3)
     9.309
     """
-    for name, side in (("a", a), ("b", b)):
-        if not hasattr(type(side), "log_evidence"):
-            raise ValueError(f"`{name}` must be a posterior or a solution; got {type(side).__name__}.")
-    difference = float(a.log_evidence - b.log_evidence)
-    if not same_data(a, b):
-        raise ValueError(
-            "`a` and `b` must have seen the same data, in the same form (rows or counts), and their statistics do "
-            "not show that. The evidence of different data cannot be compared."
+    (first, first_error, first_data), (second, second_error, second_data) = _evidence("a", a), _evidence("b", b)
+    if not same_data(first_data, second_data):
+        raise InputError(
+            "`a` and `b` must have seen the same data, in the same form (rows or counts), and what they keep of their "
+            "data does not show that. The evidence of different data cannot be compared."
         )
-    return difference if log else odds(difference)
+    difference, error = first - second, math.hypot(first_error, second_error)
+    if log:
+        return BayesFactor(difference, error)
+    return BayesFactor(odds(difference), error and odds(difference) * math.expm1(error))
+
+
+def _evidence(name: str, result: object) -> tuple[float, float, Family | Observed]:
+    """The log evidence, its stated error, and what is known of the data."""
+    if isinstance(result, Family):
+        return result.log_evidence, 0.0, result
+    if isinstance(result, Solved):
+        return result.log_evidence, 0.0, list(result.observed.values())
+    if (draws := posterior_draws(result)) is None:
+        raise InputError(
+            f"`{name}` must be a posterior, or a result of `solve` or `sample`; got {type(result).__name__}."
+        )
+    if "log_evidence" not in draws.attrs:
+        raise NoClosedFormError(
+            f"`{name}` holds no log evidence. `conjugate.sample` gives one under proper priors, if it needs no MCMC."
+        )
+    if (observed := getattr(result, "children", {}).get("observed_data")) is None:
+        raise InputError(f"`{name}` has no `observed_data`, so it cannot be shown to come from the same data.")
+    error = float(draws.attrs.get("log_evidence_error", 0))
+    return float(draws.attrs["log_evidence"]), error, [values.to_numpy() for values in observed.data_vars.values()]
 
 
 def odds(log_odds: float) -> float:
@@ -53,10 +98,10 @@ def odds(log_odds: float) -> float:
 
 def sensitivity(
     priors: Mapping[Hashable, Family] | Sequence[Family],
-    x: Any = None,
+    x: object = None,
     /,
     ci_prob: float | None = None,
-    **arguments: Any,
+    **arguments: object,
 ) -> "pd.DataFrame":
     """The summary and the evidence of the same data under each of several priors.
 
@@ -84,7 +129,7 @@ def sensitivity(
 
     named, tables = named_priors("priors", priors), {}
     if is_chunked({"x": x, **arguments}):
-        raise ValueError("Chunks can be read only once: update one prior with them, and pass that posterior.")
+        raise InputError("Chunks can be read only once: update one prior with them, and pass that posterior.")
     for name, prior in named.items():
         post = prior.absorb(_data_of(x, prior, arguments) if isinstance(x, Family) else prior.reduce(x, **arguments))
         evidence = np.sum(post.log_evidence_by_group) if post.proper else np.nan
@@ -92,14 +137,14 @@ def sensitivity(
     return pd.concat(tables.values(), keys=pd.Index(list(tables), tupleize_cols=False), names=["prior", "variable"])
 
 
-def _data_of(posterior: Family, prior: Family, arguments: Mapping[str, Any]) -> Reduced:
+def _data_of(posterior: Family, prior: Family, arguments: Mapping[str, object]) -> Reduced:
     if arguments or posterior.data is None or posterior.prior.data is not None:
-        raise ValueError(
+        raise InputError(
             "A posterior as `x` must come without further data, and have seen only pooled or only grouped rows."
         )
     widths = [
         [len(side.coords[dim]) for dims in side.variables.values() for dim in dims] for side in (posterior, prior)
     ]
     if prior.variables != posterior.variables or widths[0] != widths[1]:
-        raise ValueError(f"`priors` must have the variables and sizes of the posterior; {prior!r} does not.")
+        raise InputError(f"`priors` must have the variables and sizes of the posterior; {prior!r} does not.")
     return posterior.data

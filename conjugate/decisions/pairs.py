@@ -2,93 +2,23 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugate.data.labels import listed
+from conjugate.data import listed
 from conjugate.data.output import interval_columns
-from conjugate.data.parameters import numbers, scalar
-from conjugate.data.rules import INNER_PROBABILITY
-from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
-from conjugate.numerics import TINY, Array
+from conjugate.data.parameters import scalar
+from conjugate.distributions import DEFAULT_PROB, check_prob
+from conjugate.errors import InputError
+from conjugate.numerics import Seed
 
-from .arms import Groups, read_arms
-from .best import compare_laws
-from .lines import SCORES, Line, line_of
-from .panels import integrate
+from .gaps import Gap, gap_of
+from .quantity import Quantity
+from .reading import Names, Result, Solved, posterior_draws, read_quantity
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True, eq=False)
-class Gap:
-    """The law of a − b, or if `relative` of (a − b) / |b|, for a pair of independent laws (a, b), by quadrature."""
-
-    pair: Elementwise
-    relative: bool
-
-    def cdf(self, x: Array) -> Array:
-        """P(gap ≤ x)."""
-        return np.vectorize(self._tail, [float])(numbers("x", x), False)[()]
-
-    def sf(self, x: Array) -> Array:
-        """P(gap > x)."""
-        return np.vectorize(self._tail, [float])(numbers("x", x), True)[()]
-
-    def ppf(self, q: Array) -> Array:
-        """The x with P(gap ≤ x) = q."""
-        return np.vectorize(self._quantile, [float])(numbers("q", q, INNER_PROBABILITY))[()]
-
-    def median(self) -> float:
-        """The 50% quantile."""
-        return self._quantile(0.5)
-
-    def interval(self, prob: float = DEFAULT_PROB) -> tuple[float, float]:
-        """The interval (low, high) of mass `prob` that leaves equal tails."""
-        check_prob(prob)
-        return self._quantile((1 - prob) / 2), self._quantile((1 + prob) / 2)
-
-    @cached_property
-    def _line(self) -> Line:
-        return line_of(self.pair)
-
-    def _tail(self, x: float, upper: bool) -> float:
-        """The tail of a, beyond b moved by x, averaged over b."""
-        line, move = self._line, (0.0, x) if self.relative else (x, 0.0)
-
-        def integrand(t: Array) -> Array:
-            profile = line.profile(np.concatenate([t, line.moved(t, *move)]))
-            return np.exp(profile[0, 1, : len(t)] + profile[2 if upper else 1, 0, len(t) :])
-
-        # The integrand may peak at b, or where the moved b meets a. A lift is undone differently on each side of 0.
-        marks = line.landmarks(SCORES)
-        undo = [(0.0, -x / side) for side in (1 + x, 1 - x) if side > 0] if self.relative else [(-x, 0.0)]
-        edges = np.unique([marks[..., 1], *(line.moved(marks[..., 0], *back) for back in undo)])
-        edges = edges[np.isfinite(edges)]
-        return min(float(integrate(integrand, edges, 1, line.tolerance)[0]), 1.0)
-
-    def _quantile(self, q: float) -> float:
-        from scipy import optimize
-
-        (a, b), width = self.pair.median(), np.subtract(*self.pair.interval(0.9)[::-1]).max()
-        centre, scale = a - b, max(width, TINY)
-        if self.relative:
-            centre, scale = centre / (abs(b) + scale), scale / (abs(b) + scale)
-
-        def excess(u: float) -> float:
-            x = centre + scale * np.sinh(u)
-            return 1 - q - self._tail(x, True) if q > 0.5 else self._tail(x, False) - q
-
-        side, near = 1.0 if excess(0.0) < 0 else -1.0, 0.0
-        for far in side * np.array([1, 3, 10, 100, 600]):
-            if side * excess(far) >= 0:
-                root = float(centre + scale * np.sinh(optimize.brentq(excess, near, far, xtol=1e-12)))
-                return max(root, -1.0) if self.relative and self.pair.ppf(0).min() >= 0 else root
-            near = far
-        return side * np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +28,9 @@ class Contrast:
     Attributes
     ----------
     difference : Gap
-        The law of group − baseline, with `cdf`, `sf`, `ppf`, `median` and `interval`.
+        The distribution of group − baseline, with `cdf`, `sf`, `ppf`, `median` and `interval`.
     lift : Gap
-        The law of (group − baseline) / |baseline|: 0.1 is 10% higher.
+        The distribution of (group − baseline) / |baseline|: 0.1 is 10% higher.
     """
 
     group: Hashable
@@ -108,10 +38,26 @@ class Contrast:
     difference: Gap
     lift: Gap
 
+    @classmethod
+    def of(cls, quantity: Quantity, group: Hashable, baseline: Hashable) -> "Contrast":
+        """Two groups of a quantity, by their labels."""
+        for name, label in (("group", group), ("baseline", baseline)):
+            if label not in quantity.labels:
+                raise InputError(f"There is no group {label!r}; `{name}` must be one of {listed(quantity.labels)}.")
+        if group == baseline:
+            raise InputError(f"`group` and `baseline` must differ; both are {group!r}.")
+        pair = quantity.take(np.array([quantity.labels.index(group), quantity.labels.index(baseline)]))
+        return cls(group, baseline, gap_of(pair, relative=False), gap_of(pair, relative=True))
+
     @property
     def prob_greater(self) -> float:
         """The probability that the group lies above the baseline."""
-        return float(compare_laws(self.difference.pair)[0][0])
+        return self._better_known.prob_positive()
+
+    @property
+    def prob_greater_mcse(self) -> float:
+        """Its Monte Carlo standard error; 0 if it is exact."""
+        return self._better_known.cdf_mcse(0.0)
 
     def prob_equivalent(self, margin: float, relative: bool = False) -> float:
         """The probability that the difference, or if `relative` the lift, lies within ± `margin`."""
@@ -121,28 +67,50 @@ class Contrast:
         return max(float(high - low if low < 0.5 else -np.diff(gap.sf(ends))[0]), 0.0)
 
     def summary(self, ci_prob: float = DEFAULT_PROB) -> "pd.DataFrame":
-        """The median and the equal-tailed interval of the difference and of the lift, and `prob_greater`."""
+        """The median and the equal-tailed interval of the difference and of the lift, and `prob_greater`.
+
+        Where any of them comes from draws, the Monte Carlo errors follow.
+        """
         import pandas as pd
 
         check_prob(ci_prob, "ci_prob")
-        greater = self.prob_greater
-        rows = [[gap.median(), *gap.interval(ci_prob), greater] for gap in (self.difference, self.lift)]
+        gaps, levels = (self.difference, self.lift), (0.5, (1 - ci_prob) / 2, (1 + ci_prob) / 2)
         columns = ["median", *interval_columns(ci_prob), "prob_greater"]
-        return pd.DataFrame(rows, index=["difference", "lift"], columns=columns)
+        table = pd.DataFrame([[*gap.ppf(levels), self.prob_greater] for gap in gaps], ["difference", "lift"], columns)
+        if any(gap.cdf_mcse(0.0) for gap in gaps):
+            errors = [[*map(gap.ppf_mcse, levels), self.prob_greater_mcse] for gap in gaps]
+            table[[f"{column}_mcse" for column in columns]] = errors
+        return table
 
     def __repr__(self) -> str:
         return f"{self.group!r} against {self.baseline!r}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
 
+    @property
+    def _better_known(self) -> Gap:
+        """Both have the same sign, and one may be exact where the other is not."""
+        return self.lift if self.difference.cdf_mcse(0.0) else self.difference
 
-def contrast(posterior: Groups, group: Hashable, baseline: Hashable, variable: str | None = None) -> Contrast:
-    """The difference and the relative lift of one group over another, by quadrature.
+
+def contrast(
+    posterior: Result,
+    group: Hashable,
+    baseline: Hashable,
+    variable: Names = None,
+    *,
+    include_empty: bool = False,
+    draws: int | None = None,
+    random_seed: Seed = 0,
+) -> Contrast:
+    """The difference and the relative lift of one group over another: exact where possible, and else from draws.
 
     Parameters
     ----------
-    posterior, variable
+    posterior, variable, draws, random_seed
         As in `compare`.
     group, baseline : label
-        The two groups.
+        The two groups; or, without `variable`, two scalar variables of a PyMC model.
+    include_empty : bool
+        Whether a group without data may stand against one with data, on its prior alone.
 
     Examples
     --------
@@ -152,12 +120,11 @@ def contrast(posterior: Groups, group: Hashable, baseline: Hashable, variable: s
     >>> round(pair.prob_greater, 3), round(pair.prob_equivalent(0.01), 3)
     (0.975, 0.091)
     """
-    labels, law = read_arms(posterior, variable)
-    for name, label in (("group", group), ("baseline", baseline)):
-        if label not in labels:
-            raise ValueError(f"There is no group {label!r}; `{name}` must be one of {listed(labels)}.")
-    if group == baseline:
-        raise ValueError(f"`group` and `baseline` must differ; both are {group!r}.")
-    pair = law[[labels.index(group), labels.index(baseline)]]
-    line_of(pair)  # refuses a discrete law now, rather than at the first question
-    return Contrast(group, baseline, Gap(pair, relative=False), Gap(pair, relative=True))
+    known = posterior.variables if isinstance(posterior, Solved) else posterior_draws(posterior) or ()
+    if variable is None and group != baseline and {group, baseline} <= set(known):
+        variable = [str(group), str(baseline)]
+    quantity = read_quantity(posterior, variable, draws, random_seed)
+    pair = Contrast.of(quantity, group, baseline)
+    if len(empty := quantity.empty & {group, baseline}) == 1 and not include_empty:
+        raise InputError(f"The group {listed(empty)} has no data. To use its prior alone, pass include_empty=True.")
+    return pair

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from conjugate.errors import ConjugateError
 from conjugate.numerics import Array
 
 _DEGREE = 32
@@ -17,6 +18,7 @@ _RULES = np.column_stack([_WEIGHTS, _TO_SERIES[:, -3:]])  # the last terms of th
 _NEGLIGIBLE = 1e-305
 _BLOCK_CELLS = 1 << 16
 _MOST_PANELS = 4000
+_SAFETY = 30  # times its estimated error, by which a panel's value may be too large
 
 
 def integrate(integrand: Callable[[Array], Array], edges: Array, rows: int, tolerance: float) -> Array:
@@ -26,9 +28,10 @@ def integrate(integrand: Callable[[Array], Array], edges: Array, rows: int, tole
     step = max(1, _BLOCK_CELLS // (rows * len(_NODES)))
     while len(low):
         if (spent := spent + len(low)) > _MOST_PANELS:
-            raise ValueError("The posteriors are too narrow or too extreme to be integrated in float64.")
+            raise ConjugateError("The posteriors are too narrow or too extreme to be integrated in float64.")
         middle, half = (low + high) / 2, (high - low) / 2
         points = middle[:, None] + half[:, None] * _NODES
+        points[:, 0], points[:, -1] = np.nextafter(low, high), np.nextafter(high, low)  # an edge may be a jump
         value, error = np.empty((2, rows, len(low)))
         for start in range(0, len(low), step):
             block = slice(start, start + step)
@@ -36,7 +39,7 @@ def integrate(integrand: Callable[[Array], Array], edges: Array, rows: int, tole
             value[:, block] = terms[..., 0] * half[block]
             error[:, block] = np.abs(terms[..., 1:]).max(-1) * half[block]
         # A coarse panel may overstate its value by far, and must not loosen the test of the others.
-        assured = total + np.maximum(value - 30 * error, 0).sum(1)
+        assured = total + np.maximum(value - _SAFETY * error, 0).sum(1)
         split = ~(error <= (tolerance * assured + _NEGLIGIBLE)[:, None]).all(0)
         total += value[:, ~split].sum(1)
         low, high = np.concatenate([low[split], middle[split]]), np.concatenate([middle[split], high[split]])

@@ -4,10 +4,11 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from conjugate import distributions
 from conjugate.data.parameters import numbers, scalar
 from conjugate.data.rules import INNER_PROBABILITY, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL
 from conjugate.distributions import (
@@ -18,16 +19,18 @@ from conjugate.distributions import (
     Normal,
     StudentT,
 )
+from conjugate.errors import InputError
 from conjugate.families import BetaBernoulli, Family, GammaExponential, GammaPoisson, NormalInverseGamma, NormalNormal
 from conjugate.numerics import Array
 
-from .best import compare_laws
+from .power import visitors_for_lift
+from .quadrature import compare_independent
 
 LARGEST_SAMPLE = 2**50
 
 
-def hoeffding_bound(n: Any, epsilon: Any) -> Array:
-    """2 exp(−2 n ε²): a bound on the chance that the mean of `n` values in [0, 1] is off by `epsilon` or more.
+def hoeffding_bound(n: ArrayLike, epsilon: ArrayLike) -> Array:
+    """2 exp(−2 n ε²): a bound on the probability that the mean of `n` values in [0, 1] is off by `epsilon` or more.
 
     Above 1 it is true, but says nothing.
 
@@ -57,6 +60,7 @@ def sample_size(
     width: float | None = None,
     below: float | None = None,
     above: float | None = None,
+    lift: float | None = None,
     prob: float = 0.95,
     observed: float | None = None,
     assurance: float | None = None,
@@ -69,12 +73,16 @@ def sample_size(
     prior : BetaBernoulli, GammaPoisson, GammaExponential, NormalNormal or NormalInverseGamma
         The present belief, which may be a posterior.
     width, below, above : float
-        The goal, one of: the equal-tailed interval of mass `prob` is no wider than `width`; or the chance, rate
+        The goal, one of: the equal-tailed interval of mass `prob` is no wider than `width`; or the probability, rate
         or mean lies `below` or `above` a threshold with probability `prob`.
+    lift : float
+        Or, for an A/B test of a `BetaBernoulli`: the trials in each arm after which a true lift of this size (0.1
+        is 10%) over the `observed` share, or else over the prior's mean, shows with probability `prob`. The
+        `assurance`, here the power, is 0.8 by default.
     prob : float
     observed : float, optional
         The share, rate or mean that the new data are assumed to show. Without it or `assurance`, a goal `below`
-        assumes no events, a chance `above` assumes no failures, and the `width` of a chance holds for any outcome.
+        assumes no events; for a success probability, `above` assumes no failures, and a `width` holds for any outcome.
     assurance : float, optional
         Instead of `observed`: the probability, over all outcomes that the prior predicts, of meeting the goal.
         With counts that probability is a sawtooth in n; the answer reaches it, and one less does not.
@@ -86,14 +94,21 @@ def sample_size(
     >>> sample_size(BetaBernoulli(1, 1), below=0.01, prob=0.95)
     298
     """
+    if lift is not None:
+        if type(prior) is not BetaBernoulli or prior.groups or (width, below, above, noise_sigma) != (None,) * 4:
+            raise InputError("`lift` needs a BetaBernoulli without groups, and no other goal.")
+        if observed is None and prior.alpha + prior.beta <= 2:
+            raise InputError("This prior says nothing of the control's share of successes: give it as `observed`.")
+        rate = prior["theta"].mean() if observed is None else observed
+        return visitors_for_lift(scalar("observed", rate, INNER_PROBABILITY), lift, prob, assurance)
     goal = _Goal.read(prob, width=width, below=below, above=above)
     if type(prior) not in _PLANS or prior.groups is not None:
         families = ", ".join(family.__name__ for family in _PLANS)
-        raise ValueError(f"`prior` must be without groups, and one of {families}.")
+        raise InputError(f"`prior` must be without groups, and one of {families}.")
     if observed is not None and assurance is not None:
-        raise ValueError("Give `observed` or `assurance`, not both.")
+        raise InputError("Give `observed` or `assurance`, not both.")
     if isinstance(prior, NormalNormal) == (noise_sigma is None):
-        raise ValueError("`noise_sigma` is needed for a NormalNormal prior, and for no other.")
+        raise InputError("`noise_sigma` is needed for a NormalNormal prior, and for no other.")
     if assurance is not None:
         assurance = scalar("assurance", assurance, INNER_PROBABILITY)
     known = [] if noise_sigma is None else [scalar("noise_sigma", noise_sigma)]
@@ -111,7 +126,7 @@ class _Goal:
     def read(cls, prob: float, **goals: float | None) -> "_Goal":
         given = [(kind, value) for kind, value in goals.items() if value is not None]
         if len(given) != 1:
-            raise ValueError("Give exactly one of `width`, `below` and `above`.")
+            raise InputError("Give exactly one of `width`, `below`, `above` and `lift`.")
         ((kind, value),) = given
         return cls(
             kind, scalar(kind, value, POSITIVE if kind == "width" else REAL), scalar("prob", prob, INNER_PROBABILITY)
@@ -126,7 +141,7 @@ class _Goal:
     def limiting(self, outcomes: Elementwise, assurance: float | None) -> Array:
         """The worst outcome that must still meet the goal, where low outcomes help all goals but `above`."""
         if assurance is None:
-            raise ValueError("This goal depends on the data to come: give `observed` or `assurance`.")
+            raise InputError("This goal depends on the data to come: give `observed` or `assurance`.")
         return outcomes.isf(assurance * (1 - 2e-12)) if self.kind == "above" else outcomes.ppf(assurance)
 
 
@@ -138,27 +153,27 @@ def _least(met: _Met) -> int:
     high = 1
     while not met(high):
         if (high := 2 * high) > LARGEST_SAMPLE:
-            raise ValueError(f"No sample of up to {LARGEST_SAMPLE:.0e} meets this goal, under these assumptions.")
+            raise InputError(f"No sample of up to {LARGEST_SAMPLE:.0e} meets this goal, under these assumptions.")
     return bisect_left(range(high), True, high // 2 + 1, key=met)
 
 
-def _trials(law: Beta, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
+def _trials(belief: Beta, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
     share = float(goal.kind == "above") if observed is None else scalar("observed", observed, PROBABILITY)
 
     def met(n: int) -> bool:
         def meets(successes: Array) -> bool:
-            return goal.met(Beta(law.alpha + successes, law.beta + (n - successes)))
+            return goal.met(Beta(belief.alpha + successes, belief.beta + (n - successes)))
 
         def at_most(k: int) -> float:
-            """The chance of k successes or fewer: that theta lies below the (k + 1)-th of n uniform numbers."""
+            """The probability of k successes or fewer: that theta lies below the (k + 1)-th of n uniform numbers."""
             if not 0 <= k < n:
                 return float(k >= n)
-            return float(compare_laws(Beta([law.alpha, k + 1], [law.beta, n - k]))[0][1])
+            return float(compare_independent(Beta([belief.alpha, k + 1], [belief.beta, n - k]))[0][1])
 
         if observed is not None or (assurance is None and goal.kind != "width"):
             return meets(share * n)
         # The outcomes that miss the goal lie about the worst one. For a width, that is the most even posterior.
-        even = int(np.clip((n + law.beta - law.alpha) // 2, 0, n - 1))
+        even = int(np.clip((n + belief.beta - belief.alpha) // 2, 0, n - 1))
         worst = {"below": n, "above": 0, "width": even + meets(even)}[goal.kind]
         if (always := meets(worst)) or assurance is None:
             return always
@@ -169,50 +184,52 @@ def _trials(law: Beta, goal: _Goal, observed: float | None, assurance: float | N
     return met
 
 
-def _exposure(law: Gamma, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
+def _exposure(belief: Gamma, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
     if observed is None and assurance is None and goal.kind == "below":
         observed = 0.0
     rate = None if observed is None else scalar("observed", observed, NON_NEGATIVE)
 
     def met(n: int) -> bool:
-        events = goal.limiting(NegativeBinomial(n, law.alpha, law.beta), assurance) if rate is None else rate * n
-        return events < np.inf and goal.met(Gamma(law.alpha + events, law.beta + n))
+        events = goal.limiting(NegativeBinomial(n, belief.alpha, belief.beta), assurance) if rate is None else rate * n
+        return events < np.inf and goal.met(Gamma(belief.alpha + events, belief.beta + n))
 
     return met
 
 
-def _waits(law: Gamma, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
+def _waits(belief: Gamma, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
     def met(n: int) -> bool:
         if observed is not None:
-            return goal.met(Gamma(law.alpha + n, law.beta + n / scalar("observed", observed)))
+            return goal.met(Gamma(belief.alpha + n, belief.beta + n / scalar("observed", observed)))
         # beta / (beta + the total wait) follows Beta(alpha, n).
-        return goal.met(Gamma(law.alpha + n, law.beta / goal.limiting(Beta(law.alpha, n), assurance)))
+        return goal.met(Gamma(belief.alpha + n, belief.beta / goal.limiting(Beta(belief.alpha, n), assurance)))
 
     return met
 
 
-def _known_noise(law: Normal, goal: _Goal, observed: float | None, assurance: float | None, noise: float) -> _Met:
+def _known_noise(belief: Normal, goal: _Goal, observed: float | None, assurance: float | None, noise: float) -> _Met:
     def met(n: int) -> bool:
-        gain = n * law.sigma**2 / (n * law.sigma**2 + noise**2)
+        gain = n * belief.sigma**2 / (n * belief.sigma**2 + noise**2)
         if observed is not None:
             mean = scalar("observed", observed, REAL)
         elif goal.kind == "width":
-            mean = law.mu
+            mean = belief.mu
         else:
-            mean = goal.limiting(Normal(law.mu, law.sigma / math.sqrt(gain)), assurance)
-        return goal.met(Normal(law.mu + gain * (mean - law.mu), noise * math.sqrt(gain / n)))
+            mean = goal.limiting(Normal(belief.mu, belief.sigma / math.sqrt(gain)), assurance)
+        return goal.met(Normal(belief.mu + gain * (mean - belief.mu), noise * math.sqrt(gain / n)))
 
     return met
 
 
-def _unknown_noise(law: Any, goal: _Goal, observed: float | None, assurance: float | None) -> _Met:
+def _unknown_noise(
+    belief: distributions.NormalInverseGamma, goal: _Goal, observed: float | None, assurance: float | None
+) -> _Met:
     if goal.kind != "width" or assurance is None:
-        raise ValueError("With an unknown variance, plan for a `width` with an `assurance`.")
+        raise InputError("With an unknown variance, plan for a `width` with an `assurance`.")
 
     def met(n: int) -> bool:
         # The prior's beta over the posterior's follows Beta(alpha, n / 2).
-        alpha, beta = law.alpha + n / 2, law.beta / Beta(law.alpha, n / 2).isf(assurance)
-        return goal.met(StudentT(2 * alpha, 0.0, np.sqrt(beta / alpha / (law.kappa + n))))
+        alpha, beta = belief.alpha + n / 2, belief.beta / Beta(belief.alpha, n / 2).isf(assurance)
+        return goal.met(StudentT(2 * alpha, 0.0, np.sqrt(beta / alpha / (belief.kappa + n))))
 
     return met
 

@@ -1,14 +1,17 @@
 """League tables, with the uncertainty of each place."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from conjugate.data import summary_table
-from conjugate.distributions import DEFAULT_PROB, Elementwise, check_draws
-from conjugate.numerics import IntArray, Seed
+from conjugate.data.output import interval_columns, summary_columns
+from conjugate.distributions import DEFAULT_PROB, check_draws, check_prob
+from conjugate.numerics import Array, IntArray, Seed
 
-from .arms import Groups, group_index, read_arms
+from .best import check_direction
+from .quantity import Quantity, group_index
+from .reading import Names, Result, read_quantity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,29 +20,33 @@ _BLOCK_CELLS = 1 << 18
 
 
 def rank(
-    posterior: Groups,
+    posterior: Result,
     lower_is_better: bool = False,
-    variable: str | None = None,
+    variable: Names = None,
     ci_prob: float = DEFAULT_PROB,
     draws: int = 2000,
     random_seed: Seed = 0,
+    *,
+    include_empty: bool = False,
 ) -> "pd.DataFrame":
     """The groups from best to worst, with an interval for each one's value and for its true rank.
 
     Parameters
     ----------
-    posterior, lower_is_better, variable
-        As in `compare`.
+    posterior, lower_is_better, variable, include_empty
+        As in `compare`. Groups without data come last, with no rank.
     ci_prob : float
         The mass of both intervals.
     draws, random_seed
-        True ranks are simulated. With 2,000 draws the mass in each tail is right to about 0.005.
+        True ranks are simulated, unless `posterior` holds draws. With 2,000 the mass in each tail is right to about
+        0.005.
 
     Returns
     -------
     pandas.DataFrame
-        `rank`, the place of the posterior mean from 1; the exact `mean`, `sd` and interval; and the mean and
-        interval of the true rank: `expected_rank`, `rank_lb` and `rank_ub`.
+        `rank`, the place of the posterior mean from 1; the `mean`, `sd` and interval, which are exact unless there
+        is a `mean_mcse`; and the mean and interval of the true rank: `expected_rank`, `rank_lb` and `rank_ub`,
+        with `expected_rank_mcse`.
 
     Examples
     --------
@@ -48,30 +55,58 @@ def rank(
     >>> rank(post)["rank_ub"].to_dict()
     {'b': 1, 'c': 2, 'a': 3}
     """
-    labels, law = read_arms(posterior, variable)
-    check_draws(draws, len(labels))
-    sign = 1 if lower_is_better else -1
-    table = summary_table({"": law}, {"": [""] * len(labels)}, ci_prob).set_axis(group_index(labels))
-    places = _places(law, sign, draws, np.random.default_rng(random_seed))
-    table["expected_rank"] = places.mean(1)
-    tails = [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
-    ends = np.quantile(places, tails, axis=1, method="inverted_cdf", overwrite_input=True)
-    table["rank_lb"], table["rank_ub"] = ends.astype(int)
-    order = sign * table["mean"] if np.isfinite(table["mean"]).all() else table["expected_rank"]
+    import pandas as pd
+
+    check_direction(lower_is_better)
+    check_prob(ci_prob, "ci_prob")
+    rng, sign = np.random.default_rng(random_seed), 1 if lower_is_better else -1
+    everyone = read_quantity(posterior, variable, draws, rng)
+    check_draws(draws, len(everyone.labels))
+    rivals = np.arange(len(everyone.labels)) if include_empty else everyone.with_data
+    quantity, tails = everyone.take(rivals), [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
+
+    table = pd.DataFrame(_estimates(everyone, ci_prob))
+    places = np.concatenate([_places(sign * block, rng) for block in _blocks(quantity, draws, rng)])
+    ranks = pd.DataFrame({"expected_rank": places.mean(0)}, rivals)
+    by_chain = places.reshape(len(quantity.draws()) if quantity.autocorrelated else 1, -1, len(rivals))
+    squares = np.einsum("ij,ij->j", places, places, dtype=float) / len(places)
+    error = np.sqrt(np.maximum(squares - ranks["expected_rank"] ** 2, 0) / quantity.effective_draws(by_chain))
+    ends = np.quantile(places, tails, axis=0, method="inverted_cdf", overwrite_input=True).astype(int)
+    means = table["mean"].iloc[rivals]
+    order = sign * means if np.isfinite(means).all() else ranks["expected_rank"]
+    ranks = ranks.assign(rank_lb=ends[0], rank_ub=ends[1], expected_rank_mcse=error)
     table.insert(0, "rank", order.rank(method="min").astype(int))
-    return table.sort_values("rank", kind="stable")
+    return table.join(ranks).set_axis(group_index(everyone.labels)).sort_values("rank", kind="stable")
 
 
-def _places(law: Elementwise, sign: int, draws: int, rng: np.random.Generator) -> IntArray:
-    """The rank of each group (first axis) in each draw."""
-    (count,) = law.shape
-    places = np.empty((count, draws), dtype=np.min_scalar_type(count))
-    step = max(1, _BLOCK_CELLS // count)
-    for start in range(0, draws, step):
-        values = sign * law.sample(min(step, draws - start), rng)
-        order = np.argsort(values)
-        ordered = np.take_along_axis(values, order, 1)
-        if (ordered[:, 1:] == ordered[:, :-1]).any():
-            order = np.lexsort((rng.random(values.shape), values))  # a tie must not favour the earlier label
-        np.put_along_axis(places[:, start : start + step].T, order, np.arange(1, count + 1), 1)
+def _estimates(quantity: Quantity, ci_prob: float) -> dict[str, Array]:
+    if quantity.marginals is not None:
+        return summary_columns({"": quantity.marginals}, ci_prob)
+    values = quantity.draws()
+    sd, ends = values.std((0, 1), ddof=1), np.quantile(values, [(1 - ci_prob) / 2, (1 + ci_prob) / 2], axis=(0, 1))
+    interval = dict(zip(interval_columns(ci_prob), ends, strict=True))
+    if not quantity.has_mean:
+        return {"mean": np.full_like(sd, np.inf), "sd": np.full_like(sd, np.inf), **interval}
+    error = sd / np.sqrt(quantity.effective_draws(values))
+    return {"mean": values.mean((0, 1)), "sd": sd, **interval, "mean_mcse": error}
+
+
+def _blocks(quantity: Quantity, draws: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Joint draws by groups, a few at a time."""
+    step = max(1, _BLOCK_CELLS // len(quantity.labels))
+    if quantity.marginals is not None and quantity.is_independent:
+        yield from (quantity.marginals.sample(min(step, draws - start), rng) for start in range(0, draws, step))
+    else:
+        values = quantity.draws().reshape(-1, len(quantity.labels))
+        yield from (values[start : start + step] for start in range(0, len(values), step))
+
+
+def _places(values: Array, rng: np.random.Generator) -> IntArray:
+    """The rank of each group in each draw, in the narrowest type."""
+    order, count = np.argsort(values), values.shape[1]
+    ordered = np.take_along_axis(values, order, 1)
+    if (ordered[:, 1:] == ordered[:, :-1]).any():
+        order = np.lexsort((rng.random(values.shape), values))  # a tie must not favour the earlier label
+    places = np.empty(values.shape, dtype=np.min_scalar_type(count))
+    np.put_along_axis(places, order, np.arange(1, count + 1), 1)
     return places

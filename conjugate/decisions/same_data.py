@@ -1,90 +1,126 @@
-"""Whether two posteriors saw the same data, as far as their statistics can tell."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Whether two results saw the same data, as far as what they keep of it can tell."""
 
 import numpy as np
 
 from conjugate.data.labels import in_order, positions
 from conjugate.families import Family, Reduced
-from conjugate.numerics import LOG_2PI, Array
-from conjugate.statistics import Counts, Events, Gaussian, Measurements, Statistic
+from conjugate.numerics import LOG_2PI, Array, Real
+from conjugate.statistics import Counts, Events, Gaussian, Maximum, Measurements, Statistic
 
-type Marks = list[tuple[Array, Array]]  # numbers, each with how far rounding may have moved it
+from .segments import fold
+
+type Observed = list[Array]  # the values of a PyMC model's observed variables
+type Summaries = list[tuple[Real, Real]]  # numbers, each with how far rounding may have moved it
 
 _ROUNDING = 1e-11
 
 
-def same_data(a: Any, b: Any) -> bool:
-    """Compare two posteriors, or two solutions of PyMC models. Groups count only if both have the same."""
-    if not (isinstance(a, Family) and isinstance(b, Family)):
-        return hasattr(a, "observed") and hasattr(b, "observed") and _same_values(a.observed, b.observed)
+def same_data(a: Family | Observed, b: Family | Observed) -> bool:
+    """Groups count only if both have the same. Observed values may be named, ordered and divided in any way."""
+    if isinstance(a, Family):
+        return _same_statistics(a, b) if isinstance(b, Family) else _could_be_from(a, b)
+    return _could_be_from(b, a) if isinstance(b, Family) else np.array_equal(_sorted(a), _sorted(b), equal_nan=True)
+
+
+def _sorted(observed: Observed) -> Array:
+    return np.sort(np.concatenate([np.empty(0), *map(np.ravel, observed)]))
+
+
+def _same_statistics(a: Family, b: Family) -> bool:
     if a.data is None or b.data is None:
         return a.data is None and b.data is None
     if None not in (a.labels, b.labels) and "coef" not in a.variables and set(a.labels or ()) != set(b.labels or ()):
         return False
     grouped = set(a.groups or ()) == set(b.groups or ()) and a.prior.data is None and b.prior.data is None
-    (kind, first), (other_kind, second) = (_marks(side, grouped) for side in (a, b))
+    (kind, first), (other_kind, second) = (_summaries(side, grouped) for side in (a, b))
     return (kind, len(first)) == (other_kind, len(second)) and all(
         np.shape(x) == np.shape(y) and np.all(np.abs(x - y) <= slack)
         for (x, slack), (y, _) in zip(first, second, strict=True)
     )
 
 
-def _same_values(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
-    """The same observations, however they are named, ordered and divided among variables."""
-    a, b = (np.sort(np.concatenate([[], *map(np.ravel, side.values())])) for side in (first, second))
-    return np.array_equal(a, b, equal_nan=True)
+def _could_be_from(posterior: Family, observed: Observed) -> bool:
+    """Whether a closed form has the rows and the sums of a model's values. Trials and exposures are not among these."""
+    if posterior.data is None or not observed:
+        return posterior.data is None and not observed
+    (statistic, count), values = _all_data(posterior, grouped=False), _sorted(observed)
+    if len(values) != count:  # rows of several columns
+        if len(observed) != 1 or not count or np.shape(observed[0])[-1:] != (len(values) / count,):
+            return False
+        values = np.reshape(observed[0], (count, -1)).astype(float)
+
+    def close(first: Real, second: Real) -> bool:
+        return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=100 * _ROUNDING, atol=0)
+
+    match statistic:
+        case Counts() if "category" in posterior.coords:
+            counts = values.sum(0) if values.ndim == 2 else np.unique(values, return_counts=True)[1].astype(float)
+            return close(np.sort(counts[counts > 0]), np.sort(statistic.counts[statistic.counts > 0]))
+        case Counts():
+            return close(statistic.counts[0], values.sum())
+        case Events():
+            return close(
+                statistic.events if np.issubdtype(observed[0].dtype, np.integer) else statistic.exposure, values.sum()
+            )
+        case Maximum():
+            return close(statistic.maximum, values.max())
+    assert isinstance(statistic, Gaussian)
+    modelled, rows = [-1] if "coef" in posterior.variables else slice(None), values.reshape(count, -1)
+    squares = np.diagonal(statistic.covariance())[modelled]
+    slack = _ROUNDING * np.abs(rows).max(0)
+    return close(squares, rows.var(0)) and bool(np.all(np.abs(statistic.mean[modelled] - rows.mean(0)) <= slack))
 
 
-def _marks(posterior: Any, grouped: bool) -> tuple[type, Marks]:
-    data: Reduced = posterior.data
-    statistic, count = _pooled(data) if not grouped else data.statistic, data.count
+def _all_data(posterior: Family, grouped: bool) -> tuple[Statistic, int]:
+    """The statistic and the number of rows, with those that came before the groups."""
+    data = posterior.data
+    assert data is not None
+    statistic, count = data.statistic if grouped else _pooled(data), data.count
     if grouped and data.groups is not None:
         statistic = statistic[positions(in_order(data.groups), data.groups)]
     if (earlier := posterior.prior.data) is not None:
         statistic, count = statistic.merge(earlier.statistic), count + earlier.count
-    columns = slice(None) if data.labels is None else positions(in_order(data.labels), data.labels)
+    return statistic, count
+
+
+def _summaries(posterior: Family, grouped: bool) -> tuple[type, Summaries]:
+    (statistic, count), labels = _all_data(posterior, grouped), posterior.data and posterior.data.labels
+    columns = positions(in_order(labels), labels) if labels else slice(None)
     if isinstance(statistic, Gaussian):
         # A regression models its last column only, so its predictors are free to differ.
-        own = statistic.cholesky[..., [-1] if "coef" in posterior.variables else columns, :]
-        mean = statistic.mean[..., [-1] if "coef" in posterior.variables else columns]
-        return Gaussian, _moments(statistic, count, mean, own)
+        modelled = [-1] if "coef" in posterior.variables else columns
+        return Gaussian, _moments(statistic, count, statistic.mean[..., modelled], statistic.cholesky[..., modelled, :])
+    if isinstance(statistic, Maximum):
+        return Maximum, [(statistic.count, _ROUNDING * statistic.count), (statistic.maximum, 0.0)]
     assert isinstance(statistic, Counts | Events)
-    sums = (
-        statistic.counts[..., columns]
-        if isinstance(statistic, Counts)
-        else np.stack([statistic.events, statistic.exposure], -1)
-    )
-    max_log_likelihood = (
-        statistic.max_log_likelihood,
-        _ROUNDING * (1e3 + np.abs(statistic.max_log_likelihood) + 1e2 * sums[..., 0]),
-    )
-    return type(statistic), [(sums, 1e-2 * _ROUNDING * sums), max_log_likelihood]
+    if isinstance(statistic, Counts):
+        sums = statistic.counts[..., columns]
+    else:
+        sums = np.stack([statistic.events, statistic.exposure], -1)
+    highest = statistic.max_log_likelihood
+    slack = _ROUNDING * (1e3 + np.abs(highest) + 1e2 * sums[..., 0])
+    return type(statistic), [(sums, 1e-2 * _ROUNDING * sums), (highest, slack)]
 
 
-def _moments(statistic: Gaussian, count: int, mean: Array, cholesky: Array) -> Marks:
+def _moments(statistic: Gaussian, count: int, mean: Array, cholesky: Array) -> Summaries:
     weight = np.asarray(statistic.weight)
     cov = cholesky @ cholesky.mT / np.where(weight > 0, weight, 1)[..., None, None]
     spread = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
     slack = _ROUNDING * spread + 1e-15 * np.abs(mean)
-    marks = [(mean, slack), (cov, 100 * slack[..., None] * spread[..., None, :])]
+    summaries: Summaries = [(mean, slack), (cov, 100 * slack[..., None] * spread[..., None, :])]
     total = weight.sum()
     if isinstance(statistic, Measurements) and total > 0:
         log_base = statistic.log_base.sum()
         if abs(log_base + count * (np.log(count / total) + LOG_2PI) / 2) > _ROUNDING * (count + abs(log_base)):
-            marks.append((log_base, _ROUNDING * (count + abs(log_base))))
+            summaries.append((log_base, _ROUNDING * (count + abs(log_base))))
         else:  # all rows have the same noise, which is part of the model rather than of the data
             weight = weight * (count / total)
-    return [*marks, (weight, _ROUNDING * weight)]
+    return [*summaries, (weight, _ROUNDING * weight)]
 
 
 def _pooled(data: Reduced) -> Statistic:
-    """All groups as one, by merging halves."""
+    """All groups as one."""
     if data.groups is None:
         return data.statistic
     size = 1 << len(data.groups).bit_length()
-    statistic = data.statistic.placed(np.arange(len(data.groups)), size)
-    while size := size // 2:
-        statistic = statistic[:size].merge(statistic[size:])
-    return statistic[0]
+    return fold(data.statistic.placed(np.arange(len(data.groups)), size), 1)[0]

@@ -57,7 +57,7 @@ def report(
         raise ValueError(f"`random_seed` must be a whole number of 0 or more; got {random_seed!r}.")
     seed = secrets.randbelow(10**6) if random_seed is None else int(random_seed)
 
-    from conjugate.families.storage import replace_file
+    from conjugate.storage import replace_file
 
     from .gathering import gather
     from .rendering import as_html, as_notebook

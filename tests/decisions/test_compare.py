@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import conjugate as cj
-from conjugate.decisions import compare_laws
-from conjugate.distributions import Beta, Gamma, InverseGamma, Normal, StudentT
+from conjugate.decisions.quadrature import compare_independent
+from conjugate.distributions import Beta, Gamma, InverseGamma, Normal, Pareto, StudentT
 from conjugate.families import Mixture
 
 
@@ -22,17 +22,21 @@ def powers(low, high):
     return st.floats(low, high).map(lambda exponent: 10.0**exponent)
 
 
-def by_scipy(laws, points):
-    """prob_best and expected_loss from the definitions, for laws that are easy on `quad`."""
+def by_scipy(distributions, points):
+    """prob_best and expected_loss from the definitions, for distributions that are easy on `quad`."""
 
     def area(function):
         return sum(integrate.quad(function, *piece, epsabs=0, epsrel=1e-11)[0] for piece in pairwise(points))
 
     def best(i, x):
-        return laws[i].pdf(x) * np.prod([law.cdf(x) for j, law in enumerate(laws) if j != i])
+        return distributions[i].pdf(x) * np.prod(
+            [distribution.cdf(x) for j, distribution in enumerate(distributions) if j != i]
+        )
 
-    top = area(lambda x: x * sum(best(i, x) for i in range(len(laws))))
-    return [area(lambda x, i=i: best(i, x)) for i in range(len(laws))], [top - law.mean() for law in laws]
+    top = area(lambda x: x * sum(best(i, x) for i in range(len(distributions))))
+    return [area(lambda x, i=i: best(i, x)) for i in range(len(distributions))], [
+        top - distribution.mean() for distribution in distributions
+    ]
 
 
 def test_which_way_the_loss_points():
@@ -71,32 +75,32 @@ def test_betas_against_the_finite_sum(a, b, d, c):
 
     with mp.workdps(60):
         a, b, d = map(mp.mpf, (a, b, d))
-        chance = beats(a, b, c)
+        probability = beats(a, b, c)
         loss = c / (c + d) * beats(a, b, c + 1) - a / (a + b) * beats(a + 1, b, c)
-    for law, lower in ((Beta([a, c], [b, d]), False), (Beta([b, d], [a, c]), True)):
-        prob, losses = compare_laws(law, lower)
-        assert prob[1] == close(float(chance))
+    for distribution, lower in ((Beta([a, c], [b, d]), False), (Beta([b, d], [a, c]), True)):
+        prob, losses = compare_independent(distribution, lower)
+        assert prob[1] == close(float(probability))
         assert losses[0] == pytest.approx(float(loss), rel=1e-9, abs=1e-15 * (prob[1] > 1e-3) + 1e-295)
 
 
 @given(powers(4, 7), powers(4, 7), st.floats(0, 30))
 def test_large_gammas_far_in_the_tails(a, b, z):
     rate = a / b * np.exp(z * np.sqrt(1 / a + 1 / b))
-    assert compare_laws(Gamma([a, b], [rate, 1]))[0][0] == close(special.betaincc(a, b, rate / (1 + rate)))
+    assert compare_independent(Gamma([a, b], [rate, 1]))[0][0] == close(special.betaincc(a, b, rate / (1 + rate)))
 
 
 @given(powers(-3, 4), powers(-3, 4), powers(-4, 4), st.booleans())
 def test_gammas_against_the_incomplete_beta(a, b, ratio, lower):
     rate = ratio * a / b
     first = special.betaincc(a, b, rate / (1 + rate)) if rate < 1 else special.betainc(b, a, 1 / (1 + rate))
-    assert compare_laws(Gamma([a, b], [rate, 1]), lower)[0][int(lower)] == close(first)
-    assert compare_laws(InverseGamma([a, b], [rate, 1]), lower)[0][int(not lower)] == close(first)
+    assert compare_independent(Gamma([a, b], [rate, 1]), lower)[0][int(lower)] == close(first)
+    assert compare_independent(InverseGamma([a, b], [rate, 1]), lower)[0][int(not lower)] == close(first)
 
 
 @given(st.floats(-35, 35), powers(-5, 5), st.sampled_from([0, 1e6]))
 def test_normals_against_the_closed_form(z, sigma, origin):
     means = np.array([origin, origin + z * np.hypot(1, sigma)])
-    prob, loss = compare_laws(Normal(means, [1, sigma]))
+    prob, loss = compare_independent(Normal(means, [1, sigma]))
     with mp.workdps(40):
         z = (mp.mpf(means[1]) - means[0]) / mp.hypot(1, sigma)
         assert prob == close([float(mp.ncdf(-z)), float(mp.ncdf(z))])
@@ -105,7 +109,7 @@ def test_normals_against_the_closed_form(z, sigma, origin):
 
 @given(st.floats(-1e5, 1e5), powers(-3, 3))
 def test_cauchy_means_have_a_chance_but_no_finite_loss(mu, sigma):
-    prob, loss = compare_laws(StudentT(1, [0, mu], [1, sigma]))
+    prob, loss = compare_independent(StudentT(1, [0, mu], [1, sigma]))
     assert prob[0] == close(np.arctan2(1 + sigma, mu) / np.pi)
     assert np.all(loss == np.inf)
 
@@ -113,8 +117,26 @@ def test_cauchy_means_have_a_chance_but_no_finite_loss(mu, sigma):
 def test_a_loss_that_barely_exists():
     nu = 1.01  # against a point at 0, the loss is E|T| / 2
     expected = np.sqrt(nu / np.pi) * special.gamma((nu - 1) / 2) / special.gamma(nu / 2) / 2
-    assert compare_laws(StudentT([nu, 50], 0, [1, 1e-6]))[1] == close([expected, expected])
-    assert compare_laws(StudentT([50, nu], 0, [1e-6, 1]))[1] == close([expected, expected])
+    assert compare_independent(StudentT([nu, 50], 0, [1, 1e-6]))[1] == close([expected, expected])
+    assert compare_independent(StudentT([50, nu], 0, [1e-6, 1]))[1] == close([expected, expected])
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_pareto_densities_that_jump(lower):
+    alpha, m = np.array([3.0, 40, 6, 2.5]), np.array([1.0, 1.3, 1.1, 1.25])
+    points, sign = [*np.sort(m), np.inf], -1 if lower else 1
+    groups = [stats.pareto(a, scale=least) for a, least in zip(alpha, m, strict=True)]
+
+    def area(function):
+        return sum(integrate.quad(function, *piece, epsabs=0, epsrel=1e-11)[0] for piece in pairwise(points))
+
+    def best(i, x):
+        return groups[i].pdf(x) * np.prod([(g.sf if lower else g.cdf)(x) for g in groups if g is not groups[i]])
+
+    prob, loss = compare_independent(Pareto(alpha, m), lower)
+    assert prob == close([area(lambda x, i=i: best(i, x)) for i in range(4)])
+    top = area(lambda x: x * sum(best(i, x) for i in range(4)))
+    assert loss == close([sign * (top - group.mean()) for group in groups], rel=1e-8)
 
 
 def test_normal_family_variables():
@@ -123,9 +145,12 @@ def test_normal_family_variables():
     scales = np.sqrt(post.beta / post.alpha / post.kappa)
     means = [stats.t(*each) for each in zip(2 * post.alpha, post.mu, scales, strict=True)]
     variances = [stats.invgamma(a, scale=b) for a, b in zip(post.alpha, post.beta, strict=True)]
-    for variable, laws, points in ((None, means, [-np.inf, 0, np.inf]), ("variance", variances, [0, 1, np.inf])):
+    for variable, distributions, points in (
+        (None, means, [-np.inf, 0, np.inf]),
+        ("variance", variances, [0, 1, np.inf]),
+    ):
         table = cj.compare(post, variable=variable)
-        assert close(np.array(by_scipy(laws, points))) == table.to_numpy().T
+        assert close(np.array(by_scipy(distributions, points))) == table.to_numpy().T
 
 
 def test_an_element_of_a_vector_variable():
@@ -150,17 +175,17 @@ def test_mixture_priors():
 
 
 def test_a_very_narrow_group_behind_a_narrow_one():
-    prob, _ = compare_laws(Normal([5, 0.0137, 0], [1, 1e-3, 1e-7]))
+    prob, _ = compare_independent(Normal([5, 0.0137, 0], [1, 1e-3, 1e-7]))
     assert prob[2] == close(special.ndtr(-5) * special.ndtr(-13.7), rel=1e-5)
 
 
 def test_thousands_of_groups():
     rates = np.random.default_rng(0).lognormal(0, 3, 3000)  # the least of exponentials is known exactly
-    prob, loss = compare_laws(Gamma(1, rates), lower_is_better=True)
+    prob, loss = compare_independent(Gamma(1, rates), lower_is_better=True)
     assert prob == close(rates / rates.sum())
     assert loss == close(1 / rates - 1 / rates.sum())
     powers = np.arange(1.0, 2001) ** 2
-    assert compare_laws(Beta(powers, 1))[0] == close(powers / powers.sum())
+    assert compare_independent(Beta(powers, 1))[0] == close(powers / powers.sum())
 
 
 def test_groups_of_several_columns_and_a_single_group():

@@ -1,5 +1,6 @@
 from collections import Counter
 
+import mpmath as mp
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,3 +69,28 @@ def test_missing_values():
         cj.independence(x, x, given=y)
     assert cj.independence(x, y, missing="drop").log_bayes_factor == pytest.approx(by_urns("aba", [0, 1, 0], 2, 2))
     assert cj.independence([], []).log_bayes_factor == 0
+
+
+@pytest.mark.parametrize("scale", [1, 1e7, 1e14, 1e17])
+@pytest.mark.parametrize(
+    ("large", "small"),
+    [
+        ([[3, 1], [6, 2]], 0),
+        ([[3, 1], [6, 2.1]], 0),
+        ([[1, 0], [0, 0]], [[0, 5], [7, 0]]),
+        ([[1, 2, 0], [2, 4, 0], [0, 0, 0]], [[0, 0, 3], [0, 0, 0], [1, 0, 0]]),
+    ],
+)
+def test_huge_counts_against_mpmath(large, small, scale):
+    table = scale * np.array(large) + small
+    with mp.workdps(60):
+
+        def log_probability(counts, alpha):
+            each = mp.fsum(mp.loggamma(alpha + n) - mp.loggamma(alpha) for n in counts)
+            return each - mp.loggamma(alpha * len(counts) + mp.fsum(counts)) + mp.loggamma(alpha * len(counts))
+
+        cells = np.vectorize(mp.mpf)(table)
+        margins = log_probability(cells.sum(1), table.shape[1]) + log_probability(cells.sum(0), table.shape[0])
+        expected = float(log_probability(cells.ravel(), 1) - margins)
+    x, y = np.nonzero(table)
+    assert cj.independence(x, y, weights=table[x, y]).log_bayes_factor == pytest.approx(expected, rel=1e-9, abs=1e-9)

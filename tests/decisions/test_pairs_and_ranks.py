@@ -36,10 +36,10 @@ def test_the_lift_of_rates_is_an_f_ratio(first, second):
 
 @pytest.mark.parametrize("sigma", [1e-4, 2, 1e4])
 def test_normal_differences(sigma):
-    both, law = pair(cj.NormalNormal(103, 1), cj.NormalNormal(100, sigma)), stats.norm(3, np.hypot(1, sigma))
-    assert both.difference.interval(0.94) == close(law.interval(0.94))
-    assert both.difference.sf(law.isf(1e-100)) == close(1e-100)
-    assert both.prob_greater == close(law.sf(0))
+    both, distribution = pair(cj.NormalNormal(103, 1), cj.NormalNormal(100, sigma)), stats.norm(3, np.hypot(1, sigma))
+    assert both.difference.interval(0.94) == close(distribution.interval(0.94))
+    assert both.difference.sf(distribution.isf(1e-100)) == close(1e-100)
+    assert both.prob_greater == close(distribution.sf(0))
 
 
 def test_equivalence_far_from_the_margin():

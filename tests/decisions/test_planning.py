@@ -7,8 +7,8 @@ from scipy import stats
 import conjugate as cj
 
 
-def width(law):
-    return law.ppf(0.975) - law.ppf(0.025)
+def width(distribution):
+    return distribution.ppf(0.975) - distribution.ppf(0.025)
 
 
 def first(met):
@@ -49,9 +49,9 @@ def test_an_assumed_outcome():
 
 
 GOALS = {
-    "width": lambda law, x: width(law) <= x,
-    "below": lambda law, x: law.cdf(x) >= 0.95,
-    "above": lambda law, x: law.sf(x) >= 0.95,
+    "width": lambda distribution, x: width(distribution) <= x,
+    "below": lambda distribution, x: distribution.cdf(x) >= 0.95,
+    "above": lambda distribution, x: distribution.sf(x) >= 0.95,
 }
 
 
@@ -65,9 +65,9 @@ def test_assurance_for_counts_by_enumeration(goal, value):
         k = np.arange(10 * n + 50)
         return stats.nbinom.pmf(k, 2, 6 / (6 + n)) @ GOALS[goal](stats.gamma(2 + k, scale=1 / (6 + n)), value)
 
-    for prior, chance in ((cj.BetaBernoulli(2, 4), trials), (cj.GammaPoisson(2, 6), events)):
+    for prior, probability in ((cj.BetaBernoulli(2, 4), trials), (cj.GammaPoisson(2, 6), events)):
         n = cj.sample_size(prior, assurance=0.7, **{goal: value})
-        assert chance(n - 1) < 0.7 <= chance(n)
+        assert probability(n - 1) < 0.7 <= probability(n)
 
 
 @pytest.mark.parametrize(

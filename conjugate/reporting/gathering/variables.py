@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from conjugate.decisions import compare_laws
-from conjugate.decisions.pairs import Gap
+from conjugate.decisions.gaps import gap_of
+from conjugate.decisions.quadrature import compare_independent
+from conjugate.decisions.quantity import Quantity
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, IntArray
 from conjugate.reporting.results import LEVELS, PROB, Comparison, Variable
@@ -49,7 +50,7 @@ def describe(
 def compare_groups(variable: Variable, lower_is_better: bool, draws: Array | None = None) -> Comparison:
     """Compare independent elements by quadrature, or dependent ones by their joint `draws`."""
     if draws is None:
-        prob_best, loss = compare_laws(variable.posterior, lower_is_better)
+        prob_best, loss = compare_independent(variable.posterior, lower_is_better)
     else:
         merit = -draws if lower_is_better else draws
         prob_best = np.bincount(merit.argmax(1), minlength=merit.shape[1]) / len(merit)
@@ -57,7 +58,7 @@ def compare_groups(variable: Variable, lower_is_better: bool, draws: Array | Non
     table = variable.table[["median", "low", "high"]].assign(prob_best=prob_best, expected_loss=loss)
     order = np.lexsort([loss, -prob_best])
     if draws is None:
-        lead = Gap(variable.posterior[order[:2]], relative=False).ppf(LEVELS)
+        lead = gap_of(Quantity.of_independent((0, 1), variable.posterior[order[:2]]), False).ppf(LEVELS)
     else:
         lead = np.quantile(draws[:, order[0]] - draws[:, order[1]], LEVELS)
     count = None if draws is None else len(draws)

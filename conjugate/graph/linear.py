@@ -1,187 +1,36 @@
 """Read an expression as a sparse linear map of some free variables, whose weights may depend on the others."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 from math import prod
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+import pytensor.tensor as pt
+from pytensor.sparse import math as sparse_math
+from scipy.sparse import csr_array, eye_array, issparse, kron
 
-from conjugate.numerics import Array, IntArray
-from conjugate.numerics.elimination import ONE as ONE  # the column, and the slot, that holds the number one
+from conjugate.numerics import BoolArray, IntArray
+from conjugate.numerics.elimination import ONE
+from conjugate.numerics.sparse import summing
 
 from . import ops
-from .evaluation import Values, evaluate
+from .evaluation import evaluate, perform
+from .forms import Linear, Slots, Weights, check_size, contraction
 from .ops import Variable, scalar
 from .product import Product, Products
-from .selection import distinct, positions, selection
+from .recursion import Reading, each, resolve
+from .selection import positions, selection
 from .snapshot import Refusal, Site
 
-_MOST_ENTRIES = 200_000_000
+__all__ = ["ONE", "Linear", "Linears", "NotLinear", "Slots", "Weights"]
+
+_SIGNS = {scalar.Sub: (1, -1), scalar.Neg: (-1,)}
 
 
 class NotLinear(Refusal):
     def __init__(self, culprits: frozenset[Site], how: str) -> None:
         super().__init__(how)
         self.culprits = culprits
-
-
-class Slots:
-    """Numbers the random weights: every element of every power of an atom, after the number one."""
-
-    def __init__(self) -> None:
-        self.starts: dict[tuple[Variable, float], int] = {}
-        self.size = 1
-
-    def start(self, atom: Variable, power: float, size: int) -> int:
-        if (atom, power) not in self.starts:
-            self.starts[atom, power] = self.size
-            self.size += size
-        return self.starts[atom, power]
-
-    def owners(self, used: IntArray) -> list[tuple[Variable, float, IntArray]]:
-        """Sorted slot numbers as (atom, power, elements), less the number one."""
-        edges = np.searchsorted(used, [*self.starts.values(), self.size])
-        return [
-            (atom, power, used[low:high] - start)
-            for ((atom, power), start), low, high in zip(self.starts.items(), edges, edges[1:], strict=False)
-            if high > low
-        ]
-
-
-class Weights:
-    """Products of slots, one for each row of `table`, ready to evaluate."""
-
-    def __init__(self, slots: Slots, table: IntArray) -> None:
-        used, compact = np.unique(np.append(table.ravel(), ONE), return_inverse=True)
-        self._table = compact[:-1].reshape(table.shape)
-        self._owners = slots.owners(used)
-        self.atoms = [atom for atom, _, _ in self._owners]
-
-    def value(self, values: Values, xp: Any) -> Any:
-        if not self._owners:
-            return np.ones(len(self._table))
-        parts = [values[atom][..., index] ** power for atom, power, index in self._owners]
-        slots = xp.concatenate([parts[0][..., :1] ** 0, *parts], axis=-1)
-        return reduce(lambda a, b: a * b, (slots[..., column] for column in self._table.T))
-
-
-@dataclass(frozen=True, eq=False)
-class Linear:
-    """An array whose flattened elements are `matrix @ features`.
-
-    A feature is one row of `features`: a column (an element of a latent, or ONE) times some slots.
-    """
-
-    shape: tuple[int, ...]
-    matrix: csr_array
-    features: IntArray
-
-    @classmethod
-    def of_columns(cls, columns: IntArray) -> "Linear":
-        size = columns.size
-        matrix = csr_array((np.ones(size), np.arange(size), np.arange(size + 1)), shape=(size, size))
-        return cls(columns.shape, matrix, columns.reshape(-1, 1))
-
-    @classmethod
-    def constant(cls, values: Array) -> "Linear":
-        size = values.size
-        entries = (np.ravel(values).astype(float), np.zeros(size, np.intp), np.arange(size + 1))
-        return cls(values.shape, csr_array(entries, shape=(size, 1)), np.array([[ONE]]))
-
-    @classmethod
-    def stack(cls, forms: list["Linear"]) -> "Linear":
-        """The forms flattened and laid end to end."""
-        if len(forms) == 1:
-            return cls((prod(forms[0].shape),), forms[0].matrix, forms[0].features)
-        matrices, features = _over_common_features(forms)
-        return cls((sum(m.shape[0] for m in matrices),), vstack(matrices, format="csr"), features)
-
-    @property
-    def columns(self) -> IntArray:
-        return self.features[:, 0]
-
-    def compact(self) -> "Linear":
-        """Without zero entries and the features that only they use."""
-        matrix = self.matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-        return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, int(used.sum())), self.features[used])
-
-    def design(self, columns: int) -> csr_array:
-        """The matrix over columns, with every slot taken as one."""
-        return _renumbered(self.matrix, self.columns, columns)
-
-    def take(self, index: IntArray) -> "Linear":
-        same = index.size == self.matrix.shape[0] and (index.ravel() == np.arange(index.size)).all()
-        return Linear(index.shape, self.matrix if same else self.matrix[index.ravel()], self.features)
-
-    def broadcast(self, shape: tuple[int, ...]) -> "Linear":
-        return self if shape == self.shape else self.take(np.broadcast_to(positions(self.shape), shape))
-
-    def contract(self, index: IntArray, weights: Array) -> "Linear":
-        """The sum over the last axis of `weights * self.flat[index]`."""
-        index, weights = np.broadcast_arrays(index, weights)
-        _check_size(index.size)
-        rows = prod(index.shape[:-1])
-        entries = (weights.astype(float).ravel(), index.flatten(), np.arange(rows + 1) * index.shape[-1])
-        mixing = csr_array(entries, shape=(rows, self.matrix.shape[0]))
-        return Linear(index.shape[:-1], mixing @ self.matrix, self.features)
-
-    def __add__(self, other: "Linear") -> "Linear":
-        shape = np.broadcast_shapes(self.shape, other.shape)
-        (left, right), features = _over_common_features([self.broadcast(shape), other.broadcast(shape)])
-        return Linear(shape, left + right, features)
-
-    def __neg__(self) -> "Linear":
-        return Linear(self.shape, -self.matrix, self.features)
-
-    def times(self, coefficient: Array, slots: list[IntArray]) -> "Linear":
-        """Each element times its own coefficient and slots."""
-        shape = np.broadcast_shapes(self.shape, coefficient.shape)
-        matrix = self.broadcast(shape).matrix
-        lengths = np.diff(matrix.indptr)
-
-        def per_entry(array: Array) -> Array:
-            return np.repeat(np.broadcast_to(array, shape).ravel(), lengths)
-
-        data = matrix.data * (coefficient.item() if coefficient.size == 1 else per_entry(coefficient))
-        indices, features = matrix.indices.copy(), self.features
-        for slot in slots:
-            if slot.size and slot.min() == slot.max():
-                features = np.column_stack([features, np.full(len(features), slot.min())])
-            else:
-                spread = per_entry(slot)
-                codes, example = distinct(indices, spread)
-                indices, features = codes, np.column_stack([features[indices[example]], spread[example]])
-        return Linear(
-            shape,
-            csr_array((data, indices, matrix.indptr.copy()), (matrix.shape[0], len(features))),
-            features,
-        )
-
-
-def _check_size(entries: int) -> None:
-    if entries > _MOST_ENTRIES:
-        raise Refusal(f"its linear map has more than {_MOST_ENTRIES:,} entries")
-
-
-def _renumbered(matrix: csr_array, numbers: IntArray, count: int) -> csr_array:
-    entries = (matrix.data.copy(), numbers[matrix.indices], matrix.indptr.copy())  # SciPy sorts rows in place
-    return csr_array(entries, shape=(matrix.shape[0], count))
-
-
-def _over_common_features(forms: list[Linear]) -> tuple[list[csr_array], IntArray]:
-    edges = np.cumsum([0, *(len(form.features) for form in forms)])
-    features = np.full((edges[-1], max(form.features.shape[1] for form in forms)), ONE)
-    for form, start in zip(forms, edges, strict=False):
-        features[start : start + len(form.features), : form.features.shape[1]] = form.features
-    codes, example = distinct(*features.T)
-    matrices = [_renumbered(f.matrix, codes[start:], len(example)) for f, start in zip(forms, edges, strict=False)]
-    return matrices, features[example]
 
 
 class Linears:
@@ -195,11 +44,10 @@ class Linears:
         self.latents = dict(latents)
         self.slots = Slots()
         self._known: dict[Variable, Linear] = {}
+        self._flattened: set[Variable] = set()
 
     def __call__(self, variable: Variable) -> Linear:
-        if variable not in self._known:
-            self._known[variable] = self._read(variable)
-        return self._known[variable]
+        return resolve(variable, self._read, self._known)
 
     def inside(self, *variables: Variable) -> frozenset[Site]:
         return frozenset(site for site in self.snapshot.sources(*variables) if site in self.latents)
@@ -213,58 +61,99 @@ class Linears:
 
     def contract(self, form: Linear, index: IntArray, weight: Product) -> Linear:
         """The sum over the last axis of `weight * form.flat[index]`."""
-        if not weight.factors:
-            return form.contract(index, weight.coefficient)
-        _check_size(prod(np.broadcast_shapes(index.shape, weight.shape)))
-        terms = self.times(form.take(index), weight)
-        return terms.contract(positions(terms.shape), np.ones(1))
+        if weight.factors:
+            check_size(prod(np.broadcast_shapes(index.shape, weight.shape)))
+            form = self.times(form.take(index), weight)
+            index, weight = positions(form.shape), Product(np.ones(1))
+        return self.mapped(form, *contraction(index, weight.coefficient, prod(form.shape)))
 
-    def _read(self, variable: Variable) -> Linear:
+    def mapped(self, form: Linear, matrix: csr_array, shape: tuple[int, ...]) -> Linear:
+        """Every sum over elements passes through here or through `cumsum`, where a subclass may watch it."""
+        return form.mapped(matrix, shape)
+
+    def cumsum(self, form: Linear, axis: int) -> Linear:
+        return form.cumsum(axis)
+
+    def _read(self, variable: Variable) -> Reading[Linear, Linear]:
         if isinstance(variable, ops.Constant):
             return Linear.constant(variable.data)
         site = self.snapshot.site_of(variable)
         if site is not None and (form := self.latents.get(site)) is not None:
             return form
         if selected := selection(self.snapshot, variable):
-            return Linear.stack([self(source) for source in selected[0]]).take(selected[1])
-        if variable.owner and variable.dtype == "float64" and (form := self._combine(variable)):
+            return Linear.stack((yield from each(selected[0]))).take(selected[1])
+        if variable.owner and variable.dtype.startswith("float") and (form := (yield from self._combine(variable))):
             return form
         if culprits := self.inside(variable):
             # Name the innermost offender: in sigmoid(exp(x)) that is exp.
-            for argument in variable.owner.inputs:
-                if self.inside(argument):
-                    self(argument)
+            yield from each(filter(self.inside, variable.owner.inputs))
             raise NotLinear(culprits, ops.operation_name(variable))
         return self.times(Linear.constant(np.ones(())), self.products(variable))
 
-    def _combine(self, variable: Variable) -> Linear | None:
+    def _combine(self, variable: Variable) -> Reading[Linear, Linear | None]:
         operation, inputs = ops.operation(variable), variable.owner.inputs
         match operation:
-            case scalar.Add():
-                return reduce(lambda a, b: a + b, map(self, inputs))
-            case scalar.Sub():
-                return self(inputs[0]) + -self(inputs[1])
-            case scalar.Neg():
-                return -self(inputs[0])
+            case scalar.Add() | scalar.Sub() | scalar.Neg():
+                terms, signs = self._terms(variable)
+                forms = yield from each(terms)
+                return Linear.sum([form if sign > 0 else -form for form, sign in zip(forms, signs, strict=True)])
+            case scalar.Identity() | scalar.Cast() if inputs[0].dtype.startswith("float"):
+                return (yield inputs[0])
             case scalar.Mul():
                 carrier = self._carrier(inputs)
                 weights = [self.products(v) for i, v in enumerate(inputs) if i != carrier]
-                return reduce(self.times, weights, self(inputs[carrier]))
+                return reduce(self.times, weights, (yield inputs[carrier]))
             case scalar.TrueDiv() if not self.inside(inputs[1]):
-                return self.times(self(inputs[0]), self.products(inputs[1]) ** -1)
+                return self.times((yield inputs[0]), self.products(inputs[1]) ** -1)
+            case scalar.Switch() if self.inside(variable) and not self.inside(inputs[0]):
+                branches = yield from each(inputs[1:])
+                if isinstance(inputs[0], ops.Constant):
+                    return _where(inputs[0].data != 0, *branches)
+                masks = (pt.cast(test(inputs[0], 0), "float64") for test in (pt.neq, pt.eq))
+                weights = [Product.of(mask, self.snapshot.shape(inputs[0])) for mask in masks]
+                return Linear.sum(list(map(self.times, branches, weights)))
             case ops.Sum():
-                index = positions(self.snapshot.shape(inputs[0]))
-                axes = range(index.ndim) if operation.axis is None else operation.axis
-                index = np.moveaxis(index, list(axes), list(range(-len(axes), 0)))
+                form = yield inputs[0]
+                axes = list(range(len(form.shape)) if operation.axis is None else operation.axis)
+                index = np.moveaxis(positions(form.shape), axes, list(range(-len(axes), 0)))
                 kept = index.shape[: index.ndim - len(axes)]
-                return self(inputs[0]).contract(index.reshape(*kept, prod(index.shape[len(kept) :])), np.ones(1))
+                return self.contract(form, index.reshape(*kept, prod(index.shape[len(kept) :])), Product(np.ones(1)))
             case ops.Dot():
-                return self._matrix_product(inputs)
+                carrier = self._carrier(inputs)
+                form = yield inputs[carrier]
+                # Lay both out as (..., row, column, inner).
+                layouts = (lambda a: a[..., :, None, :], lambda a: np.swapaxes(a, -1, -2)[..., None, :, :])
+                weight = self.products(inputs[1 - carrier]).map(layouts[1 - carrier])
+                return self.contract(form, layouts[carrier](positions(form.shape)), weight)
             case ops.CumOp() if operation.mode == "add":
-                return self._probed(variable, [0])
-            case ops.SolveBase():
-                return self._probed(variable, [1])
-        return self._probed(variable, [0, 1]) if isinstance(operation, ops.ASSIGNMENTS) else None
+                form = yield inputs[0]
+                return self.cumsum(form, operation.axis + len(form.shape) - _core_dimensions(variable))
+            case ops.SolveBase() if isinstance(inputs[0], ops.Constant):
+                return self._solved(variable, (yield inputs[1]))
+        if not isinstance(variable.owner.op, ops.Blockwise):
+            if isinstance(operation, ops.ASSIGNMENTS) and all(isinstance(v, ops.Constant) for v in inputs[2:]):
+                return _assigned(variable, *(yield from each(inputs[:2])))
+            if isinstance(operation, sparse_math.StructuredDot | sparse_math.Dot) and _is_sparse(inputs[0]):
+                form = yield inputs[1]
+                matrix = csr_array(kron(inputs[0].data, eye_array(prod(form.shape[1:]))))
+                return self.mapped(form, matrix, (inputs[0].data.shape[0], *form.shape[1:]))
+        return None
+
+    def _terms(self, variable: Variable) -> tuple[list[Variable], list[int]]:
+        """The terms of nested sums, and their signs. A sum that is met again is a term, so that it is read once."""
+        terms, signs, waiting = [], [], [(variable, 1)]
+        while waiting:
+            term, sign = waiting.pop()
+            operation = ops.operation(term)
+            is_sum = isinstance(operation, scalar.Add | scalar.Sub | scalar.Neg) and term.dtype.startswith("float")
+            if term is variable or (is_sum and term not in self._flattened):
+                self._flattened.add(term)
+                own = _SIGNS.get(type(operation), [1] * len(term.owner.inputs))
+                waiting += reversed([(v, sign * s) for v, s in zip(term.owner.inputs, own, strict=True)])
+            else:
+                terms.append(term)
+                signs.append(sign)
+        return terms, signs
 
     def _carrier(self, operands: list[Variable]) -> int:
         """Which operand of a product stays linear; the others become its weights."""
@@ -282,26 +171,44 @@ class Linears:
 
         return max(range(len(operands)), key=rank)
 
-    def _matrix_product(self, operands: list[Variable]) -> Linear:
-        carrier = self._carrier(operands)
-        form = self(operands[carrier])
-        # Lay both out as (..., row, column, inner).
-        layouts = (lambda a: a[..., :, None, :], lambda a: np.swapaxes(a, -1, -2)[..., None, :, :])
-        weight = self.products(operands[1 - carrier]).map(layouts[1 - carrier])
-        return self.contract(form, layouts[carrier](positions(form.shape)), weight)
+    def _solved(self, variable: Variable, right: Linear) -> Linear:
+        """A solve with a known matrix: its map is what it makes of the unit vectors."""
+        size = prod(right.shape)
+        check_size(size * max(size, prod(self.snapshot.shape(variable))))
+        matrix, probe = variable.owner.inputs[0], variable.owner.inputs[1].type()
+        outputs = variable.owner.clone_with_new_inputs([matrix, probe]).outputs
+        [images] = evaluate(outputs, {probe: np.eye(size).reshape(size, *right.shape)})
+        return right.contract(np.arange(size), np.moveaxis(images, 0, -1))
 
-    def _probed(self, variable: Variable, carried: list[int]) -> Linear | None:
-        """An op known to be linear in some inputs: its matrix is what it makes of the unit vectors."""
-        inputs = list(variable.owner.inputs)
-        if not all(isinstance(v, ops.Constant) for i, v in enumerate(inputs) if i not in carried):
-            return None
-        shapes = [self.snapshot.shape(inputs[i]) for i in carried]
-        edges = np.cumsum([0, *map(prod, shapes)])
-        _check_size(edges[-1] * max(edges[-1], prod(self.snapshot.shape(variable))))
-        form = Linear.stack([self(inputs[i]) for i in carried])
-        units, probes = np.eye(edges[-1]), {}
-        for i, shape, low, high in zip(carried, shapes, edges, edges[1:], strict=False):
-            inputs[i] = inputs[i].type()
-            probes[inputs[i]] = units[:, low:high].reshape(-1, *shape)
-        [images] = evaluate(variable.owner.clone_with_new_inputs(inputs).outputs, probes)
-        return form.contract(np.arange(edges[-1]), np.moveaxis(images, 0, -1))
+
+def _is_sparse(variable: Variable) -> bool:
+    return isinstance(variable, ops.Constant) and issparse(variable.data)
+
+
+def _core_dimensions(variable: Variable) -> int:
+    op = variable.owner.op
+    return len(op.outputs_sig[0]) if isinstance(op, ops.Blockwise) else int(variable.ndim)
+
+
+def _where(condition: BoolArray, first: Linear, second: Linear) -> Linear:
+    """By selection, since the branch not taken may hold NaN."""
+    index = np.where(condition, positions(first.shape), prod(first.shape) + positions(second.shape))
+    return Linear.stack([first, second]).take(index)
+
+
+def _assigned(variable: Variable, base: Linear, update: Linear) -> Linear:
+    """`base[index].set(update)` or `.inc(update)`."""
+    op, index = variable.owner.op, variable.owner.inputs[2:]
+    indexing = ops.subtensor.Subtensor if isinstance(op, ops.subtensor.IncSubtensor) else ops.AdvancedSubtensor
+    node = indexing(op.idx_list).make_node(pt.tensor(dtype="int64", shape=base.shape), *index)
+    [targets] = perform(node, [positions(base.shape), *(v.data for v in index)])
+    targets, size = np.asarray(targets), prod(base.shape)
+    source = np.arange(size)
+    source[targets.ravel()] = size + np.arange(targets.size)  # of repeated targets the last counts, as in NumPy
+    update = update.broadcast(targets.shape)
+    if op.set_instead_of_inc:
+        return Linear.stack([base, update]).take(source.reshape(base.shape))
+    added = summing(targets.ravel(), size)
+    if getattr(op, "ignore_duplicates", False):
+        added = csr_array(added * (source[targets.ravel()] == size + np.arange(targets.size)))
+    return base + update.mapped(added, base.shape)

@@ -1,15 +1,20 @@
 """Read an expression as `coefficient * atom[index] ** power * ...`, element by element."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjugate.numerics import Array, IntArray
 
 from . import ops
 from .evaluation import Values
 from .ops import Variable, scalar
+from .recursion import Reading, each, resolve
 from .selection import positions, selection
 from .snapshot import Site, Snapshot
 
@@ -39,7 +44,7 @@ class Product:
     def atoms(self) -> list[Variable]:
         return [factor.atom for factor in self.factors]
 
-    def map(self, move: Any) -> "Product":
+    def map(self, move: Callable[[NDArray[Any]], NDArray[Any]]) -> "Product":
         """Rearrange the elements with `move`, a function of an array."""
         return Product(move(self.coefficient), tuple(f._replace(index=move(f.index)) for f in self.factors))
 
@@ -69,7 +74,7 @@ class Product:
             coefficient = np.asarray(self.coefficient**power)
         return Product(coefficient, tuple(f._replace(power=f.power * power) for f in self.factors))
 
-    def value(self, values: Values) -> Any:
+    def value(self, values: Values) -> Array:
         """The array, given each atom flattened behind any batch axis. Serves NumPy and PyTensor alike."""
         result = self.coefficient
         for atom, index, power in self.factors:
@@ -83,12 +88,10 @@ class Products:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._known: dict[Variable, Product] = {}
+        self._signs: dict[Variable, bool] = {}
 
     def __call__(self, variable: Variable) -> Product:
-        if variable not in self._known:
-            read = self._read(variable)
-            self._known[variable] = read or Product.of(variable, self.snapshot.shape(variable))
-        return self._known[variable]
+        return resolve(variable, self._read, self._known)
 
     def scale(self, variable: Variable) -> Product:
         """A parameter that must be positive, in a form that is so exactly when all its atoms are."""
@@ -104,36 +107,37 @@ class Products:
         dependent = [factor for factor in product.factors if site in self.snapshot.sources(factor.atom)]
         return dependent[0] if len(dependent) == 1 and dependent[0].atom is site.value else None
 
-    def _read(self, variable: Variable) -> Product | None:
+    def _read(self, variable: Variable) -> Reading[Product, Product]:
         if isinstance(variable, ops.Constant):
             return Product(np.asarray(variable.data, float))
-        if variable.owner is None or not variable.dtype.startswith("float"):
-            return None
+        product = (
+            (yield from self._combine(variable)) if variable.owner and variable.dtype.startswith("float") else None
+        )
+        return product or Product.of(variable, self.snapshot.shape(variable))
+
+    def _combine(self, variable: Variable) -> Reading[Product, Product | None]:
         if selected := selection(self.snapshot, variable):
             sources, index = selected
-            return self(sources[0]).map(lambda a: np.asarray(a.ravel()[index])) if len(sources) == 1 else None
+            return (yield sources[0]).map(lambda a: np.asarray(a.ravel()[index])) if len(sources) == 1 else None
         operation, inputs = ops.operation(variable), variable.owner.inputs
         match operation:
             case scalar.Mul():
-                product = self(inputs[0])
-                for other in inputs[1:]:
-                    product = product * self(other)
-                return product
+                return reduce(mul, (yield from each(inputs)))
             case scalar.TrueDiv():
-                return self(inputs[0]) * self(inputs[1]) ** -1
+                return (yield inputs[0]) * (yield inputs[1]) ** -1
             case scalar.Neg():
-                return self(inputs[0]) * Product(np.array(-1.0))
+                return (yield inputs[0]) * Product(np.array(-1.0))
             case scalar.Reciprocal():
-                return self(inputs[0]) ** -1
+                return (yield inputs[0]) ** -1
             case scalar.Sqr():
-                return self(inputs[0]) ** 2
+                return (yield inputs[0]) ** 2
             case scalar.Sqrt():
-                return self._power(self(inputs[0]), 0.5)
+                return self._power((yield inputs[0]), 0.5)
             case scalar.Pow() if isinstance(inputs[1], ops.Constant) and inputs[1].data.size == 1:
-                return self._power(self(inputs[0]), float(inputs[1].data.item()))
-            case scalar.Abs() if all(map(self._positive, (inner := self(inputs[0])).atoms)):
+                return self._power((yield inputs[0]), float(inputs[1].data.item()))
+            case scalar.Abs() if all(map(self._positive, (inner := (yield inputs[0])).atoms)):
                 return replace(inner, coefficient=np.asarray(np.abs(inner.coefficient)))
-            case scalar.Sign() if all(map(self._positive, (inner := self(inputs[0])).atoms)):
+            case scalar.Sign() if all(map(self._positive, (inner := (yield inputs[0])).atoms)):
                 return Product(np.asarray(np.sign(inner.coefficient)))
         return None
 
@@ -148,16 +152,19 @@ class Products:
         return len(signed) == 1 and signed[0].power % 2 != 0 and bool((product.coefficient >= 0).all())
 
     def _positive(self, atom: Variable) -> bool:
+        return resolve(atom, self._read_sign, self._signs)
+
+    def _read_sign(self, atom: Variable) -> Reading[bool, bool]:
         if isinstance(atom, ops.Constant):
             return bool((atom.data >= 0).all())
         if site := self.snapshot.site_of(atom):
             if type(site.op) is ops.random.UniformRV:
-                return self._positive(site.parameters[0])
+                return (yield site.parameters[0])
             default = ops._default_transform(site.op, site.distribution)
             return isinstance(default, ops.LogTransform | ops.LogOddsTransform)
         operation = ops.operation(atom)
         if isinstance(operation, scalar.Add | scalar.Mul | scalar.TrueDiv | ops.DimShuffle):
-            return all(map(self._positive, atom.owner.inputs))
+            return all((yield from each(atom.owner.inputs)))
         return isinstance(
             operation, scalar.Exp | scalar.Sigmoid | scalar.Softplus | scalar.Sqrt | scalar.Abs | scalar.Sqr
         )

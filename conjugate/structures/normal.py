@@ -5,14 +5,15 @@ from conjugate.graph.snapshot import Refusal, Site
 
 from .base import ExactBlock, Structure
 from .gaussian.block import GaussianBlock, KnownSpread
-from .gaussian.match import LIKELIHOODS, GaussianMatch, check_gaussian, connected, is_gaussian, match_gaussian
+from .gaussian.match import GaussianMatch, check_gaussian, connected, is_gaussian, match_gaussian
+from .gaussian.shared_scale import SCALABLE
 from .reader import Reader, RuledOut
 
 
 def match_under(reader: Reader, scale: Site) -> GaussianMatch:
     """The Gaussian children of a variance or covariance, and the Gaussian variables that are tied to them."""
     candidates = set(filter(is_gaussian, reader.unmatched))
-    sites = connected(reader, [child for child in reader.children(scale) if type(child.op) in LIKELIHOODS], candidates)
+    sites = connected(reader, [child for child in reader.children(scale) if type(child.op) in SCALABLE], candidates)
     return match_gaussian(reader, sites, candidates, scale)
 
 

@@ -14,7 +14,7 @@ from conjugate.distributions import Elementwise, Gamma, InverseGamma
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE
-from conjugate.graph.ops import Variable, random
+from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, IntArray, Segments
 from conjugate.statistics import Events
@@ -36,7 +36,7 @@ class NormalGammaMatch(GammaMatch):
 def _match(reader: Reader, site: Site) -> NormalGammaMatch:
     reader.check_latent(site)
     gaussian = match_under(reader, site)
-    if not gaussian.latents and not any(type(child.op) is random.MvNormalRV for child in gaussian.children):
+    if not gaussian.latents and not any(child.op.ndim_supp for child in gaussian.children):
         raise Refusal(f"{site.name} scales no Gaussian variable")
     own = match_gamma(reader, site, [child for child in reader.children(site) if child not in gaussian.sites])
     children = [*own.children, *gaussian.children]
@@ -92,7 +92,9 @@ class _NormalGammaPosterior(GammaPosterior):
 
     def logpdf(self, point: Point) -> Array:
         own, sd = super().logpdf(point), self._sd(point)
-        given = self._gaussian.logpdf(self._gaussian.deviations_of(point) / sd) - np.log(sd[:, ONE + 1 :]).sum(axis=1)
+        given = self._gaussian.logpdf(point, self._gaussian.deviations_of(point) / sd) - np.log(sd[:, ONE + 1 :]).sum(
+            axis=1
+        )
         return np.where(np.isfinite(own), own + given, own)
 
     def mode(self) -> Point:

@@ -154,7 +154,9 @@ class WishartPosterior(Posterior):
             axis=1
         )
         _, roots, deviations = self._standardised(point)
-        return np.where(np.isfinite(own), own + self._gaussian.logpdf(deviations) - log_det(roots).sum(axis=1) / 2, own)
+        return np.where(
+            np.isfinite(own), own + self._gaussian.logpdf(point, deviations) - log_det(roots).sum(axis=1) / 2, own
+        )
 
     def mode(self) -> Point:
         joint = InverseWishart(self._covariance.nu + self._fitted, self._covariance.cholesky)

@@ -8,7 +8,6 @@ from scipy.sparse import csr_array
 from conjugate.distributions import Elementwise, Normal, StudentT
 from conjugate.distributions import InverseGamma as Variances
 from conjugate.errors import ImproperPosteriorError, NoUniqueModeError
-from conjugate.graph import ops
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE, Linear
@@ -21,7 +20,7 @@ from conjugate.structures.base import Block, Conditional, Posterior, Residuals
 
 from .least_squares import Singular, WeightedProblem, solve_once
 from .match import GaussianMatch
-from .prior import GaussianPrior, Latent
+from .prior import GaussianPrior
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -31,9 +30,9 @@ class GaussianBlock(Block[GaussianMatch]):
         super().__init__(match)
         self.unknowns = match.prior
         _check_flat_priors(match)
-        self._problem = WeightedProblem(match.rows, match.slots, match.plain)
+        self._problem = WeightedProblem(match.rows, match.slots, match.prior.size)
         self.cost = self._problem.cost
-        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *match.normaliser.atoms)
+        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *match.data.atoms)
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
         factor = self._problem.factorise(values, xp)
@@ -47,12 +46,12 @@ class GaussianBlock(Block[GaussianMatch]):
 
 def _log_volume(match: GaussianMatch, factor: Factor, values: Values, xp: Backend) -> Array:
     """The log integral over the unknowns, but for the least sum of squares."""
-    normalisers = match.normaliser.value(values, xp) + match.prior.normaliser.value(values, xp)
-    return (match.size * LOG_2PI - xp.sum(xp.log(factor.pivots), axis=-1)) / 2 + normalisers
+    normalisers = match.data.log_normaliser(values, xp) + match.prior.density.log_normaliser(values, xp)
+    return (match.prior.size * LOG_2PI - xp.sum(xp.log(factor.pivots), axis=-1)) / 2 + normalisers
 
 
 def _undetermined(match: GaussianMatch) -> Exception:
-    flat = ", ".join(site.name for site in match.latents if isinstance(site.op, ops.FlatRV))
+    flat = ", ".join(part.site.name for part in match.prior.parts if part.flat)
     if not flat:
         return Refusal("its Gaussian block is too ill-conditioned to solve accurately; narrow the priors")
     return ImproperPosteriorError(f"the posterior is improper: the data do not determine all that is flat ({flat})")
@@ -60,13 +59,13 @@ def _undetermined(match: GaussianMatch) -> Exception:
 
 def _check_flat_priors(match: GaussianMatch) -> None:
     """The data must determine the flat unknowns; if they do at one arbitrary value of the weights, at almost all."""
-    flat = [part.columns.ravel() for part in match.prior.parts if isinstance(part.site.op, ops.FlatRV)]
+    flat = [part.columns.ravel() for part in match.prior.parts if part.flat]
     if flat:
         rows, columns = match.rows, np.concatenate([[ONE], *flat])
         slots = np.append(1, np.random.default_rng(0).uniform(0.5, 1.5, match.slots.size - 1))
         weighted = csr_array(rows.matrix * slots[rows.features[:, 1:]].prod(axis=1))
         try:
-            solve_once(Linear(rows.shape, weighted, rows.features).design(1 + match.size)[:, columns])
+            solve_once(Linear(rows.shape, weighted, rows.features).design(1 + match.prior.size)[:, columns])
         except Singular:
             raise _undetermined(match) from None
 
@@ -76,7 +75,7 @@ class Solved:
 
     def __init__(self, match: GaussianMatch) -> None:
         self.match, self.unknowns = match, match.prior
-        self._design = match.rows.design(1 + match.size)
+        self._design = match.rows.design(1 + match.prior.size)
         try:
             self.factor = solve_once(self._design)
         except Singular:
@@ -108,13 +107,15 @@ class Solved:
             raise NoUniqueModeError(f"The data alone do not determine {names}: many values fit equally well.") from None
         return {site: value[0] for site, value in self.unknowns.to_latents(best, {}).items()}, design @ best[0]
 
-    def logpdf(self, deviations: Array) -> Array:
+    def logpdf(self, point: Point, deviations: Array) -> Array:
+        """Of the deviations of a point, in units of any shared scale."""
         whitened = self.factor.whiten(deviations)
-        log_det = self.factor.log_det / 2 - sum(map(_log_spread, self.match.prior.parts))
-        return log_det - (self.match.size * LOG_2PI + np.vecdot(whitened, whitened)) / 2
+        log_det = self.factor.log_det / 2 - self.match.prior.log_jacobian
+        total = log_det - (self.match.prior.size * LOG_2PI + np.vecdot(whitened, whitened)) / 2
+        return np.where(self.unknowns.meets_constraints(point), total, -np.inf)
 
     def marginal(self, expression: Variable, variances: Variances | None = None) -> Elementwise | None:
-        """Of a linear expression. `variances` is the law of the shared variance of each unknown."""
+        """Of a linear expression. `variances` is the distribution of the shared variance of each unknown."""
         linears = self.match.prior.linears
         if not linears.snapshot.sources(expression) <= set(self.match.latents):
             return None
@@ -122,24 +123,15 @@ class Solved:
             form = linears(expression)
         except Refusal:
             return None
-        design = form.design(1 + self.match.size)
+        design = form.design(1 + self.match.prior.size)
         mean, sd = (a.reshape(form.shape) for a in (design @ self.mean[0], np.sqrt(self.factor.variances(design))))
         if variances is None:
             return Normal(mean, sd) if (sd > 0).all() else None
-        latent = next((part for part in self.match.prior.parts if part.site.value is expression), None)
-        if latent is None and self.match.scale_size > 1:
+        if linears.snapshot.site_of(expression) is None and self.match.scale_size > 1:
             return None  # a sum of Student-t variables is one only if they share their variance
-        own = variances[latent.columns if latent else -1]
+        # Each element has the variance of any of its unknowns.
+        own = variances[design[:, 1:].astype(bool).argmax(axis=1).reshape(form.shape) + 1]
         return StudentT(2 * own.alpha, mean, sd * np.sqrt(own.beta / own.alpha)) if (sd > 0).all() else None
-
-
-def _log_spread(part: Latent) -> float:
-    """The log Jacobian from a latent's unknowns to the latent."""
-    spreads = [
-        part.sd.coefficient,
-        *([np.diagonal(part.cholesky.coefficient, axis1=-2, axis2=-1)] if part.cholesky else []),
-    ]
-    return float(sum(np.log(spread).mean() * part.site.size for spread in spreads))
 
 
 class KnownSpread(Posterior):
@@ -160,7 +152,7 @@ class KnownSpread(Posterior):
         return self._solved.marginal(expression)
 
     def logpdf(self, point: Point) -> Array:
-        return self._solved.logpdf(self._solved.deviations_of(point))
+        return self._solved.logpdf(point, self._solved.deviations_of(point))
 
     def mode(self) -> Point:
         return self._solved.mode()

@@ -7,7 +7,7 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import ONE, Linear, Slots, Weights
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import Array, IntArray, cholesky_of_rows
+from conjugate.numerics import Array, BoolArray, IntArray, cholesky_of_rows
 from conjugate.numerics.elimination import Elimination, TooDense
 from conjugate.numerics.sparse import summing
 from conjugate.numerics.sparse_cholesky import Factor, factorise
@@ -80,7 +80,7 @@ class Gram:
     def __init__(self, rows: Linear, slots: Slots) -> None:
         first, second, self._products = _gram(rows.matrix, rows.columns)
         self.first, self.second = rows.columns[first], rows.columns[second]
-        kind, _ = distinct(np.zeros(len(rows.features), np.intp), *rows.features[:, 1:].T)
+        kind = rows.kinds
         self._monomial, one_of = distinct(np.maximum(kind[first], kind[second]), np.minimum(kind[first], kind[second]))
         self.weights = Weights(slots, np.hstack([rows.features[first[one_of], 1:], rows.features[second[one_of], 1:]]))
         self._monomials = len(one_of)
@@ -92,6 +92,16 @@ class Gram:
         return csr_array((self._products, places), shape=(plan.entries, self._monomials))
 
 
+def _is_plain(rows: Linear, size: int) -> BoolArray:
+    """Whether each unknown has no random weight but those of its rows as a whole."""
+    row, features = rows.rows, rows.matrix.indices
+    columns = rows.columns[features]
+    fewest = np.full(rows.shape[0], rows.features.shape[1])
+    counts = (rows.features[:, 1:] != ONE).sum(axis=1)[features]
+    np.minimum.at(fewest, row, counts)
+    return np.bincount(columns, counts > fewest[row], size) == 0
+
+
 class WeightedProblem:
     """Least squares whose rows hold random weights. The rows are reduced once, so an evaluation costs O(groups).
 
@@ -99,8 +109,9 @@ class WeightedProblem:
     other and to the data, since normal equations would otherwise cancel.
     """
 
-    def __init__(self, rows: Linear, slots: Slots, plain: Array) -> None:
-        size = len(plain)
+    def __init__(self, rows: Linear, slots: Slots, unknowns: int) -> None:
+        size = 1 + unknowns
+        plain = _is_plain(rows, size)
         design = rows.design(size)
         used = np.bincount(design.indices, minlength=size) * plain * (np.arange(size) != ONE)
         shared = np.argsort(-used)[:_MOST_PRECONDITIONED]

@@ -1,50 +1,40 @@
-"""The joint prior of some Gaussian variables, as whitened rows in a vector of unknowns.
+"""The joint prior of some Gaussian variables, as sparse whitened rows in a vector of unknowns.
 
-Each latent is written as its mean plus its spread times its own unknowns. Centred and non-centred models then
-read alike, and nothing cancels when a group scale tends to zero. Constraints are met by the choice of
-unknowns, so the prior has full rank in all that are not flat.
+Constraints are met by the choice of unknowns, so the prior has full rank in all that are not flat.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
+from pytensor.graph.traversal import toposort
+from scipy.sparse import csc_array, csr_array
+from scipy.sparse.linalg import SuperLU, splu
 
 from conjugate.distributions import Normal
 from conjugate.graph import ops
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
-from conjugate.graph.linear import Linear, Linears, NotLinear
-from conjugate.graph.ops import Variable, random
-from conjugate.graph.product import Product
-from conjugate.graph.selection import positions
+from conjugate.graph.linear import Linear, NotLinear
+from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import LOG_2PI, Array, IntArray, solve_lower
+from conjugate.numerics import Array, BoolArray, solve_lower
 from conjugate.structures.backends import NUMPY
 from conjugate.structures.base import Residuals
 from conjugate.structures.reader import Reader
 
-from .noise import Noise, read_noise, triangle
-from .normaliser import LogNormaliser
+from .density import NoiseReader, Part, PriorDensity, diagonal
+from .kinds import is_gaussian, kind_of, means_and_spreads
+from .noise import read_noise
+from .partial_sums import SummingLinears
 from .predictor import Predictor
+from .zero_sum import sums_to_zero
 
-_PRIORS = (random.NormalRV, random.MvNormalRV, ops.FlatRV)
+__all__ = ["GaussianPrior", "is_gaussian"]
 
-
-def is_gaussian(site: Site) -> bool:
-    return type(site.op) in _PRIORS
-
-
-class Latent(NamedTuple):
-    """`site = mean + sd * (cholesky @ unknowns[columns])`, which `form` spells out in the unknowns alone."""
-
-    site: Site
-    columns: IntArray
-    form: Linear
-    mean: Linear
-    sd: Product
-    cholesky: Product | None
+_MOST_CHANGES = 4  # of basis: one for each sum of sums. Any further sum stays dense
 
 
 class GaussianPrior:
@@ -59,37 +49,36 @@ class GaussianPrior:
         If some latents enter others in any way but linearly in their means.
     """
 
-    def __init__(self, reader: Reader, latents: Iterable[Site], noise: Callable[[Site], Noise] | None = None) -> None:
+    def __init__(self, reader: Reader, latents: Iterable[Site], noise: NoiseReader = read_noise) -> None:
         chosen = set(latents)
         self.latents = [site for site in reader.snapshot.sites if site in chosen]
-        self.linears = Linears(reader.product, dict.fromkeys(self.latents))
-        self.signed: list[tuple[Variable, IntArray]] = []  # elements of atoms that must be positive
-        self.normaliser = LogNormaliser()
-        self._reader, self._noise = reader, noise or (lambda site: read_noise(reader, site, self.signed))
-        self.size = 0
-        self.parts = [self._read(site) for site in self.latents]
-        proper = [Linear.of_columns(part.columns) for part in self.parts if type(part.site.op) is not ops.FlatRV]
-        self.rows = Linear.stack(proper or [Linear.constant(np.zeros(0))])
-        self.normaliser.constant -= self.rows.shape[0] * LOG_2PI / 2
+        sums, basis, log_det = _sums_of(reader, self.latents), None, 0.0
+        for changes in range(_MOST_CHANGES + 1):
+            self.linears = SummingLinears(reader.product, self.latents, changes > 0, changes < _MOST_CHANGES)
+            self.density = PriorDensity(reader, self.linears, noise, basis)
+            self._forms = [self._read(site) for site in self.latents]
+            for expression in sums:
+                with suppress(Refusal):
+                    self.linears(expression)
+            if (change := self.linears.change_of_basis()) is None:
+                break
+            basis = change if basis is None else csr_array(basis @ change)
+            log_det += np.log(np.abs(change.diagonal())).sum()  # it is triangular, in the order of its sums
+        self.linears.searching = False
+        self.density.log_constant += log_det
+        self.density.log_stretch += log_det
+        self.size, self.parts, self.signed = self.density.size, self.density.parts, self.density.signed
+        self.rows = Linear.stack(self.density.rows or [Linear.constant(np.zeros(0))])
 
-    def _read(self, site: Site) -> Latent:
+    def _read(self, site: Site) -> Linear:
         if not site.keeps_its_prior:
             raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
-        columns = 1 + self.size + positions(site.shape)
-        self.size += site.size
-        form, mean, sd, cholesky = Linear.of_columns(columns), Linear.constant(np.zeros(())), Product(np.ones(())), None
-        if type(site.op) is not ops.FlatRV:
-            if culprits := self.linears.inside(site.parameters[1]):
-                raise NotLinear(culprits, f"the spread of {site.name}")
-            noise = self._noise(site)
-            sd = noise.sd
-            if noise.matrix is not None:
-                cholesky = triangle(self._reader, site, noise, whitening=False)
-                form = self.linears.contract(form, positions(site.shape)[..., None, :], cholesky)
-            mean = self.linears(site.parameters[0])
-            form = mean + self.linears.times(form, sd)
-        self.linears.latents[site] = form
-        return Latent(site, columns, form, mean, sd, cholesky)
+        if culprits := self.linears.inside(*means_and_spreads(site)[1]):
+            raise NotLinear(culprits, f"the spread of {site.name}")
+        read = kind_of(site).latent
+        assert read
+        self.linears.latents[site] = form = read(self.density, site)
+        return form
 
     def linear(self, expression: Variable) -> Linear:
         """An expression of the latents and of other variables, in the unknowns. Raises NotLinear."""
@@ -101,12 +90,12 @@ class GaussianPrior:
     @cached_property
     def atoms(self) -> list[Variable]:
         spreads = [spread for part in self.parts for spread in (part.sd, part.cholesky) if spread]
-        holders = (self.normaliser, self._whitened, self._latents, *self._means, *spreads)
+        holders = (self.density, self._whitened, self._latents, *self._means.values(), *spreads)
         return list(dict.fromkeys([*(a for holder in holders for a in holder.atoms), *(a for a, _ in self.signed)]))
 
     def log_normaliser(self, values: Values) -> Array:
         """At each point; minus infinity where a scale is negative."""
-        total = self.normaliser.value(values, NUMPY)
+        total = self.density.log_normaliser(values, NUMPY)
         for atom, index in self.signed:
             total = np.where((values[atom][..., index] > 0).all(axis=-1), total, -np.inf)
         return total
@@ -114,6 +103,21 @@ class GaussianPrior:
     def log_density(self, x: Array, values: Values) -> Array:
         rows = self._whitened.at(values)(x)
         return self.log_normaliser(values) - np.einsum("pr,pr->p", rows, rows) / 2
+
+    @cached_property
+    def log_jacobian(self) -> float:
+        """From the unknowns to the latents, if no spread depends on other variables."""
+        total = self.density.log_stretch
+        for part in self.parts:
+            for spread in (part.sd, *([diagonal(part.cholesky)] if part.cholesky else [])):
+                total += np.log(spread.coefficient).sum() * part.columns.size / max(spread.coefficient.size, 1)
+        return total
+
+    def meets_constraints(self, point: Point) -> BoolArray:
+        met = np.ones(1, bool)
+        for site, axes in self.density.zero_sums:
+            met = met & sums_to_zero(point[site], axes)
+        return met
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
         """Standard normal, laid out as the solver wants it, with zero in column ONE."""
@@ -127,19 +131,23 @@ class GaussianPrior:
 
     def of_latents(self, point: Point, values: Values) -> Array:
         x = np.ones((len(next(iter(point.values()))), 1 + self.size), order="F")
-        for part, mean in zip(self.parts, self._means, strict=True):
-            ndim = len(part.site.shape)
-            own = point[part.site] - _aligned(mean.at(values)(x), part.mean.shape, ndim)
+        for part in self.parts:
+            ndim, own = part.columns.ndim, part.extract(np.asarray(point[part.site], float))
+            if part in self._means:
+                own = own - _aligned(self._means[part].at(values)(x), part.mean.shape, ndim)
             own = own / _aligned(part.sd.value(values), part.sd.shape, ndim)
             if part.cholesky:
                 cholesky = _aligned(part.cholesky.value(values), part.cholesky.shape, ndim + 1)
                 own = solve_lower(cholesky, own[..., None])[..., 0]
-            x[:, part.columns.ravel()] = own.reshape(len(x), -1)
+            own = own.reshape(len(x), -1)
+            x[:, part.columns.ravel()] = self._bases[part].solve(own.T).T if part in self._bases else own
         return x
 
     def residuals(self, whitened: Array) -> Iterator[Residuals]:
-        for part in self.parts:
-            yield Residuals(part.site, "given other variables", Normal(0, 1), whitened[:, part.columns.ravel()])
+        for site, parts in groupby(self.parts, lambda part: part.site):
+            columns, elements = np.hstack([[part.columns.ravel(), part.elements.ravel()] for part in parts])
+            order = np.argsort(elements)
+            yield Residuals(site, "given other variables", Normal(0, 1), whitened[:, columns[order]], elements[order])
 
     @cached_property
     def _whitened(self) -> Predictor:
@@ -147,11 +155,29 @@ class GaussianPrior:
 
     @cached_property
     def _latents(self) -> Predictor:
-        return self.predictor(Linear.stack([part.form for part in self.parts] or [self.rows]))
+        return self.predictor(Linear.stack(self._forms or [self.rows]))
 
     @cached_property
-    def _means(self) -> list[Predictor]:
-        return [self.predictor(part.mean) for part in self.parts]
+    def _means(self) -> dict[Part, Predictor]:
+        return {part: self.predictor(part.mean) for part in self.parts if part.mean.matrix.count_nonzero()}
+
+    @cached_property
+    def _bases(self) -> dict[Part, SuperLU[np.float64]]:
+        if (basis := self.density.basis) is None:
+            return {}
+        owned = {part: part.columns.ravel() for part in self.parts if part.columns.size > 1}
+        return {part: splu(csc_array(basis[own][:, own])) for part, own in owned.items()}
+
+
+def _sums_of(reader: Reader, latents: list[Site]) -> list[Variable]:
+    """The sums over elements on the way from the latents to their children, the inner ones first."""
+    chosen = set(latents)
+    children = dict.fromkeys(child for site in latents for child in reader.children(site))
+    nodes = toposort([child.value if child.distribution is None else child.distribution for child in children])
+    sums = [
+        node.outputs[0] for node in nodes if isinstance(ops.operation(node.outputs[0]), ops.Sum | ops.CumOp | ops.Dot)
+    ]
+    return [total for total in sums if not reader.snapshot.sources(total).isdisjoint(chosen)]
 
 
 def _aligned(value: Array, shape: tuple[int, ...], ndim: int) -> Array:

@@ -52,11 +52,19 @@ def bytes_of(text: Cells) -> NDArray[np.uint8]:
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)
 
 
+def has_letters(cells: Cells) -> bool:
+    """False if the cells surely hold no word."""
+    return is_text(cells) and bool(bytes_of(cells).max(initial=0) >= ord("A"))
+
+
 def is_blank(cells: Cells) -> BoolArray:
     """Where cells are null, empty or only white space."""
     if not is_text(cells):
         return to_mask(cells.is_null())
-    empty = ~to_mask(pc.binary_length(cells).cast(pa.bool_()))
+    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    empty: BoolArray = offsets[1:] == offsets[:-1]
+    if cells.null_count:
+        empty |= to_mask(cells.is_null())
     if bytes_of(cells).view(np.int8).min(initial=127) > ord(" "):  # plain ASCII, without any space
         return empty
     return empty | to_mask(pc.utf8_is_space(cells))

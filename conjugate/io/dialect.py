@@ -68,8 +68,9 @@ def _with_header(candidates: Sequence[Dialect], lines: Sequence[str], names: Seq
     """The first that shows a header; or else the one with the most columns, for the message to list."""
     widths, one_column = {}, False
     for dialect in dict.fromkeys(candidates):
-        rows = dialect.rows(lines)
-        header = header_row(rows, names)
+        for rows in map(dialect.rows, (lines[:_SNIFFED_LINES], lines)):  # a header is seldom far down
+            if (header := header_row(rows, names)) is not None:
+                break
         if header is not None and (forced or len(rows[header]) > 1):
             return dialect
         one_column |= header is not None

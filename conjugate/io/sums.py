@@ -32,7 +32,8 @@ def grand_total(values: Array, unlabelled: tuple[bool, bool]) -> IntArray:
             break
         # A total of visitors is less than their sum over pages, but more than any page has.
         towers = (values[at] > parts.max(axis=0)).all() and (2 * values[at] >= parts.sum(axis=0)).all()
-        if (bare and towers and parts.min() >= 0) or _odds(values[at], parts) * _UNLABELLED**bare >= LONG_ODDS:
+        odds = _odds(values[at], parts, may_be_ranked=at == 0) * _UNLABELLED**bare
+        if (bare and towers and parts.min() >= 0) or odds >= LONG_ODDS:
             return np.array([at])
     return NONE
 
@@ -75,8 +76,11 @@ def _run_ends(values: Array) -> IntArray:
     return np.array(ends) if len(ends) > 1 and log_odds >= np.log(LONG_ODDS) else NONE
 
 
-def _odds(total: Array, parts: Array) -> float:
-    """Against `total` being the sum of `parts` by chance: the greater, the more parts and the more digits it has."""
+def _odds(total: Array, parts: Array, may_be_ranked: bool = False) -> float:
+    """Against `total` being the sum of `parts` by chance: the greater, the more digits and the more parts it has.
+
+    The parts count for nothing in a table that `may_be_ranked`, whose first row often rivals all the others.
+    """
     terms = np.count_nonzero(parts, axis=0)
     agrees = agree(total, parts.sum(axis=0))
     patterns = {}
@@ -85,8 +89,8 @@ def _odds(total: Array, parts: Array) -> float:
         whole = scaled.astype(np.int64)
         steps = whole // max(1, np.gcd.reduce(whole))  # 10, 20 is no more telling than 1, 2; nor is 100, 200 beside it
         signed = steps.min() < 0 < steps.max()
-        size = np.abs(steps).sum(dtype=float)
-        patterns[steps.tobytes()] = np.abs(steps).max() / _SIGNED if signed else size * (terms[column] - 1.0) ** 2
+        size = np.abs(steps).sum(dtype=float) * (1 if may_be_ranked else (terms[column] - 1.0) ** 2)
+        patterns[steps.tobytes()] = np.abs(steps).max() / _SIGNED if signed else size
     if not patterns:
         return 0.0
     with np.errstate(over="ignore", divide="ignore"):

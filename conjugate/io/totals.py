@@ -14,7 +14,7 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from .arrow import bytes_of, is_text, matches, select
+from .arrow import has_letters, matches, select
 from .batch import Batch, cell_text
 from .source import Source, folded
 from .sums import NONE, agree, grand_total, subtotals
@@ -154,7 +154,7 @@ class Totals:
         """The rows whose cell in this column says that they are totals. Notes those that may be."""
         none, cells = np.zeros(len(batch), dtype=bool), batch.columns[column]
         words: dict[int, tuple[str, Word]] = {}
-        if is_text(cells) and bytes_of(cells).max(initial=0) >= ord("A"):
+        if has_letters(cells):
             distinct, which = batch.coded(column)
             found = matches(distinct, CANDIDATE)
             for code, label in zip(np.flatnonzero(found).tolist(), select(distinct, found).to_pylist(), strict=True):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from .source import folded
 
@@ -30,9 +31,11 @@ STATISTICS = {
 _SIGNS = " *:.=_-–—()[]<>"
 _LONGEST = 100  # characters of a label; longer cells are prose
 _ANY = f"{_TOTAL}|{_SUBTOTAL}|{_ALL}"
-# A quick first look, which Arrow takes at all cells: some such word begins or ends the cell.
-CANDIDATE = rf"^\W*(?:{_ANY})|(?:{_ANY})\W*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$".replace(" ", r"[\s\pZ]+")
+# A quick first look: some such word begins or ends the cell.
+_CANDIDATE = rf"^[\W_]*(?:{_ANY})|(?:{_ANY})[\W_]*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$"
+CANDIDATE = _CANDIDATE.replace("[- ]", r"[-\s]").replace(" ", r"[\s\pZ]")  # for Arrow, and cells as they were typed
 
+_is_candidate = re.compile(_CANDIDATE, re.IGNORECASE).search
 _is_total = re.compile(_TOTAL, re.IGNORECASE).fullmatch
 _is_qualified = re.compile(rf"({_TOTAL})(?: ?[:(]| [-–—] | (?:for|all)\b)", re.IGNORECASE).match
 _begins = re.compile(rf"({_ANY})(?:[ _]+(.*))?", re.IGNORECASE).fullmatch
@@ -59,10 +62,12 @@ class Word:
     group: str | None = None
 
 
+@lru_cache(maxsize=4096)
 def total_word(label: str) -> Word | None:
     """What in a label may mark a row that sums up others."""
-    if len(label) > _LONGEST or not (text := folded(label).strip(_SIGNS)):
+    if len(label) > _LONGEST or not any(map(str.isalpha, label)) or not _is_candidate(text := folded(label)):
         return None
+    text = text.strip(_SIGNS)
     if _is_total(text):
         return Word(text, sure=True)
     if found := _is_qualified(text):

@@ -1,4 +1,7 @@
-"""`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one."""
+"""`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one.
+
+Run by itself, as `python -m benchmarks.files`, it counts how often plain numbers are taken for totals.
+"""
 
 import compileall
 import json
@@ -12,6 +15,7 @@ import duckdb
 import numpy as np
 
 from benchmarks.harness import Row, timed
+from conjugate.io.sums import grand_total, subtotals
 
 ROWS_IN_A_GB = 29_500_000
 
@@ -38,7 +42,18 @@ def _python(*arguments: object) -> list:
 
 
 def _fit(family: str, path: Path, column: str) -> list:
-    return _python("-m", "conjugate.cli", "fit", family, path, "--column", column, "--by", "arm", "--format", "json")
+    options = (
+        "--column",
+        column,
+        "--by",
+        "arm",
+        "--save",
+        path.with_suffix(".json"),
+        "--overwrite",
+        "--format",
+        "json",
+    )
+    return _python("-m", "conjugate.cli", "fit", family, path, *options)
 
 
 def _write(path: Path, count: int) -> Path:
@@ -79,3 +94,26 @@ def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
                     peak_mb=peak,
                     growth=seconds / tenth_seconds if path is large else None,
                 )
+
+
+def false_stops(tables: int = 2000) -> None:
+    """Print the share of random tables, by their number of rows, in which a row is taken for a total."""
+    rng = np.random.default_rng(0)
+    kinds = {
+        "Poisson(5) counts": lambda size: [rng.poisson(5, size)],
+        "Whole numbers from 1 to 99": lambda size: [rng.integers(1, 100, size)],
+        "Log-normal counts, largest first": lambda size: [-np.sort(-rng.lognormal(3, 1.5, size).round())],
+        "Normal values with one decimal": lambda size: [rng.normal(size=size).round(1)],
+        "Successes and 5 to 49 trials": lambda size: [trials := rng.integers(5, 50, size), rng.binomial(trials, 0.2)],
+    }
+    for kind, draw in kinds.items():
+        shares = []
+        for size in (3, 4, 6, 10, 30):
+            drawn = (np.column_stack(draw(size)).astype(float) for _ in range(tables))
+            stops = sum(len(subtotals(each)) + len(grand_total(each, (False, False))) > 0 for each in drawn)
+            shares.append(f"{stops / tables:.2%}")
+        print("|", " | ".join([kind, *shares]), "|")
+
+
+if __name__ == "__main__":
+    false_stops()

@@ -53,6 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("output").add_argument
     add("--report", metavar="OUT.html", type=report_path, help="write a report (.html or .ipynb)")
+    add("--title", metavar="TEXT", help="of the report")
     add("--format", choices=("table", "csv", "json"), default="table", help="of standard output")
     add("--ci-prob", metavar="P", type=probability, help="the mass of the intervals (default 0.89)")
     add("--compare", metavar="NAME", help="what to compare between groups, such as variance or coef[dose]")

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from conjugate.data import label_text, text_table
+from conjugate.data import printable, text_table
 from conjugate.data.output import summary_columns
 from conjugate.errors import ImproperError, InputError
 from conjugate.families import Family
@@ -48,11 +48,11 @@ def write_report(post: Family, args: Namespace) -> None:
     from conjugate.reporting import report
 
     title = f"{args.family}: {', '.join(path.name for path in [*args.files, args.resume] if path)}".rstrip(": ")
-    report(post, args.report, title=title, lower_is_better=args.lower_is_better)
+    report(post, args.report, title=args.title or title, lower_is_better=args.lower_is_better)
 
 
 def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
-    """What is compared between the groups, the table, and a sentence on it or on why there is none."""
+    """What is compared between the groups, the table, and sentences on it or on why there is none."""
     if post.groups is None or len(post.groups) < 2:
         if args.compare:
             raise InputError("--compare needs at least two groups; pass --by.")
@@ -61,22 +61,19 @@ def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
     if not args.compare and (post.variables[name] or len(post.groups) > MOST_COMPARED):
         example = post.group(post.groups[0]).element_labels(name)[-1]
         return "", {}, f"To compare the groups, name a quantity, as in --compare {example!r}."
-    from conjugate.decisions.arms import read_arms
-    from conjugate.decisions.best import compare_laws
+    from conjugate.decisions import standings
 
     try:
-        prob_best, expected_loss = compare_laws(read_arms(post, name)[1], args.lower_is_better)
+        found = standings(post, name, args.lower_is_better)
     except ValueError as error:
         if args.compare:
             raise InputError(f"--compare: {error}") from None
         return "", {}, f"The groups are not compared: {error}"
-    best = int(np.argmax(prob_best))
-    end = "lowest" if args.lower_is_better else "highest"
-    note = (
-        f"Group {label_text(post.groups[best])!r} is the likeliest to have the {end} {name}, with probability "
-        f"{prob_best[best]:.4g}."
-    )
-    return name, {"prob_best": prob_best.tolist(), "expected_loss": expected_loss.tolist()}, note
+    columns = {"prob_best": found.prob_best, "expected_loss": found.expected_loss}
+    table = {
+        title: [None if math.isnan(value) else value for value in values.tolist()] for title, values in columns.items()
+    }
+    return name, table, "\n".join(map(printable, found.sentences))
 
 
 def _spread(comparison: Columns, post: Family, compared: str) -> Columns:

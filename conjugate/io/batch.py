@@ -97,7 +97,7 @@ class Batch:
     @cached_property
     def widths(self) -> IntArray:
         """How many cells each line of a text file has, with the empty ones."""
-        return np.count_nonzero([to_mask(cells.is_valid()) for cells in self.columns.values()], axis=0)
+        return np.array([to_mask(cells.is_valid()) for cells in self.columns.values()], dtype=np.intp).sum(axis=0)
 
 
 def without_last(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:

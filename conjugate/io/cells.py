@@ -1,7 +1,8 @@
-"""What cells of any kind can hold in place of a value, and the error for one that cannot be read."""
+"""What cells of any kind can hold in place of a value, and the errors for what cannot be read."""
 
 from conjugate.errors import InputError
 
+from .batch import Batch
 from .formulas import UNCALCULATED
 
 NOT_AVAILABLE = "#N/A"  # the one way in which a label can be missing, but for an empty cell
@@ -15,6 +16,14 @@ class CellError(InputError):
     def __init__(self, at: int, expected: str) -> None:
         super().__init__(at, expected)
         self.at, self.expected = at, expected
+
+
+class RowError(InputError):
+    """A row that cannot be read. The message lacks its start, the row's number, which takes a pass to find."""
+
+    def __init__(self, batch: Batch, at: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row, self.cells = int(batch.rows[at]), batch.line(at)
 
 
 def found(text: str) -> str:

@@ -15,7 +15,7 @@ from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 from .batch import Batch
-from .cells import CellError, found
+from .cells import CellError, RowError, found
 from .labels import ABSENT, Labels, Outcomes
 from .numbers import Numbers
 from .source import ReadOptions, Source
@@ -132,24 +132,9 @@ class Columns:
             texts = {field: batch.text(at) for field, at in self._positions.items() if field.is_numeric}
             numbers.settle(texts.values(), [text for field, text in texts.items() if field.kind == "count"])
 
-    def _error(self, batch: Batch, field: Field, at: int, expected: str) -> "BadValueError":
-        return BadValueError(self._source, batch.rows[at], field, batch.cell(at, self._positions[field]), expected)
-
-
-class BadValueError(InputError):
-    """A cell that its field cannot hold. The row's number, which takes a pass to find, waits for the message."""
-
-    def __init__(self, source: Source, row: int, field: Field, text: str, expected: str) -> None:
-        super().__init__(text, expected)
-        self._source, self._row, self._rest = (
-            source,
-            row,
-            f"column {field.column!r}: {found(text)}; expected {expected}",
-        )
-
-    def placed(self) -> InputError:
-        """The error for the user."""
-        return InputError(f"{self._source.place(self._row)}, {self._rest}.")
+    def _error(self, batch: Batch, field: Field, at: int, expected: str) -> RowError:
+        text = found(batch.cell(at, self._positions[field]))
+        return RowError(batch, at, f", column {field.column!r}: {text}; expected {expected}.")
 
 
 def arguments(fields: Sequence[Field], values: Mapping[Field, Value], rows: int) -> Arguments:

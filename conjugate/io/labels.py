@@ -26,7 +26,8 @@ _FLAGS = {
     **dict.fromkeys(["0", "0.0", "0,0", "0.00", "0,00", "false", "f", "no", "n"], 0),
 }
 _is_error = re.compile(ERROR_CODE).match
-_ENDING = re.compile(r"(?<=\d)\.0$|\.+$")  # "Inc." and "Inc"; 7.0 and 7, as a column with a gap is written
+# Characters that cannot be seen; the point of "Inc."; and the .0 that whole numbers get in a column with a gap.
+_SLIGHT = re.compile(r"[\x00\u00ad\u200b\u200e\u200f\u2060]|\.+$|(?<=\d)\.0$")
 
 
 class Spellings(ABC):
@@ -147,4 +148,4 @@ class Labels(Spellings):
 
 
 def _likeness(text: str) -> str:
-    return _ENDING.sub("", folded(text))
+    return _SLIGHT.sub("", folded(text))

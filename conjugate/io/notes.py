@@ -15,7 +15,7 @@ _LEAD_IN = re.compile(
     r"|(generated|exported|downloaded|created|last updated)( on| at| by|:)|©|copyright ",
     re.IGNORECASE,
 )
-_MARKED = re.compile(r"#([-#= ]|$)|[*†‡]|[-=_]{3}|\(?\d\d?[.)] \D|\(\d+ rows?\)|[^\W\d][\w ]*: ")
+_MARKED = re.compile(r"#([-#= ]|$)|[*†‡]|[-=_`]{3}|\(?\d\d?[.)] \D|\(\d+ rows?\)|[^\W\d][\w ]*: ")
 _FEWEST_WORDS = 3  # of a sentence
 
 

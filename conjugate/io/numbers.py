@@ -15,6 +15,7 @@ from .arrow import Cells, bytes_of, is_blank, is_text, matches, select, to_float
 from .cells import MISSING, CellError
 
 _SPACERS = " \u00a0\u202f\u2009'’"  # between thousands
+_FULL_WIDTH = r"^[０-９．，＋－\s]+$"
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
 # As pandas, Excel and DuckDB write one; or Parquet's ticks.
@@ -110,6 +111,8 @@ def _pattern(mark: str) -> str:
 
 
 def _tidy(cells: Cells) -> Cells:
+    if bytes_of(cells).max(initial=0) > 127:  # only full-width digits are folded, since 10² would become 102
+        cells = pc.if_else(pc.match_substring_regex(cells, _FULL_WIDTH), pc.utf8_normalize(cells, "NFKC"), cells)
     return pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
 
 

@@ -13,7 +13,8 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 from conjugate.families import Family, Reduced
 
-from .columns import FILE, SHEET, Arguments, BadValueError, Coders, Columns, Field, arguments, coders
+from .cells import RowError
+from .columns import FILE, SHEET, Arguments, Coders, Columns, Field, arguments, coders
 from .labels import Labels, Outcomes
 from .ledger import Ledger
 from .source import IrregularError, ReadOptions, Source
@@ -164,12 +165,12 @@ class Reader:
             return total
 
         if table.is_large_and_plain():
-            with suppress(IrregularError, BadValueError):  # the other columns may show that the row is no data
+            with suppress(IrregularError, RowError):  # the other columns may show that the row is no data
                 return read(plain=True)
         try:
             return read(plain=False)
-        except BadValueError as error:
-            raise error.placed() from None
+        except RowError as error:
+            raise table.refusal(error) from None
 
     def _fold_table[T](
         self,

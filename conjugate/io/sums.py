@@ -14,6 +14,7 @@ _FURTHER_COLUMN = 10  # the odds that a column adds by agreeing, or takes by dis
 _UNLABELLED = 100  # the odds that it adds if the row lacks the label that all others have
 _SIGNED = 100  # a sum of both signs is no larger than its parts, so it matches one of them this much more often
 _RUN = 3  # the odds that a run costs, since it could have ended elsewhere
+_LARGE = 100  # the product of a suspect row's numbers, from which they are no sum of its neighbours by chance
 _DECIMALS = 6
 _ROUNDING = 1e-9
 
@@ -50,6 +51,21 @@ def subtotals(values: Array) -> IntArray:
                 continue
             if len(ends := _run_ends(rows[part])):
                 return np.sort(np.append(order[part][ends], order[grand]))
+    return NONE
+
+
+def sums_neighbours(values: Array, rows: IntArray) -> IntArray:
+    """Those of these suspect rows that sum a run of rows right above or right below them, if most do."""
+    if not len(rows) or values.min() < 0:
+        return NONE
+    above = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
+    size, own = above.sum(axis=1), values[rows]
+    fewest = 1 if values.shape[1] > 1 else 2  # one number often repeats the one before it
+    for near, sign in ((rows, -1), (rows + 1, 1)):
+        far = np.searchsorted(size, size[near] + sign * own.sum(axis=1) - _ROUNDING * size[-1]).clip(max=len(values))
+        found = agree(own, sign * (above[far] - above[near])).all(axis=1) & (np.abs(far - near) >= fewest)
+        if 2 * found.sum() > len(rows) and np.log1p(own[found]).sum() >= np.log(_LARGE):
+            return rows[found]
     return NONE
 
 

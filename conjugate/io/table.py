@@ -9,10 +9,12 @@ from itertools import chain, dropwhile, islice, takewhile
 import numpy as np
 import pyarrow.compute as pc
 
+from conjugate.errors import InputError
+
 from .arrow import is_blank, is_text, matches
 from .batch import Batch, marking_last, without_last
-from .bounds import NOTE_ROWS, Bounds, spelt
-from .cells import NOT_AVAILABLE
+from .bounds import NOTE_ROWS, Bounds, is_value_like, spelt
+from .cells import NOT_AVAILABLE, RowError
 from .columns import Field
 from .header import count_filled, is_number_like, locate, position
 from .notes import Notes, first_cell
@@ -45,7 +47,7 @@ class Table:
         self.remarks: list[str] = []
         self._extent = max(at for at, name in enumerate(self._titles) if name) + 1
         self._least_filled = min(2, count_filled(self._titles))
-        below = dropwhile(lambda row: not any(row), source.head[self._header + 1 :])
+        below = dropwhile(lambda row: count_filled(row) < self._least_filled, source.head[self._header + 1 :])
         self._sample = list(islice(takewhile(lambda row: count_filled(row) >= self._least_filled, below), _SAMPLE_ROWS))
         self._numeric = [at for at in range(self._extent) if _mostly_numbers(self._sample, at)]
         self._notes = Notes(self._sample, *_data_columns(self.positions))
@@ -96,6 +98,15 @@ class Table:
             yield body[~self._bounds.interruptions(body)]
             if end < len(batch):
                 self._pass_over(batch[end:], (rest for rest, _ in marked), batch.rows[max(end - 1, 0)])
+
+    def refusal(self, error: RowError) -> InputError:
+        """The message for a bad row. One without any number may not belong to the table."""
+        number, advice = self.source.row_number(error.row), ""
+        if self._numeric and count_filled(error.cells) > 1 and not any(map(is_value_like, error.cells)):
+            advice = f" If the table ends above this row, pass --rows {self._header + 1}-{number - 1}."
+        if number == self._header + 2 and self._numeric and not any(map(is_value_like, error.cells)):
+            advice = f" If the row holds units or more of the header, pass --rows {number + 1}-."
+        return InputError(f"{self.source.name}, row {number}{error}{advice}")
 
     def widths(self) -> Widths:
         """A check for the rows of `batches`."""

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from conjugate.errors import InputError
-
 from .batch import Batch
+from .cells import RowError
 from .source import Lines, Source
 
 _SPLIT_NUMBER = re.compile(r"(^|,)[1-9]\d{0,2},\d{3}(\.\d+)?,")
@@ -44,11 +43,13 @@ class Widths:
         if (long := left_over | ((batch.widths > self._most) & (not self._ragged))).any():
             at = int(np.argmax(long))
             extra = next(filter(None, batch.line(at)[self._named :]), None)
-            raise InputError(
-                f"{self._source.place(batch.rows[at])} has more cells than the header has names: "
+            raise RowError(
+                batch,
+                at,
+                f" has more cells than the header has names: "
                 f"{repr(extra) if extra else 'an empty one'} is left over. Put quotes around values that hold the "
                 "separator, such as 1,234; "
-                + ("name every column; or pass --separator." if extra else "or pass --ragged if the row is right.")
+                + ("name every column; or pass --separator." if extra else "or pass --ragged if the row is right."),
             )
         short = (batch.widths < self._named) & (not self._ragged)
         self._short_lines += int(short.sum())
@@ -62,8 +63,10 @@ class Widths:
             at = int(np.argmax(short))
             raise self._too_short(batch, at, "values may be cut short or in the wrong columns. Mend the row")
 
-    def _too_short(self, batch: Batch, at: int, advice: str) -> InputError:
-        return InputError(
-            f"{self._source.place(batch.rows[at])} has only {batch.widths[at]} of the header's {self._named} cells: "
-            f"{advice}; or pass --ragged if only empty cells are left out."
+    def _too_short(self, batch: Batch, at: int, advice: str) -> RowError:
+        return RowError(
+            batch,
+            at,
+            f" has only {batch.widths[at]} of the header's {self._named} cells: "
+            f"{advice}; or pass --ragged if only empty cells are left out.",
         )

@@ -11,7 +11,8 @@ _TOTAL = (
     r"(?:grand |sub[- ]?|overall |gran |sous[- ])?totals?(?: g[eé]n[eé]ral| geral| results?| sum)?|(?:grand )?sum|"
     r"grand (?:average|count)|(?:gesamt|zwischen|end)?summe|(?:gesamt|teil)ergebnis|(?:ins)?gesamt|zusammen|totaux|"
     r"(?:sub)?totale(?: complessivo| generale)?|(?:eind|sub)?totaal|totales|totais|totalt|(?:total)?summa|i alt|"
-    r"suma(?: total| końcowa)?|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|(?:genel )?toplam|jumlah|"
+    r"suma(?: total| końcowa)?|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|"
+    r"skupaj|kokku|viso|общо|samtals|(?:genel )?toplam|jumlah|"
     r"tổng(?: cộng)?|σύνολο|(?:общий )?итого?|всего|разом|усього|المجموع|الإجمالي|סה.?כ|कुल|รวม|"
     r"合計|合计|総計|总计|總計|小計|小计|総数|計|합계|총계|소계|총합계"
 )
@@ -40,7 +41,6 @@ _is_total = re.compile(_TOTAL, re.IGNORECASE).fullmatch
 _is_qualified = re.compile(rf"({_TOTAL})(?: ?[:(]| [-–—] | (?:for|all)\b)", re.IGNORECASE).match
 _begins = re.compile(rf"({_ANY})(?:[ _]+(.*))?", re.IGNORECASE).fullmatch
 _ends = re.compile(rf"(.+?)(?:[-–—:,( _]+|(?=[\u3000-\ud7ff]))({_ANY})", re.IGNORECASE).fullmatch
-_names_subtotal = re.compile(f"{_TOTAL}|{_SUBTOTAL}", re.IGNORECASE).fullmatch
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,13 @@ def total_word(label: str) -> Word | None:
     for name, pattern in STATISTICS.items():
         if re.fullmatch(pattern, text):
             return Word(name)
-    if (found := _ends(text)) and _names_subtotal(found[2]):
+    if (found := _ends(text)) and names_subtotal(found[2]):
         return Word(found[2], group=found[1])
     if found := _begins(text):
-        return Word(found[1], group=found[2] if _names_subtotal(found[1]) else None)
+        return Word(found[1], group=found[2] if names_subtotal(found[1]) else None)
     return Word(found[2]) if (found := _ends(text)) else None
 
 
-def names_total(word: str) -> bool:
-    """Whether a word by itself means a total."""
-    return bool(_is_total(word))
+def names_subtotal(word: str) -> bool:
+    """Whether a word beside a group's label names the group's total."""
+    return bool(re.fullmatch(f"{_TOTAL}|{_SUBTOTAL}", word, re.IGNORECASE))

@@ -37,6 +37,7 @@ def save(saved: Belief | Bundle[Belief], path: FilePath, origin: Origin | None =
 
 def dumps(saved: Belief | Bundle[Belief], origin: Origin | None = None) -> str:
     """The text of the file that `save` writes."""
+    content: dict[str, Json]
     if isinstance(saved, Bundle):
         posteriors = {name: describe(post) for name, post in saved.posteriors.items()}
         content = {"kind": saved.kind, "settings": dict(saved.settings), "posteriors": posteriors}

@@ -103,7 +103,7 @@ def test_one_element_is_compared_between_groups_of_two_columns(fit):
     command = "dirichlet-multinomial d.csv --column site --by arm --by side --compare theta[y] --format csv"
     best = pd.read_csv(io.StringIO(fit(*command.split())[1]), index_col=0)["prob_best"].dropna()
     assert list(best.index) == ["theta[a, H, y]", "theta[a, T, y]", "theta[b, H, y]", "theta[b, T, y]"]
-    assert best.sum() == pytest.approx(1)
+    assert [best.iloc[0::2].sum(), best.iloc[1::2].sum()] == pytest.approx([1, 1])  # the arms, within each side
 
 
 def test_labels_stay_text_on_the_way_out(fit):

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from file_cases import betas, total, workbook
 
-from conjugate.io import batch, sums, totals
+from conjugate.io import batch, sums, unmarked
 
 COUNTS = ("beta-bernoulli", "--column", "k", "--trials", "n")
 MEAN = ("normal-normal", "--column", "v", "--noise-sigma", "1")
@@ -50,6 +50,7 @@ READ = {
     "column of years": "c,n,k / 2023,1000,10 / 2024,1000,30 / Total (2 years),2000,40",
     "above notes": f"{HEAD}{BODY} / Total,2000,40 /  / Source: us,, / a / b / * provisional, see page 2",
     "Excel's subtotals": GROUPS.format(a="a Total,,1000,10", b="b Total,,1000,30", all="Grand Total,,2000,40"),
+    "subtotals of single rows": f"{HEAD}a,1000,10 / a Total,1000,10 / b,1000,30 / b Total,1000,30",
     "German subtotals": GROUPS.format(a="a Ergebnis,,1000,10", b="b Ergebnis,,1000,30", all="Gesamtergebnis,,2000,40"),
     "French subtotals": GROUPS.format(a="Total a,,1000,10", b="Total b,,1000,30", all="Total général,,2000,40"),
     "Chinese subtotals": GROUPS.format(a="a 汇总,,1000,10", b="b 汇总,,1000,30", all="总计,,2000,40"),
@@ -85,6 +86,10 @@ STOPPED = {
         2,
         "--totals drop",
     ),
+    "one subtotal": (f"{HEAD}x,500,5 / y,400,5 / North Total,900,10 / z,800,20 / w,300,10", 4, "--totals drop"),
+    "one without a label": (f"{HEAD}x,500,5 / y,400,5 / ,900,10 / z,800,20 / w,300,10", 4, "--totals drop"),
+    "a vague word with more": (f"{HEAD}{BODY} / Overall,2100,41", 4, "--totals drop"),
+    "a table without a gap": (f"{HEAD}{BODY} / Day,Users / 1,3", 4, "--rows 1-3"),
     "a mean": (f"{HEAD}{BODY} /  / Average,1000,20 / Max,1000,30", 5, "--totals drop"),
     "a note with numbers": (f"{HEAD}{BODY} / Source: Census, 2020, 12", 4, "--footer 1"),
     "a table like it below": (f"{HEAD}{BODY} /  / Paid / {HEAD}One,50,1", 6, "--rows 1-3"),
@@ -127,7 +132,7 @@ def test_total_can_be_a_label_of_single_outcomes(fit_file):
 @pytest.mark.parametrize("last", ["Total", "Peru"])
 def test_a_total_below_many_batches(fit_file, monkeypatch, last):
     monkeypatch.setattr(batch, "BATCH_ROWS", 1024)
-    monkeypatch.setattr(totals, "KEPT_ROWS", 1500)
+    monkeypatch.setattr(unmarked, "KEPT_ROWS", 1500)
     k = np.random.default_rng(1).integers(0, 9, 4100)
     rows = "c,n,k\n" + "".join(f"{at},9,{each}\n" for at, each in enumerate(k)) + f"{last},{9 * len(k)},{k.sum()}\n"
     if last == "Peru":
@@ -166,7 +171,8 @@ def test_damaged_rows_stop(fit_file, rows, message):
 
 def test_ways_out(fit_file):
     assert total(fit_file(text("id,v,z / a,1,1 / b,2 / c,4,3,"), *MEAN, "--ragged")) == 7
-    assert total(fit_file(text("id,v / ,kg / a,1 / b,2"), *MEAN, "--rows", "3-")) == 3
+    assert "--rows 3-" in fit_file(text("id,v / ,kg / a,1 / b,2"), *MEAN)
+    assert total(fit_file(None, *MEAN, "--rows", "3-")) == 3
     result = fit_file(text("g,v / a,3 / b,Suppressed / c, --"), *MEAN, "--na", "suppressed", "--missing", "drop")
     assert (result["dropped"], result["hyperparameters"]["mu"]) == (2, 3)
     assert "'n' in row 1 and" in fit_file(

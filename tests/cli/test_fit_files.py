@@ -31,6 +31,7 @@ VARIANTS = {
     "header case": CLEAN.replace("arm,x", "Arm,X"),
     "line break in a cell": CLEAN.replace(",c", ',"c\nc"'),
     "short rows": CLEAN.replace(",c", ""),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "decomposed letters": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -83,6 +84,7 @@ def test_names_stay_text(fit_file):
         ("g,v\na,1\nb,NA\nc,\nd,2\n", ("--missing", "drop"), 6),  # the mean of two, times four rows
         ("g,v\na,1\nb,2\nTotal,3\nSource: us\n", ("--footer", "2"), 3),
         ("g,v\na,1\nb,2\nTotal,3\n", ("--footer", "0"), 6),
+        ("g,v\na,１２．５\nb,2\n", (), 14.5),
         ("total,v\na,1\n", (), 1),
     ],
 )

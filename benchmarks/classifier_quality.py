@@ -57,8 +57,8 @@ def scores(task: Task, model: Any) -> tuple[float, float]:
     shuffled = [StratifiedKFold(5, shuffle=True, random_state=seed) for seed in range(SHUFFLES)]
     codes, results = np.unique(task.y, return_inverse=True)[1], []
     for folds in shuffled if task.groups is None else [LeaveOneGroupOut()]:
-        chances = cross_val_predict(model, task.X, codes, groups=task.groups, cv=folds, method="predict_proba")
-        results.append((np.mean(chances.argmax(1) == codes), log_loss(codes, chances)))
+        probabilities = cross_val_predict(model, task.X, codes, groups=task.groups, cv=folds, method="predict_proba")
+        results.append((np.mean(probabilities.argmax(1) == codes), log_loss(codes, probabilities)))
     accuracy, loss = np.mean(results, axis=0)
     return accuracy, loss
 

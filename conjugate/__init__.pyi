@@ -19,6 +19,7 @@ from .families import BetaNegativeBinomial as BetaNegativeBinomial
 from .families import DirichletMultinomial as DirichletMultinomial
 from .families import DiscreteBernoulli as DiscreteBernoulli
 from .families import GammaExponential as GammaExponential
+from .families import GammaPareto as GammaPareto
 from .families import GammaPoisson as GammaPoisson
 from .families import LinearRegression as LinearRegression
 from .families import Mixture as Mixture
@@ -28,12 +29,13 @@ from .families import NormalInverseGamma as NormalInverseGamma
 from .families import NormalInverseWishart as NormalInverseWishart
 from .families import NormalKnownMean as NormalKnownMean
 from .families import NormalNormal as NormalNormal
+from .families import ParetoUniform as ParetoUniform
 from .families import RegressionKnownNoise as RegressionKnownNoise
 from .families import load as load
-from .families.selection import RunawayPriorError as RunawayPriorError
 from .inference import collapse as collapse
 from .inference import explain as explain
 from .inference import sample as sample
 from .inference import solve as solve
 from .reporting import report as report
+from .selection import RunawayPriorError as RunawayPriorError
 from .verification import verify as verify

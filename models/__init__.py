@@ -6,11 +6,12 @@ their input checks and none of their formulas, so that comparing the two is an i
 
 from conjugate.graph.inverse_wishart import InverseWishart
 
-from .chances import beta_bernoulli, beta_geometric, beta_negative_binomial, discrete_bernoulli
+from .beta import beta_bernoulli, beta_geometric, beta_negative_binomial, discrete_bernoulli
 from .dirichlet import dirichlet_multinomial
-from .gamma import gamma_exponential, gamma_poisson
+from .gamma import gamma_exponential, gamma_pareto, gamma_poisson
 from .multivariate import mv_normal_known_covariance, mv_normal_known_mean, normal_inverse_wishart
 from .normal import normal_inverse_gamma, normal_known_mean, normal_normal
+from .pareto import pareto_uniform
 from .regression import linear_regression, regression_known_noise
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "dirichlet_multinomial",
     "discrete_bernoulli",
     "gamma_exponential",
+    "gamma_pareto",
     "gamma_poisson",
     "linear_regression",
     "mv_normal_known_covariance",
@@ -29,5 +31,6 @@ __all__ = [
     "normal_inverse_wishart",
     "normal_known_mean",
     "normal_normal",
+    "pareto_uniform",
     "regression_known_noise",
 ]

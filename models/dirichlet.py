@@ -1,11 +1,11 @@
-"""The model of the chances of several categories."""
+"""The model of the probabilities of several categories."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import pymc as pm
 
-from conjugate.data import category_rows
+from conjugate.data import Data, category_rows
 from conjugate.data.parameters import concentrations
 from conjugate.errors import InputError
 
@@ -14,7 +14,7 @@ from .reading import Options, read
 
 
 def dirichlet_multinomial(
-    x: Any = None, alpha: Any = None, *, counts: Any = None, **options: Unpack[Options]
+    x: Data | None = None, alpha: Data | None = None, *, counts: Data | None = None, **options: Unpack[Options]
 ) -> pm.Model:
     """theta ~ Dirichlet(alpha); y ~ Categorical(theta), or with `counts` Multinomial(trials, theta).
 

@@ -1,21 +1,24 @@
-"""Models of a `rate`, for counts of events and for waiting times."""
+"""Models of a `rate`, for counts of events and for waiting times; and of the `shape` of Pareto values."""
 
-from typing import Any, Unpack
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.abstract import _logccdf
+from pymc.distributions.dist_math import check_parameters
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import ExponentialRV
 
-from conjugate.data import Rows, count_rows, wait_rows
+from conjugate.data import Data, Rows, count_rows, pareto_rows, wait_rows
 
 from .layout import dims, known, new_model, per_row, positive, whole
 from .reading import Options, read
 
 
-def gamma_poisson(x: Any, alpha: float, beta: float, *, exposure: Any = None, **options: Unpack[Options]) -> pm.Model:
+def gamma_poisson(
+    x: Data, alpha: float, beta: float, *, exposure: Data | None = None, **options: Unpack[Options]
+) -> pm.Model:
     """rate ~ Gamma(alpha, beta); y ~ Poisson(rate × exposure).
 
     Parameters
@@ -36,13 +39,13 @@ def gamma_poisson(x: Any, alpha: float, beta: float, *, exposure: Any = None, **
     """
     rows = read(count_rows, options, x=x, exposure=exposure)
     with new_model(rows) as model:
-        mean = _rate(rows, alpha, beta) * known("exposure", rows["exposure"])
+        mean = _gamma("rate", rows, alpha, beta) * known("exposure", rows["exposure"])
         pm.Poisson("y", mean, observed=whole("x", rows["x"]), dims="row")
     return model
 
 
 def gamma_exponential(
-    x: Any, alpha: float, beta: float, *, censored: Any = None, **options: Unpack[Options]
+    x: Data, alpha: float, beta: float, *, censored: Data | None = None, **options: Unpack[Options]
 ) -> pm.Model:
     """rate ~ Gamma(alpha, beta); y ~ Exponential(rate), cut off at its own time where a row is censored.
 
@@ -65,7 +68,7 @@ def gamma_exponential(
     rows = read(wait_rows, options, x=x, censored=censored)
     times = rows["x"].astype(float)
     with new_model(rows) as model:
-        rate = _rate(rows, alpha, beta)
+        rate = _gamma("rate", rows, alpha, beta)
         if rows["censored"].any():
             limit = known("limit", np.where(rows["censored"], times, np.inf))
             pm.Censored("y", pm.Exponential.dist(rate), lower=None, upper=limit, observed=times, dims="row")
@@ -74,14 +77,38 @@ def gamma_exponential(
     return model
 
 
-def _rate(rows: Rows, alpha: float, beta: float) -> TensorVariable:
-    return per_row(rows, pm.Gamma("rate", positive("alpha", alpha), positive("beta", beta), dims=dims(rows)))
+def gamma_pareto(x: Data, alpha: float, beta: float, m: float, **options: Unpack[Options]) -> pm.Model:
+    """shape ~ Gamma(alpha, beta); y ~ Pareto(shape, m), with the minimum `m` known.
 
-
-@_logccdf.register(ExponentialRV)  # type: ignore[untyped-decorator]
-def _log_survival(op: ExponentialRV, time: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
-    """PyMC derives this from the cdf, and its gradient is then NaN at time 0 and past 745 mean waits.
-
-    Samplers start at the prior mean, so censored times in days under Gamma(1, 1) would stop them.
+    Examples
+    --------
+    >>> gamma_pareto([20, 40], alpha=1, beta=1, m=10).free_RVs
+    [shape]
     """
-    return -pt.maximum(time, 0) / inputs[-1]
+    m = positive("m", m)
+    rows = read(partial(pareto_rows, m=float(m)), options, x=x)
+    with new_model(rows) as model:
+        pm.Pareto("y", _gamma("shape", rows, alpha, beta), m, observed=rows["x"].astype(float), dims="row")
+    return model
+
+
+def _gamma(name: str, rows: Rows, alpha: float, beta: float) -> TensorVariable:
+    return per_row(rows, pm.Gamma(name, positive("alpha", alpha), positive("beta", beta), dims=dims(rows)))
+
+
+class _WaitRV(ExponentialRV):  # type: ignore[misc]
+    """An op of our own, so that PyMC's Exponential stays as it is."""
+
+
+class _Wait(pm.Exponential):  # type: ignore[misc]
+    """An Exponential with a survival function of its own.
+
+    PyMC derives one from the cdf, and its gradient is then NaN at time 0 and past 745 mean waits. Samplers start at
+    the prior mean, so censored times in days under Gamma(1, 1) would stop them.
+    """
+
+    rv_op = _WaitRV()
+
+    @staticmethod
+    def logccdf(value: TensorVariable, scale: TensorVariable) -> TensorVariable:
+        return check_parameters(-pt.maximum(value, 0) / scale, scale >= 0, msg="scale >= 0")

@@ -1,24 +1,26 @@
 """Models of multivariate Normal rows: with unknown mean and covariance, or with one of them known."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from conjugate.data import Labels, Rows, matrix_rows
+from conjugate.data import Data, Labels, Rows, matrix_rows
 from conjugate.data.parameters import degrees_of_freedom, mean_and_matrix, positive_definite
 from conjugate.graph.inverse_wishart import CovarianceTransform, InverseWishart, WhiteningTransform
-from conjugate.numerics import Array, cholesky_of_sum
+from conjugate.numerics import Array, cholesky_of_sum, inverse_factor
 
 from .layout import dims, new_model, per_row, positive
 from .reading import Options, read
-from .scaling import inverse_root, stacked_roots
+from .scaling import stacked_cholesky
 
 
-def normal_inverse_wishart(X: Any, mu: Any, kappa: float, nu: float, psi: Any, **options: Unpack[Options]) -> pm.Model:
+def normal_inverse_wishart(
+    X: Data, mu: Data, kappa: float, nu: float, psi: Data, **options: Unpack[Options]
+) -> pm.Model:
     """cov ~ InverseWishart(nu, psi) and mu ~ MvNormal(mu, cov / kappa); y ~ MvNormal(mu, cov).
 
     Parameters
@@ -39,19 +41,19 @@ def normal_inverse_wishart(X: Any, mu: Any, kappa: float, nu: float, psi: Any, *
     kappa, nu = positive("kappa", kappa), degrees_of_freedom(nu, len(mu))
     rows, y = _read(X, len(mu), labels, options)
 
-    # Beside a first column of ones, the rest of the root is that of the scatter about the mean.
+    # Beside a first column of ones, the rest of the Cholesky factor is that of the scatter about the mean.
     prior = np.vstack([np.sqrt(kappa) * np.append(1, mu), np.pad(np.linalg.cholesky(psi).T, ((0, 0), (1, 0)))])
-    root = stacked_roots(rows, prior, np.column_stack([np.ones(len(y)), y]))
-    scatter = root[..., 1:, 1:]
+    cholesky = stacked_cholesky(rows, prior, np.column_stack([np.ones(len(y)), y]))
+    scatter = cholesky[..., 1:, 1:]
     with new_model(rows, column=len(mu), column_bis=len(mu)) as model:
         chol = _unknown_chol(rows, nu, psi, scatter)
-        scaled = WhiteningTransform(scatter / root[..., :1, :1])
+        scaled = WhiteningTransform(scatter / cholesky[..., :1, :1])
         mean = pm.MvNormal("mu", mu, chol=chol / np.sqrt(kappa), dims=dims(rows, "column"), default_transform=scaled)
         pm.MvNormal("y", per_row(rows, mean), chol=per_row(rows, chol), observed=y, dims=("row", "column"))
     return model
 
 
-def mv_normal_known_covariance(X: Any, mu: Any, cov: Any, noise_cov: Any, **options: Unpack[Options]) -> pm.Model:
+def mv_normal_known_covariance(X: Data, mu: Data, cov: Data, noise_cov: Data, **options: Unpack[Options]) -> pm.Model:
     """mu ~ MvNormal(mu, cov); y ~ MvNormal(mu, noise_cov), with `noise_cov` known.
 
     Examples
@@ -62,16 +64,16 @@ def mv_normal_known_covariance(X: Any, mu: Any, cov: Any, noise_cov: Any, **opti
     mu, cov, labels = mean_and_matrix(mu, cov, "cov")
     noise_cov = positive_definite("noise_cov", noise_cov, len(mu), labels)
     rows, y = _read(X, len(mu), labels, options)
-    prior, each = (inverse_root(np.linalg.cholesky(matrix)) for matrix in (cov, noise_cov))
-    root = cholesky_of_sum(prior, np.sqrt(rows.segments.total(len(rows)))[..., None, None] * each)
+    prior, each = (inverse_factor(np.linalg.cholesky(matrix)) for matrix in (cov, noise_cov))
+    cholesky = cholesky_of_sum(prior, np.sqrt(rows.segments.total(len(rows)))[..., None, None] * each)
     with new_model(rows, column=len(mu)) as model:
-        scaled = WhiteningTransform(inverse_root(root))
+        scaled = WhiteningTransform(inverse_factor(cholesky))
         mean = pm.MvNormal("mu", mu, cov, dims=dims(rows, "column"), default_transform=scaled)
         pm.MvNormal("y", per_row(rows, mean), noise_cov, observed=y, dims=("row", "column"))
     return model
 
 
-def mv_normal_known_mean(X: Any, nu: float, psi: Any, mu: Any = 0.0, **options: Unpack[Options]) -> pm.Model:
+def mv_normal_known_mean(X: Data, nu: float, psi: Data, mu: Data = 0.0, **options: Unpack[Options]) -> pm.Model:
     """cov ~ InverseWishart(nu, psi); y ~ MvNormal(mu, cov), with `mu` known.
 
     Examples
@@ -83,18 +85,18 @@ def mv_normal_known_mean(X: Any, nu: float, psi: Any, mu: Any = 0.0, **options: 
     nu = degrees_of_freedom(nu, len(mu))
     rows, y = _read(X, len(mu), labels, options)
     with new_model(rows, column=len(mu), column_bis=len(mu)) as model:
-        chol = _unknown_chol(rows, nu, psi, stacked_roots(rows, np.linalg.cholesky(psi).T, y - mu))
+        chol = _unknown_chol(rows, nu, psi, stacked_cholesky(rows, np.linalg.cholesky(psi).T, y - mu))
         pm.MvNormal("y", mu, chol=per_row(rows, chol), observed=y, dims=("row", "column"))
     return model
 
 
-def _read(X: Any, width: int, labels: Labels | None, options: Options) -> tuple[Rows, Array]:
+def _read(X: Data, width: int, labels: Labels | None, options: Options) -> tuple[Rows, Array]:
     rows = read(partial(matrix_rows, width=width, labels=labels), options, X=X)
     return rows, rows["X"].astype(float)
 
 
-def _unknown_chol(rows: Rows, nu: float, psi: Array, scatter_root: Array) -> TensorVariable:
+def _unknown_chol(rows: Rows, nu: float, psi: Array, scatter_cholesky: Array) -> TensorVariable:
     """Add the covariance to the open model, and return its Cholesky factor, which costs a sampler nothing."""
-    scaled = CovarianceTransform(scatter_root / np.sqrt(nu + rows.segments.total(len(rows)))[..., None, None])
+    scaled = CovarianceTransform(scatter_cholesky / np.sqrt(nu + rows.segments.total(len(rows)))[..., None, None])
     cov = InverseWishart("cov", nu, psi, dims=dims(rows, "column", "column_bis"), default_transform=scaled)
     return pt.linalg.cholesky(cov)

@@ -1,13 +1,13 @@
 """Models of Normal measurements: with unknown mean and variance, or with one of them known."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from conjugate.data import Rows, real_rows
+from conjugate.data import Data, Rows, real_rows
 from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import REAL
@@ -15,11 +15,11 @@ from conjugate.graph.inverse_wishart import WhiteningTransform
 
 from .layout import dims, known, new_model, per_row, positive
 from .reading import Options, read
-from .scaling import coefficient_spread, stacked_roots
+from .scaling import coefficient_spread, stacked_cholesky
 
 
 def normal_inverse_gamma(
-    x: Any, mu: float, kappa: float, alpha: float, beta: float, **options: Unpack[Options]
+    x: Data, mu: float, kappa: float, alpha: float, beta: float, **options: Unpack[Options]
 ) -> pm.Model:
     """variance ~ InverseGamma(alpha, beta) and mu ~ Normal(mu, variance / kappa); y ~ Normal(mu, variance).
 
@@ -49,7 +49,7 @@ def normal_inverse_gamma(
     return model
 
 
-def normal_normal(x: Any, mu: float, sigma: float, *, noise_sigma: Any, **options: Unpack[Options]) -> pm.Model:
+def normal_normal(x: Data, mu: float, sigma: float, *, noise_sigma: Data, **options: Unpack[Options]) -> pm.Model:
     """mu ~ Normal(mu, sigma); y ~ Normal(mu, noise_sigma).
 
     Parameters
@@ -71,9 +71,9 @@ def normal_normal(x: Any, mu: float, sigma: float, *, noise_sigma: Any, **option
     centre, sigma = np.float64(scalar("mu", mu, REAL)), positive("sigma", sigma)
     rows = read(real_rows, options, x=x, noise_sigma=noise_sigma)
     noise = known_noise(rows)
-    root = stacked_roots(rows, np.array([[1 / sigma]]), 1 / noise[:, None])
+    cholesky = stacked_cholesky(rows, np.array([[1 / sigma]]), 1 / noise[:, None])
     with new_model(rows) as model:
-        scaled = WhiteningTransform(1 / root[..., 0, 0], ndim_supp=0)
+        scaled = WhiteningTransform(1 / cholesky[..., 0, 0], ndim_supp=0)
         mean = pm.Normal("mu", centre, sigma, dims=dims(rows), default_transform=scaled)
         pm.Normal(
             "y",
@@ -85,7 +85,7 @@ def normal_normal(x: Any, mu: float, sigma: float, *, noise_sigma: Any, **option
     return model
 
 
-def normal_known_mean(x: Any, alpha: float, beta: float, mu: float = 0.0, **options: Unpack[Options]) -> pm.Model:
+def normal_known_mean(x: Data, alpha: float, beta: float, mu: float = 0.0, **options: Unpack[Options]) -> pm.Model:
     """variance ~ InverseGamma(alpha, beta); y ~ Normal(mu, variance), with `mu` known.
 
     Examples

@@ -1,13 +1,12 @@
 """Turn a builder's data arguments into plain rows: no chunks, no weights, nothing missing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from conjugate.data import DataError, RowOptions, Rows
+from conjugate.data import Arguments, DataError, RowOptions, Rows
 from conjugate.data.chunks import chunks, is_chunked, with_columns
 from conjugate.data.labels import positions, union
 from conjugate.data.rules import COUNT
@@ -26,10 +25,10 @@ _REPEATS = replace(
 class Options(RowOptions, total=False):
     """What every builder takes, as every `update` does: `weights`, `by`, `missing` and `data`."""
 
-    data: Any
+    data: object
 
 
-def read(reader: Callable[..., Rows], options: Mapping[str, Any], /, **arguments: Any) -> Rows:
+def read(reader: Callable[..., Rows], options: Arguments, /, **arguments: object) -> Rows:
     """The rows that a reader of `conjugate.data` finds in the arguments; the first holds the data."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"Unexpected argument `{min(unknown)}`.")
@@ -45,7 +44,7 @@ def read(reader: Callable[..., Rows], options: Mapping[str, Any], /, **arguments
     return parts[0] if len(parts) == 1 else _joined(parts)
 
 
-def _unweighted(reader: Callable[..., Rows], arguments: dict[str, Any]) -> Rows:
+def _unweighted(reader: Callable[..., Rows], arguments: Arguments) -> Rows:
     rows = reader(**arguments)
     weights = rows.segments.weights
     if weights is None:

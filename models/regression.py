@@ -1,26 +1,26 @@
 """Models of linear regression: with an unknown noise variance, or a known one."""
 
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
 from pytensor.tensor import TensorVariable
 
-from conjugate.data import Rows, regression_rows
+from conjugate.data import Data, Rows, regression_rows
 from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import mean_and_matrix
 from conjugate.graph.inverse_wishart import WhiteningTransform
-from conjugate.numerics import Array, cholesky_of_rows
+from conjugate.numerics import Array, cholesky_of_rows, inverse_factor
 
 from .layout import dims, known, new_model, per_row
 from .normal import unknown_sigma
 from .reading import Options, read
-from .scaling import coefficient_spread, inverse_root, stacked_roots
+from .scaling import coefficient_spread, stacked_cholesky
 
 
 def linear_regression(
-    y: Any, mu: Any, precision: Any, alpha: float, beta: float, *, X: Any, **options: Unpack[Options]
+    y: Data, mu: Data, precision: Data, alpha: float, beta: float, *, X: Data, **options: Unpack[Options]
 ) -> pm.Model:
     """y ~ Normal(X coef, variance); coef ~ Normal(mu, variance / precision); variance ~ InverseGamma.
 
@@ -50,13 +50,13 @@ def linear_regression(
     with new_model(rows, coefficient=len(mu)) as model:
         sigma = unknown_sigma(rows, alpha, beta)
         spread = coefficient_spread(rows, rows["X"], rows["y"], mu, precision, beta)
-        line = _line(rows, mu, sigma[..., None, None] * _covariance_root(precision), spread)
+        line = _line(rows, mu, sigma[..., None, None] * _covariance_cholesky(precision), spread)
         pm.Normal("y", line, per_row(rows, sigma), observed=rows["y"].astype(float), dims="row")
     return model
 
 
 def regression_known_noise(
-    y: Any, mu: Any, precision: Any, *, X: Any, noise_sigma: Any, **options: Unpack[Options]
+    y: Data, mu: Data, precision: Data, *, X: Data, noise_sigma: Data, **options: Unpack[Options]
 ) -> pm.Model:
     """coef ~ Normal(mu, precision⁻¹); y ~ Normal(X coef, noise_sigma), with `noise_sigma` known.
 
@@ -69,9 +69,9 @@ def regression_known_noise(
     reader = partial(regression_rows, width=len(mu), labels=labels)
     rows = read(reader, options, y=y, X=X, noise_sigma=noise_sigma)
     noise = known_noise(rows)
-    root = stacked_roots(rows, np.linalg.cholesky(precision).T, rows["X"] / noise[:, None])
+    cholesky = stacked_cholesky(rows, np.linalg.cholesky(precision).T, rows["X"] / noise[:, None])
     with new_model(rows, coefficient=len(mu)) as model:
-        line = _line(rows, mu, _covariance_root(precision), inverse_root(root))
+        line = _line(rows, mu, _covariance_cholesky(precision), inverse_factor(cholesky))
         pm.Normal("y", line, known("noise_sigma", noise), observed=rows["y"].astype(float), dims="row")
     return model
 
@@ -85,5 +85,5 @@ def _line(rows: Rows, mu: Array, chol: Array | TensorVariable, spread: Array) ->
     return X @ coef if rows.groups is None else (X * per_row(rows, coef)).sum(-1)
 
 
-def _covariance_root(precision: Array) -> Array:
-    return cholesky_of_rows(inverse_root(np.linalg.cholesky(precision)).T)
+def _covariance_cholesky(precision: Array) -> Array:
+    return cholesky_of_rows(inverse_factor(np.linalg.cholesky(precision)).T)

@@ -158,6 +158,18 @@ CASES = {
             r["censored"], stats.expon.logsf(r["x"], 0, 1 / rate), stats.expon.logpdf(r["x"], 0, 1 / rate)
         ),
     ),
+    "uniform": Case(
+        f.ParetoUniform(6.5, 2),
+        lambda n, rng: {"x": rng.uniform(0, 3, n)},
+        lambda upper: stats.pareto.logpdf(upper, 6.5, scale=2),
+        lambda r, upper: stats.uniform.logpdf(r["x"], 0, upper),
+    ),
+    "pareto": Case(
+        f.GammaPareto(2.5, 1.5, m=3),
+        lambda n, rng: {"x": 3 * (1 + rng.pareto(2, n))},
+        lambda shape: gamma_prior(shape),
+        lambda r, shape: stats.pareto.logpdf(r["x"], shape, scale=3),
+    ),
     "normal_normal": Case(
         f.NormalNormal(0.5, 2),
         noisy(reals),

@@ -24,6 +24,8 @@ CASES = {
     ),
     "GammaPoisson": (f.GammaPoisson(2, 1), [3, 5, 4] * 4, {}),
     "GammaExponential": (f.GammaExponential(1, 1), [0.5, 2.0, 3.5] * 4, {}),
+    "GammaPareto": (f.GammaPareto(2, 1, m=1), [1.2, 1.6, 3.5] * 4, {}),
+    "ParetoUniform": (f.ParetoUniform(3, 2), [0.5, 2.0, 3.5] * 4, {}),
     "NormalNormal": (f.NormalNormal(0, 1), _x, {"noise_sigma": 2}),
     "NormalInverseGamma": (f.NormalInverseGamma(0, 1, 2, 4), _x, {}),
     "NormalKnownMean": (f.NormalKnownMean(2, 4, mu=3), _x, {}),

@@ -15,6 +15,7 @@ CASES = {
     "DirichletMultinomial": (f.DirichletMultinomial({"r": 1, "g": 2, "b": 0.5}), list("rgbrrg"), {}),
     "DiscreteBernoulli": (f.DiscreteBernoulli([0, 0.3, 0.8], [1, 1, 1]), FLIPS, {}),
     "GammaExponential": (f.GammaExponential(2, 3), COUNTS, {"censored": FLIPS}),
+    "GammaPareto": (f.GammaPareto(2, 3, 0.5), COUNTS, {}),
     "GammaPoisson": (f.GammaPoisson(2, 3), COUNTS, {"exposure": 0.3}),
     "LinearRegression": (f.LinearRegression(MU, PSI, 3, 1), COUNTS, {"X": ROWS}),
     "Mixture": (f.Mixture([f.BetaBernoulli(1, 5), f.BetaBernoulli(5, 1)], [1, 2]), FLIPS, {}),
@@ -24,6 +25,7 @@ CASES = {
     "NormalInverseWishart": (f.NormalInverseWishart(MU, 2, 5, PSI), ROWS, {}),
     "NormalKnownMean": (f.NormalKnownMean(3, 1, 0.5), REALS, {}),
     "NormalNormal": (f.NormalNormal(0.1, 3), REALS, {"noise_sigma": 0.7}),
+    "ParetoUniform": (f.ParetoUniform(2, 3), COUNTS, {}),
     "RegressionKnownNoise": (f.RegressionKnownNoise(MU, PSI), COUNTS, {"X": ROWS, "noise_sigma": 0.7}),
 }
 

@@ -1,7 +1,9 @@
 """Statistics with their labels: all that a posterior keeps of its data."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from conjugate.data import Labels
 from conjugate.data.labels import listed, positions, union
@@ -29,7 +31,7 @@ class Reduced:
     groups: Labels | None = None
     labels: Labels | None = None
     count: int = 0
-    failure: Any = None
+    failure: Hashable = None
 
     def merge(self, other: "Reduced") -> "Reduced":
         """Both sets of rows, with their groups matched by label."""
@@ -53,3 +55,7 @@ class Reduced:
             theirs = theirs.placed(positions(other.groups, groups), len(groups))
         failure = other.failure if self.failure is None else self.failure
         return Reduced(mine.merge(theirs), groups, self.labels or other.labels, self.count + other.count, failure)
+
+    def detached(self) -> "Reduced":
+        """The same without any hold on the rows, which a statistic keeps until its evidence is wanted."""
+        return replace(self, statistic=self.statistic.map(np.array))

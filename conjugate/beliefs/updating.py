@@ -1,19 +1,20 @@
-"""How a family takes in data: rows → statistic → law."""
+"""How a family takes in data: rows → statistic → distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from conjugate.data import DataError, Labels, RowOptions, Rows, listed
+from conjugate.data import Arguments, Data, DataError, Labels, RowOptions, Rows, listed
 from conjugate.data.chunks import chunks, is_chunked, with_columns
 from conjugate.data.partitions import is_partitioned, reduce_partitions
-from conjugate.errors import ImproperError, InputError
-from conjugate.numerics import Array, refuse
+from conjugate.distributions import Distribution
+from conjugate.errors import ConjugateError, ImproperError, InputError
+from conjugate.numerics import Array, Real, refuse
 from conjugate.statistics import Statistic
 
 from .reduced import Reduced
@@ -32,7 +33,16 @@ class Options(RowOptions, total=False):
         A table whose columns the other arguments name.
     """
 
-    data: Any
+    data: object
+
+
+class _Holding[D](Protocol):
+    """A belief whose class says which distribution it holds."""
+
+    @property
+    def _distribution(self) -> D: ...
+
+    def _refuse_improper(self) -> None: ...
 
 
 class Belief(ABC):
@@ -48,6 +58,8 @@ class Belief(ABC):
         The class method (None for the constructor) and the arguments that built the first prior.
     proper : bool
         Whether the first prior integrates to one.
+    data_argument : str
+        The name of the first argument of `update`.
     """
 
     labels: Labels | None = None
@@ -55,20 +67,22 @@ class Belief(ABC):
     recipe: tuple[str | None, dict[str, Any]]
     proper = True
 
-    data_argument = "x"  # the name of the first argument of `update`
-    _prior: Any = None
+    data_argument = "x"
+    _prior: Self | None = None
     _distribution: Any
 
-    def _begin(self, law: Any, labels: Labels | None = None, /, **arguments: Any) -> None:
-        vars(self).update(_distribution=law, labels=labels, recipe=(None, arguments))
+    def _begin(self, dist: Distribution, labels: Labels | None = None, /, **arguments: object) -> None:
+        vars(self).update(_distribution=dist, labels=labels, recipe=(None, arguments))
 
     @classmethod
-    def _improper_prior(cls, method: str, law: Any, labels: Labels | None = None, /, **arguments: Any) -> Self:
+    def _improper_prior(
+        cls, method: str, dist: Distribution, labels: Labels | None = None, /, **arguments: object
+    ) -> Self:
         prior = object.__new__(cls)
-        vars(prior).update(_distribution=law, labels=labels, recipe=(method, arguments), proper=False)
+        vars(prior).update(_distribution=dist, labels=labels, recipe=(method, arguments), proper=False)
         return prior
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed: `update` returns a new one.")
 
     @abstractmethod
@@ -79,13 +93,18 @@ class Belief(ABC):
     def statistic(self, rows: Rows) -> Statistic:
         """The sufficient statistic of valid rows."""
 
-    def _posterior(self, law: Any, statistic: Any) -> Any:
-        return law.update(statistic)
+    @abstractmethod
+    def predictive(self, *arguments: Any, **settings: Any) -> Any:
+        """The distribution of new data."""
 
-    def _log_evidence(self, law: Any, statistic: Any) -> Array:
-        return law.log_evidence(statistic)
+    def _posterior(self, dist: Any, statistic: Any) -> Any:
+        return dist.update(statistic)
 
-    def reduce(self, x: Any = None, /, **arguments: Any) -> Reduced:
+    def _log_evidence(self, dist: Any, statistic: Any) -> Array:
+        evidence: Array = dist.log_evidence(statistic)
+        return evidence
+
+    def reduce(self, x: Data | None = None, /, **arguments: object) -> Reduced:
         """Reduce the arguments of `update` to labelled statistics, for `Reduced.merge` and `absorb`."""
         return self._reduce({self.data_argument: x, **arguments})
 
@@ -99,36 +118,38 @@ class Belief(ABC):
         if self.data is None or (self.data.groups is None and data.groups is not None):
             prior = self
         else:
-            prior, data = self._prior, self.data.merge(data)
+            prior, data = self.prior, self.data.merge(data)
         post = object.__new__(type(self))
         state = vars(post)
         state.update(recipe=self.recipe, proper=self.proper, labels=self.labels or data.labels, data=data, _prior=prior)
         try:
             state["_distribution"] = self._posterior(prior._distribution, data.statistic)
-        except ValueError as error:
+        except ConjugateError as error:
             raise post._with_group(error) from None
         return post
 
     @property
     def prior(self) -> Self:
         """The belief before the data. For groups that followed pooled data, it is the pooled posterior."""
-        prior: Self = self._prior or self
-        return prior
+        return self._prior or self
 
     @property
-    def law(self) -> Any:
+    def law[D](self: _Holding[D]) -> D:
         """The joint distribution, without labels; groups are its first axis."""
+        self._refuse_improper()
+        return self._distribution
+
+    def _refuse_improper(self) -> None:
         if not self.proper:
             problem = "An improper prior is not a distribution: update it with data first."
             if self.data is not None:
                 problem = (
                     "Too little data for an improper prior: the posterior does not integrate to one. "
-                    "Use a proper prior, or add rows: a rate needs events and exposure, and measurements must "
-                    "outnumber the means or coefficients and vary in every direction."
+                    "Use a proper prior, or add rows: a rate needs events and exposure, an upper end a value "
+                    "above 0, and measurements must outnumber the means or coefficients and vary in every direction."
                 )
             with self._naming_group():
                 refuse(self._distribution.improper(), ImproperError, problem)
-        return self._distribution
 
     @property
     def groups(self) -> Labels | None:
@@ -150,11 +171,11 @@ class Belief(ABC):
         return own if self.prior.data is None else own + self.prior.log_evidence
 
     @property
-    def log_evidence_by_group(self) -> Array:
+    def log_evidence_by_group(self) -> Real:
         """log p(data since `prior`), for each group."""
         if not self.proper:
             raise ImproperError("The evidence is not defined under an improper prior; use a proper one.")
-        return 0.0 if self.data is None else self._log_evidence(self._prior._distribution, self.data.statistic) + 0.0
+        return 0.0 if self.data is None else self._log_evidence(self.prior._distribution, self.data.statistic) + 0.0
 
     @cached_property
     def _group_positions(self) -> dict[Hashable, int]:
@@ -165,21 +186,20 @@ class Belief(ABC):
         """Say which group a refusal is about."""
         try:
             yield
-        except ValueError as error:
+        except ConjugateError as error:
             raise self._with_group(error) from None
 
-    def _with_group(self, error: ValueError) -> ValueError:
+    def _with_group(self, error: ConjugateError) -> ConjugateError:
         if self.groups is None or not (position := getattr(error, "position", ())):
             return error
         return type(error)(f"Group {self.groups[position[0]]!r}: {error}")
 
-    def _update(self, **arguments: Any) -> Self:
+    def _update(self, **arguments: object) -> Self:
         return self.absorb(self._reduce(arguments))
 
-    def _reduce(self, arguments: Mapping[str, Any]) -> Reduced:
+    def _reduce(self, arguments: Arguments) -> Reduced:
         if is_partitioned(arguments):
-            merged: Reduced = reduce_partitions(self._reduce, arguments)
-            return merged
+            return reduce_partitions(self._reduce, arguments)
         if not is_chunked(arguments):
             rows, statistic = self._summarise(with_columns(arguments))
             return Reduced(statistic, rows.groups, rows.labels, rows.count, rows.failure)
@@ -194,7 +214,7 @@ class Belief(ABC):
                 reader = self.absorb(total)  # later chunks follow the labels of the first that has any
         return total or self.no_data(grouped=arguments.get("by") is not None or self.groups is not None)
 
-    def _summarise(self, chunk: Mapping[str, Any]) -> tuple[Rows, Statistic]:
+    def _summarise(self, chunk: Arguments) -> tuple[Rows, Statistic]:
         rows = self.read(**chunk)
         return rows, self.statistic(rows)
 
@@ -202,7 +222,7 @@ class Belief(ABC):
         """No rows at all, in the form that `reduce` gives."""
         return self._reduce({self.data_argument: [], **self._no_rows(), "by": [] if grouped else None})
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         """The other arguments that `read` needs for no rows."""
         return {}
 

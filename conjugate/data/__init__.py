@@ -1,6 +1,6 @@
 """The one layer that validates input and deals in labels."""
 
-from .columns import Labels
+from .columns import Arguments, Data, Labels
 from .kinds import (
     binary_rows,
     category_rows,
@@ -8,8 +8,10 @@ from .kinds import (
     geometric_rows,
     matrix_rows,
     negative_binomial_rows,
+    pareto_rows,
     real_rows,
     regression_rows,
+    uniform_rows,
     wait_rows,
 )
 from .output import dataset, datatree, element_labels, label_text, summary_table
@@ -18,6 +20,8 @@ from .table import RowOptions, Rows
 from .text import listed, printable, text_table
 
 __all__ = [
+    "Arguments",
+    "Data",
     "DataError",
     "Labels",
     "RowOptions",
@@ -33,10 +37,12 @@ __all__ = [
     "listed",
     "matrix_rows",
     "negative_binomial_rows",
+    "pareto_rows",
     "printable",
     "real_rows",
     "regression_rows",
     "summary_table",
     "text_table",
+    "uniform_rows",
     "wait_rows",
 ]

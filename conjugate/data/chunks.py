@@ -7,19 +7,19 @@ from typing import Any
 
 from conjugate.errors import InputError
 
-from .columns import as_frame
-from .labels import listed
+from .columns import Arguments, Frame, as_frame
+from .text import listed
 
 _NEVER_COLUMNS = ("missing", "success", "data")
 _ENDED = object()
 
 
-def is_chunked(arguments: Mapping[str, Any]) -> bool:
+def is_chunked(arguments: Arguments) -> bool:
     """Whether any argument is an iterator."""
     return any(map(hasattr, arguments.values(), repeat("__next__")))
 
 
-def chunks(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def chunks(arguments: Arguments) -> Iterator[Arguments]:
     """The arguments of each chunk: iterators advance together, and the others stay as they are."""
     moving = [name for name, value in arguments.items() if hasattr(value, "__next__")]
     for values in zip_longest(*(arguments[name] for name in moving), fillvalue=_ENDED):
@@ -28,7 +28,7 @@ def chunks(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield {**arguments, **dict(zip(moving, values, strict=True))}
 
 
-def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def with_columns(arguments: Arguments) -> dict[str, Any]:
     """Replace names by columns: those of `data`, or else of a table that is the first argument.
 
     In the second case the data are the columns that no other argument names.
@@ -61,7 +61,7 @@ def with_columns(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return resolved
 
 
-def _are_names(value: Any, available: list[Any], certain: bool) -> bool:
+def _are_names(value: object, available: list[str], certain: bool) -> bool:
     """A list of text may also be a label for each row; it is names if any of it is a column's."""
     if not (isinstance(value, list) and value and all(isinstance(item, str) for item in value)):
         return False
@@ -71,7 +71,7 @@ def _are_names(value: Any, available: list[Any], certain: bool) -> bool:
     return len(set(value)) == len(value) and (any(known) if certain else all(known))
 
 
-def _select(table: Any, names: str | list[str]) -> Any:
+def _select(table: Frame | Arguments, names: str | list[str]) -> object:
     if isinstance(table, Mapping):
         return table[names] if isinstance(names, str) else {name: table[name] for name in names}
     return table.get_column(names) if isinstance(names, str) else table[:, names]

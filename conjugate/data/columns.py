@@ -4,14 +4,23 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from conjugate.errors import InputError
-from conjugate.numerics import Array
+from conjugate.numerics import IntArray
 
+if TYPE_CHECKING:
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+type Frame = nw.DataFrame[Any]
 type Labels = tuple[Hashable, ...]
+type Data = ArrayLike | Iterable[object]  # numbers or labels in any container, chunks of them, or a column's name
+type Arguments = Mapping[str, Any]  # of one update, by name
+type Cells = NDArray[Any]  # of the numeric type in which they came
 
 _PLAIN = (int, float, list, tuple, range, str, np.generic, np.ndarray)
 
@@ -20,13 +29,13 @@ _PLAIN = (int, float, list, tuple, range, str, np.generic, np.ndarray)
 class Column:
     """Numbers, with NaN for a missing one; or codes into `levels`, with −1 for a missing one."""
 
-    values: Array
-    levels: list[Any] | None = None
+    values: Cells
+    levels: list[Hashable] | None = None
     declared: bool = False  # the levels are those of a categorical type: in its order, and maybe unused
     names: Labels | None = None  # of the columns of a matrix
     index: Any = None  # pandas' labels of the rows
 
-    def take(self, rows: Array) -> "Column":
+    def take(self, rows: IntArray) -> "Column":
         """Some of the rows."""
         return replace(self, values=self.values[rows], index=None)
 
@@ -34,14 +43,14 @@ class Column:
         """A labelled matrix with its rows and columns exchanged."""
         return Column(self.values.T, self.levels, names=tuple(self.index), index=as_index(self.names))
 
-    def item(self, at: tuple[int, ...]) -> Any:
+    def item(self, at: tuple[int, ...]) -> Hashable:
         """One value as the user gave it, or None if it is missing."""
         value = self.values[at].item()
         if self.levels is not None:
             return self.levels[value] if value >= 0 else None
         return None if value != value else value
 
-    def numbers(self) -> Array:
+    def numbers(self) -> Cells:
         """The values as numbers: NaN where missing, and inf, which no rule allows, where not a number."""
         if self.levels is None:
             return self.values
@@ -49,14 +58,14 @@ class Column:
         return np.array([*known, np.nan])[self.values]
 
 
-def as_index(labels: Labels | None) -> Any:
+def as_index(labels: Labels | None) -> "pd.Index | None":
     """Labels as an index, by which rows can be matched."""
     import pandas as pd
 
     return None if labels is None else pd.Index(labels)
 
 
-def as_frame(value: Any) -> Any:
+def as_frame(value: Any) -> Frame | None:
     """A Narwhals frame if the value is a table of any library, and otherwise None."""
     if value is None or isinstance(value, _PLAIN):
         return None
@@ -97,7 +106,7 @@ def read_column(name: str, value: Any, labels: bool = False) -> Column:
     return column
 
 
-def encode(name: str, items: Iterable[Any]) -> Column:
+def encode(name: str, items: Iterable[Hashable]) -> Column:
     """Codes and levels of any hashable items."""
     items = list(items)
     try:
@@ -110,7 +119,7 @@ def encode(name: str, items: Iterable[Any]) -> Column:
     return Column(codes, [item.item() if isinstance(item, np.number | np.str_) else item for item in levels])
 
 
-def _is_missing(item: Any) -> bool:
+def _is_missing(item: object) -> bool:
     """None, or unequal to itself as NaN, NaT and pandas' NA are."""
     if isinstance(item, tuple):
         return any(map(_is_missing, item))
@@ -165,17 +174,17 @@ def _from_series(name: str, series: Any, labels: bool) -> Column:
     return encode(name, series.to_list())
 
 
-def _from_frame(name: str, frame: Any) -> Column:
+def _from_frame(name: str, frame: Frame) -> Column:
     if frame.columns and all(dtype.is_numeric() for dtype in frame.schema.values()):
         column = _from_array(name, frame.to_numpy(), False)
     else:
         column = _side_by_side(name, {label: frame.get_column(label) for label in frame.columns})
-    numbered = frame.columns == list(range(len(frame.columns)))  # pandas' default is no labels
+    numbered = [*frame.columns] == [*range(len(frame.columns))]  # pandas' default is no labels
     column.names = None if numbered else tuple(frame.columns)
     return column
 
 
-def _side_by_side(name: str, columns: Mapping[Any, Any]) -> Column:
+def _side_by_side(name: str, columns: Mapping[Hashable, object]) -> Column:
     parts = [read_column(name, values) for values in columns.values()]
     if len({part.values.shape for part in parts}) != 1:
         raise InputError(f"`{name}` must have at least one column, and columns of equal length.")

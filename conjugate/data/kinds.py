@@ -1,7 +1,8 @@
 """One reader for each kind of data. Each gives `Rows` whose columns are named after its arguments."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -9,17 +10,18 @@ from conjugate.errors import InputError
 from conjugate.numerics import Array
 
 from .columns import Column, Labels, read_column
-from .labels import factorize, listed, matching, positions
+from .labels import factorize, matching, positions
 from .parameters import check_width, labelled
 from .rules import COUNT, FLAG, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, REAL, Rule
 from .table import RowOptions, Rows, Table
+from .text import listed
 
 MOST_CELLS = 2**28  # of one statistic: groups × categories, or groups × columns²
 
 _OUTCOME = replace(FLAG, expected="0, 1, True or False (counts need `trials=`, and text needs `success=`)")
 
 
-def binary_rows(x: Any, trials: Any = None, success: Any = None, **options: Unpack[RowOptions]) -> Rows:
+def binary_rows(x: object, trials: object = None, success: Hashable = None, **options: Unpack[RowOptions]) -> Rows:
     """Outcomes `x` of 0 or 1; or two values, one of them `success`; or counts `x` out of `trials`.
 
     Examples
@@ -35,9 +37,7 @@ def binary_rows(x: Any, trials: Any = None, success: Any = None, **options: Unpa
         table.refuse("x", successes > table.numbers("trials", COUNT), "no more successes than `trials`")
         return table.rows()
     if success is None:
-        table = Table({"x": x}, **options)
-        table.numbers("x", _OUTCOME)
-        return table.rows()
+        return _values(x, _OUTCOME, options)
     table = Table({"x": read_column("x", x, labels=True)}, **options)
     codes, labels = factorize(table.column("x"))
     hit = codes == (labels.index(success) if success in labels else -2)
@@ -54,7 +54,9 @@ def binary_rows(x: Any, trials: Any = None, success: Any = None, **options: Unpa
     return table.rows(failure=failure)
 
 
-def category_rows(x: Any, counts: Any, alpha: Array, labels: Labels | None, **options: Unpack[RowOptions]) -> Rows:
+def category_rows(
+    x: object, counts: object, alpha: Array, labels: Labels | None, **options: Unpack[RowOptions]
+) -> Rows:
     """Labels `x`, which come out as codes; or `counts`, which come out as a matrix in label order.
 
     `alpha` (..., categories) and `labels` are the prior's. A prior without labels numbers its categories
@@ -91,7 +93,7 @@ def category_rows(x: Any, counts: Any, alpha: Array, labels: Labels | None, **op
 
 
 def matrix_rows(
-    X: Any, width: int, labels: Labels | None, *, check: bool = True, **options: Unpack[RowOptions]
+    X: object, width: int, labels: Labels | None, *, check: bool = True, **options: Unpack[RowOptions]
 ) -> Rows:
     """Rows `X` of `width` measurements, with their columns in the order of `labels`.
 
@@ -107,7 +109,7 @@ def matrix_rows(
 
 
 def regression_rows(
-    y: Any, X: Any, width: int, labels: Labels | None, noise_sigma: Any = None, **options: Unpack[RowOptions]
+    y: object, X: object, width: int, labels: Labels | None, noise_sigma: object = None, **options: Unpack[RowOptions]
 ) -> Rows:
     """Responses `y` with their design `X`, and perhaps their known `noise_sigma`."""
     column = design("X", X, width, labels)
@@ -120,7 +122,7 @@ def regression_rows(
     return _within_limit(table.rows(column.names), width**2)
 
 
-def real_rows(x: Any, noise_sigma: Any = None, **options: Unpack[RowOptions]) -> Rows:
+def real_rows(x: object, noise_sigma: object = None, **options: Unpack[RowOptions]) -> Rows:
     """Measurements `x`, and perhaps their known `noise_sigma`."""
     table = Table({"x": x} if noise_sigma is None else {"x": x, "noise_sigma": noise_sigma}, **options)
     table.numbers("x", REAL)
@@ -136,7 +138,7 @@ def known_noise(rows: Rows) -> Array:
     return rows["noise_sigma"].astype(float, copy=False)
 
 
-def count_rows(x: Any, exposure: Any = None, **options: Unpack[RowOptions]) -> Rows:
+def count_rows(x: object, exposure: object = None, **options: Unpack[RowOptions]) -> Rows:
     """Counts `x` of events, each in its `exposure` (1 by default)."""
     table = Table({"x": x, "exposure": 1.0 if exposure is None else exposure}, **options)
     events = table.numbers("x", COUNT)
@@ -145,7 +147,7 @@ def count_rows(x: Any, exposure: Any = None, **options: Unpack[RowOptions]) -> R
     return table.rows()
 
 
-def wait_rows(x: Any, censored: Any = None, **options: Unpack[RowOptions]) -> Rows:
+def wait_rows(x: object, censored: object = None, **options: Unpack[RowOptions]) -> Rows:
     """Waiting times `x`; `censored` marks those that ended before their event."""
     table = Table({"x": x, "censored": False if censored is None else censored}, **options)
     table.numbers("x", NON_NEGATIVE)
@@ -153,14 +155,22 @@ def wait_rows(x: Any, censored: Any = None, **options: Unpack[RowOptions]) -> Ro
     return table.rows()
 
 
-def geometric_rows(x: Any, **options: Unpack[RowOptions]) -> Rows:
+def geometric_rows(x: object, **options: Unpack[RowOptions]) -> Rows:
     """Numbers `x` of trials up to and including the first success."""
-    table = Table({"x": x}, **options)
-    table.numbers("x", POSITIVE_COUNT)
-    return table.rows()
+    return _values(x, POSITIVE_COUNT, options)
 
 
-def negative_binomial_rows(x: Any, successes: Any, **options: Unpack[RowOptions]) -> Rows:
+def uniform_rows(x: object, **options: Unpack[RowOptions]) -> Rows:
+    """Values `x` from 0 to an unknown upper end."""
+    return _values(x, NON_NEGATIVE, options)
+
+
+def pareto_rows(x: object, m: float, **options: Unpack[RowOptions]) -> Rows:
+    """Values `x` from a known minimum `m` on."""
+    return _values(x, Rule(f"a finite number of at least the minimum `m`, {m!r}", m), options)
+
+
+def negative_binomial_rows(x: object, successes: object, **options: Unpack[RowOptions]) -> Rows:
     """Numbers `x` of failures before a set number of `successes`, which may be fractional."""
     table = Table({"x": x, "successes": successes}, **options)
     table.numbers("x", COUNT)
@@ -168,7 +178,7 @@ def negative_binomial_rows(x: Any, successes: Any, **options: Unpack[RowOptions]
     return table.rows()
 
 
-def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
+def design(name: str, value: object, width: int, labels: Labels | None) -> Column:
     """A matrix of `width` columns in the order of `labels`. A vector is one column, or else one row."""
     column = read_column(name, value) if width == 1 else labelled(name, value)
     if column.values.ndim < 2:
@@ -187,7 +197,13 @@ def design(name: str, value: Any, width: int, labels: Labels | None) -> Column:
     return column
 
 
-def _count_matrix(counts: Any, size: int, labels: Labels | None) -> tuple[Column, Labels | None]:
+def _values(x: object, rule: Rule, options: RowOptions) -> Rows:
+    table = Table({"x": x}, **options)
+    table.numbers("x", rule)
+    return table.rows()
+
+
+def _count_matrix(counts: object, size: int, labels: Labels | None) -> tuple[Column, Labels | None]:
     column = labelled("counts", counts)
     if column.values.ndim == 1:
         column.values = column.values.reshape((1, -1) if column.values.size else (0, size))

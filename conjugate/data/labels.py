@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from conjugate.errors import InputError
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import IntArray
 
 from .columns import Column, Labels, as_frame, encode, read_column
 from .text import listed as listed
@@ -98,9 +98,9 @@ def combine(keys: list[tuple[IntArray, Labels]]) -> tuple[IntArray, Labels]:
     codes, first = keys[0]
     if len(keys) == 1:
         return codes, first
-    labels: list[tuple[Any, ...]] = [(label,) for label in first]
+    labels: list[Labels] = [(label,) for label in first]
     for more, names in keys[1:]:
         codes, found = factorize(Column(codes * len(names) + more))
-        cells: Array = np.array(found, dtype=np.intp)
+        cells = np.array(found, dtype=np.intp)
         labels = [(*labels[i], names[j]) for i, j in zip(*np.divmod(cells, max(len(names), 1)), strict=True)]
     return codes, tuple(labels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -47,9 +47,9 @@ def summary_columns(
     if ci_kind not in ("eti", "hdi"):
         raise InputError(f'`ci_kind` must be "eti" or "hdi"; got {ci_kind!r}.')
     blocks = [np.empty((0, 4))]
-    for law in marginals.values():
-        values = (law.mean(), law.std(), *(law.interval if ci_kind == "eti" else law.hdi)(ci_prob))
-        blocks.append(np.stack([np.broadcast_to(value, law.shape).ravel() for value in values], axis=1))
+    for dist in marginals.values():
+        values = (dist.mean(), dist.std(), *(dist.interval if ci_kind == "eti" else dist.hdi)(ci_prob))
+        blocks.append(np.stack([np.broadcast_to(value, dist.shape).ravel() for value in values], axis=1))
     return dict(zip(["mean", "sd", *interval_columns(ci_prob, ci_kind)], np.concatenate(blocks).T, strict=True))
 
 
@@ -69,9 +69,9 @@ def summary_table(
 def dataset(
     variables: Mapping[str, Array],
     dims: Mapping[str, Sequence[str | None]],
-    coords: Mapping[str, Any],
+    coords: Mapping[str, object],
     sample_dims: Sequence[str] = ("chain", "draw"),
-    attrs: Mapping[str, Any] | None = None,
+    attrs: Mapping[str, object] | None = None,
 ) -> "xr.Dataset":
     """One group of a tree. Axes without a name or without labels get ArviZ's defaults."""
     import xarray as xr
@@ -93,8 +93,8 @@ def dataset(
 def datatree(
     posterior: Mapping[str, Array],
     dims: Mapping[str, Sequence[str | None]],
-    coords: Mapping[str, Any],
-    attrs: Mapping[str, Any] | None = None,
+    coords: Mapping[str, object],
+    attrs: Mapping[str, object] | None = None,
     **groups: "xr.Dataset",
 ) -> "xr.DataTree":
     """A tree from draws of shape (chain, draw, ...), and any further groups."""
@@ -103,7 +103,7 @@ def datatree(
     return xr.DataTree.from_dict({"posterior": dataset(posterior, dims, coords, attrs=attrs), **groups})
 
 
-def coordinate(labels: Any) -> Any:
+def coordinate(labels: object) -> object:
     """Labels as xarray and PyMC can hold them: tuples, and labels of mixed types, become text."""
     if not isinstance(labels, tuple):
         return labels

@@ -2,27 +2,38 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import batched, pairwise
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from conjugate.errors import InputError
 
+from .columns import Arguments
 from .problems import DataError
 
-_FAN_IN = 8
+_FAN_IN = 8  # results that one task merges
 
 
-def is_partitioned(arguments: Mapping[str, Any]) -> bool:
+class Summary(Protocol):
+    """What a partition is reduced to."""
+
+    @property
+    def count(self) -> int: ...
+
+    def merge(self, other: Self) -> Self: ...
+
+    def detached(self) -> Self: ...
+
+
+def is_partitioned(arguments: Arguments) -> bool:
     """Whether any argument is a Dask collection, or a list or mapping of them."""
     return "dask" in sys.modules and any(_collections(value) for value in arguments.values())
 
 
-def reduce_partitions(reduce_rows: Callable[[Mapping[str, Any]], Any], arguments: Mapping[str, Any]) -> Any:
+def reduce_partitions[S: Summary](reduce_rows: Callable[[Arguments], S], arguments: Arguments) -> S:
     """Apply `reduce_rows` to the arguments of each partition, and merge its results in a tree."""
     from dask.delayed import delayed
 
@@ -35,7 +46,7 @@ def reduce_partitions(reduce_rows: Callable[[Mapping[str, Any]], Any], arguments
     tasks = [delayed(_Job.run)(job, part) for part in _zipped(parts)]
     while len(tasks) > 1:
         tasks = [delayed(reduce)(_merge, list(some)) for some in batched(tasks, _FAN_IN)]
-    total = tasks[0].compute()
+    total: S | DataError = tasks[0].compute()
     if isinstance(total, DataError):
         raise total
     return total
@@ -44,19 +55,18 @@ def reduce_partitions(reduce_rows: Callable[[Mapping[str, Any]], Any], arguments
 class _Job:
     """What is the same for every partition, sent to each worker once."""
 
-    def __init__(self, reduce_rows: Callable[[Mapping[str, Any]], Any], fixed: Mapping[str, Any]) -> None:
+    def __init__(self, reduce_rows: Callable[[Arguments], Summary], fixed: Arguments) -> None:
         self._reduce_rows, self._fixed = reduce_rows, fixed
 
-    def run(self, part: Mapping[str, Any]) -> Any:
+    def run(self, part: Arguments) -> Summary | DataError:
         """A bad value is returned, not raised: only the merges know how many rows come before it."""
         try:
-            reduced = self._reduce_rows({**self._fixed, **part})
+            return self._reduce_rows({**self._fixed, **part}).detached()
         except DataError as error:
             return error
-        return replace(reduced, statistic=reduced.statistic.map(np.array))  # a lazy statistic holds rows
 
 
-def _merge(first: Any, second: Any) -> Any:
+def _merge(first: Summary | DataError, second: Summary | DataError) -> Summary | DataError:
     if isinstance(first, DataError):
         return first
     return second.shifted(first.count) if isinstance(second, DataError) else first.merge(second)
@@ -67,7 +77,7 @@ def _is_lazy(value: Any) -> bool:
     return hasattr(value.data if hasattr(value, "coords") and hasattr(value, "ndim") else value, "to_delayed")
 
 
-def _collections(value: Any) -> list[Any]:
+def _collections(value: object) -> list[object]:
     if isinstance(value, Mapping):
         return [item for item in value.values() if _is_lazy(item)]
     if isinstance(value, list | tuple):  # several `by` columns, or else one of a million plain rows
@@ -75,7 +85,7 @@ def _collections(value: Any) -> list[Any]:
     return [value] if _is_lazy(value) else []
 
 
-def _has_rows(name: str, value: Any) -> bool:
+def _has_rows(name: str, value: object) -> bool:
     """Anything but a setting, one number for all rows, or the names of columns."""
     if name == "success" or isinstance(value, str) or getattr(value, "ndim", None) == 0:
         return False
@@ -84,7 +94,7 @@ def _has_rows(name: str, value: Any) -> bool:
     return isinstance(value, Iterator) or hasattr(value, "__len__")
 
 
-def _named_columns(arguments: Mapping[str, Any]) -> Any:
+def _named_columns(arguments: Arguments) -> object:
     """`data` with only the columns that are named, so that the others are never read."""
     data = arguments["data"]
     if not (_is_lazy(data) and hasattr(data, "columns")):
@@ -95,11 +105,11 @@ def _named_columns(arguments: Mapping[str, Any]) -> Any:
     return data[names].optimize() if names and set(names) <= set(data.columns) else data
 
 
-def _zipped(parts: Mapping[Any, list[Any]]) -> list[dict[Any, Any]]:
+def _zipped[K](parts: Mapping[K, Sequence[object]]) -> list[dict[K, object]]:
     return [dict(zip(parts, part, strict=True)) for part in zip(*parts.values(), strict=True)]
 
 
-def _split(name: str, value: Any, leader: Any) -> list[Any]:
+def _split(name: str, value: Any, leader: Any) -> Sequence[object]:
     """One piece of an argument for each partition of the leader."""
     from dask.delayed import delayed
 
@@ -110,7 +120,7 @@ def _split(name: str, value: Any, leader: Any) -> list[Any]:
     sizes = (math.nan,) * leader.npartitions if hasattr(leader, "divisions") else leader.chunks[0]
     if hasattr(value, "divisions"):
         # Optimised apart, two columns of one frame could be read twice, and in different partitions.
-        pieces = list(value.to_delayed(optimize_graph=False))
+        pieces: Sequence[object] = list(value.to_delayed(optimize_graph=False))
     elif hasattr(value, "coords") and _is_lazy(value):
         edges = pairwise(np.cumsum([0, *sizes]).tolist())
         pieces = [delayed(_itself)(value[start:stop]) for start, stop in edges]
@@ -125,7 +135,7 @@ def _split(name: str, value: Any, leader: Any) -> list[Any]:
     return pieces
 
 
-def _array_pieces(name: str, value: Any, sizes: tuple[float, ...]) -> list[Any]:
+def _array_pieces(name: str, value: Any, sizes: tuple[float, ...]) -> Sequence[object]:
     import dask.array as da
 
     known = not math.isnan(sum(sizes))
@@ -136,7 +146,7 @@ def _array_pieces(name: str, value: Any, sizes: tuple[float, ...]) -> list[Any]:
                 "the same partitions, one number, or the name of a column."
             )
         value = da.from_array(np.asanyarray(value), chunks=-1)
-    chunks: dict[int, Any] = dict.fromkeys(range(1, value.ndim), -1)  # whole rows
+    chunks: dict[int, object] = dict.fromkeys(range(1, value.ndim), -1)  # whole rows
     if known and not math.isnan(value.shape[0]):
         _check_rows(name, value.shape[0], sizes)
         chunks[0] = sizes
@@ -148,5 +158,5 @@ def _check_rows(name: str, rows: int, sizes: tuple[float, ...]) -> None:
         raise InputError(f"`{name}` has {rows:,} rows, but the first Dask argument has {sum(sizes):,}.")
 
 
-def _itself(value: Any) -> Any:
+def _itself[T](value: T) -> T:
     return value

@@ -1,7 +1,6 @@
 """The error for one bad value."""
 
 from collections.abc import Hashable
-from typing import Any
 
 from conjugate.errors import InputError
 
@@ -23,7 +22,7 @@ class DataError(InputError):
         The column, where the argument has several.
     """
 
-    def __init__(self, argument: str, row: int, value: Any, expected: str, column: Hashable = None) -> None:
+    def __init__(self, argument: str, row: int, value: object, expected: str, column: Hashable = None) -> None:
         super().__init__(argument, row, value, expected, column)
         self.argument, self.row, self.value, self.expected, self.column = (
             argument,

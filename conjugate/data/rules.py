@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from conjugate.numerics import Array
+from conjugate.numerics import Array, BoolArray
 
 _LARGEST = sys.float_info.max
 _SMALLEST = 5e-324
@@ -36,10 +36,11 @@ class Rule:
             return False
         return not self.whole or values.dtype.kind != "f" or np.array_equal(values, np.floor(values))
 
-    def broken(self, values: Array) -> Array:
+    def broken(self, values: Array) -> BoolArray:
         """Where the values do not pass."""
         values = np.asarray(values, dtype=float)
-        return ~((self.low <= values) & (values <= self.high)) | (self.whole & (values != np.floor(values)))
+        where: BoolArray = ~((self.low <= values) & (values <= self.high)) | (self.whole & (values != np.floor(values)))
+        return where
 
 
 REAL = Rule("a finite number")

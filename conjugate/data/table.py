@@ -1,24 +1,28 @@
 """The arguments of one update, aligned and checked, as rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 import numpy as np
 
 from conjugate.errors import InputError
-from conjugate.numerics import POOLED, Array, IntArray, Segments
+from conjugate.numerics import POOLED, Array, BoolArray, IntArray, Segments
 
-from .columns import Column, Labels, as_index, read_column
+from .columns import Arguments, Cells, Column, Data, Labels, as_index, read_column
 from .labels import combine, factorize, key_columns
 from .problems import DataError
 from .rules import NON_NEGATIVE, Rule
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RowOptions(TypedDict, total=False):
     """What every kind of data takes."""
 
-    weights: Any
-    by: Any
+    weights: Data | None
+    by: Data | None
     missing: Literal["raise", "drop"]
 
 
@@ -40,20 +44,20 @@ class Rows:
         How many rows came in, with the dropped ones.
     """
 
-    columns: dict[str, Array]
+    columns: dict[str, Cells]
     segments: Segments
     groups: Labels | None
     labels: Labels | None
     count: int
-    failure: Any = None
+    failure: Hashable = None
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> Cells:
         return self.columns[name]
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
-    def take(self, rows: IntArray) -> "Rows":
+    def take(self, rows: IntArray | BoolArray) -> "Rows":
         """Some of the rows, by position or mask, in the same groups."""
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, segments=self.segments.take(rows))
@@ -63,17 +67,17 @@ class Table:
     """Lines up the arguments by their row labels, and checks them. Scalars apply to every row."""
 
     def __init__(
-        self, arguments: dict[str, Any], weights: Any = None, by: Any = None, missing: str = "raise", **unknown: Any
+        self, arguments: Arguments, weights: object = None, by: object = None, missing: str = "raise", **unknown: object
     ) -> None:
         if unknown:
             raise TypeError(f"This kind of data takes no argument `{next(iter(unknown))}`.")
         if missing not in ("raise", "drop"):
             raise InputError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
         self._drop = missing == "drop"
-        self._dropped: Array | None = None
-        self._checked: dict[str, Array] = {}
+        self._dropped: BoolArray | None = None
+        self._checked: dict[str, Cells] = {}
         self._leader: tuple[str, Column] | None = None
-        self._index: tuple[str, Any] | None = None
+        self._index: tuple[str, pd.Index] | None = None
         if weights is not None:
             arguments = {**arguments, "weights": weights}
         self.columns = {name: self._lined_up(name, read_column(name, value)) for name, value in arguments.items()}
@@ -103,15 +107,15 @@ class Table:
             raise InputError(f"`{name}` must have one value for each row; its shape is {shape}.")
         return column
 
-    def keep(self, name: str, values: Array) -> None:
+    def keep(self, name: str, values: Cells) -> None:
         """Keep an argument that was checked or recoded elsewhere."""
         self._checked[name] = values
 
-    def refuse(self, name: str, bad: Array, expected: str, absent: Array | None = None) -> None:
+    def refuse(self, name: str, bad: BoolArray, expected: str, absent: BoolArray | None = None) -> None:
         """Raise for the first bad row; but note `absent` values to be dropped, if that was asked for."""
         self._refuse(name, self.columns[name], bad, expected, absent)
 
-    def rows(self, labels: Labels | None = None, failure: Any = None) -> Rows:
+    def rows(self, labels: Labels | None = None, failure: Hashable = None) -> Rows:
         """The checked arguments, with their weights and groups."""
         if self._keys is None and self._dropped is None and "weights" not in self.columns:
             return Rows(self._checked, POOLED, None, labels, self.count, failure)
@@ -142,7 +146,7 @@ class Table:
         index[labelled], groups = combine([(codes[labelled], labels) for codes, labels in keys])
         return index, groups
 
-    def _refuse(self, name: str, column: Column, bad: Array, expected: str, absent: Array | None) -> None:
+    def _refuse(self, name: str, column: Column, bad: BoolArray, expected: str, absent: BoolArray | None) -> None:
         if self._drop and absent is not None and absent.any():
             bad = bad & ~absent
             rows = absent.reshape(len(absent), -1).any(1)

@@ -4,7 +4,7 @@ from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, check_draws, c
 from .beta import Beta, Dirichlet
 from .discrete import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial, NegativeBinomial
 from .entries import InverseWishartEntries, WishartEntries
-from .finite import Finite, FiniteBinomial, reweigh
+from .finite import Finite, FiniteBinomial, ImpossibleDataError, reweigh
 from .gamma import Gamma, InverseGamma, Lomax
 from .mixture import JointMixture, Mixture, mixture_of
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
@@ -26,6 +26,7 @@ __all__ = [
     "Finite",
     "FiniteBinomial",
     "Gamma",
+    "ImpossibleDataError",
     "InverseGamma",
     "InverseWishart",
     "InverseWishartEntries",

@@ -2,18 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Protocol, Self, dataclass_transform
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import Array, IntArray, Seed, solve_increasing
+from conjugate.numerics import (
+    Array,
+    BoolArray,
+    Index,
+    IntArray,
+    Real,
+    Seed,
+    solve_increasing,
+)
 
 DEFAULT_PROB = 0.89  # ArviZ's default
 MOST_NUMBERS = 2**30  # in one result: 8 GiB
 WIDEST_SPLIT = 100.0  # a tail e^100 times smaller than the other is as good as none
+_SPLIT_STEP = 1e-5  # Newton's last step; the error that it leaves is about its square
 
 
 def check_prob(prob: float, name: str = "prob") -> None:
@@ -33,9 +43,23 @@ def check_draws(draws: int, numbers_each: int, name: str = "draws") -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+class Parameter(Protocol):
+    """The type of a distribution's field: it takes anything array-like, and gives an array of floats."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Array: ...
+
+    def __set__(self, instance: object, value: ArrayLike) -> None: ...
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def parametric[T](cls: type[T]) -> type[T]:
+    """An immutable dataclass whose fields are parameters."""
+    return dataclass(frozen=True, eq=False)(cls)
+
+
+@parametric
 class Distribution(ABC):
-    """A batch of distributions. `law[index]` picks from the batch, as it would from an array."""
+    """A batch of distributions. Indexing picks from the batch, as it would from an array."""
 
     # How many trailing axes of a parameter belong to one distribution, where that is not 0.
     _core: ClassVar[dict[str, int]] = {}
@@ -65,7 +89,7 @@ class Distribution(ABC):
             }
         )
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Index) -> Self:
         return self.map(lambda parameter: parameter[index])
 
     def sample(self, draws: int = 1000, random_seed: Seed = None) -> Any:
@@ -100,7 +124,7 @@ class Elementwise(Distribution):
         """The standard deviation."""
 
     @abstractmethod
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         """The log density, or the log probability of a discrete distribution."""
 
     @abstractmethod
@@ -109,27 +133,31 @@ class Elementwise(Distribution):
     @abstractmethod
     def _quantile(self, q: Array, upper: bool) -> Array: ...
 
+    def _score(self, x: Array) -> Array:
+        """The derivative of the log density, for those whose shortest interval is searched for."""
+        raise NotImplementedError
+
     def var(self) -> Array:
         """The variance."""
         return self.std() ** 2
 
-    def pdf(self, x: Array) -> Array:
+    def pdf(self, x: ArrayLike) -> Array:
         """The density, or the probability of a discrete distribution."""
         return np.exp(self.logpdf(x))
 
-    def cdf(self, x: Array) -> Array:
+    def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x)."""
         return self._tail(np.asarray(x, dtype=float), False)[()]
 
-    def sf(self, x: Array) -> Array:
+    def sf(self, x: ArrayLike) -> Array:
         """P(X > x)."""
         return self._tail(np.asarray(x, dtype=float), True)[()]
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: ArrayLike) -> Array:
         """The least x with P(X ≤ x) ≥ q."""
         return self._quantile(_probabilities(q), False)[()]
 
-    def isf(self, q: Array) -> Array:
+    def isf(self, q: ArrayLike) -> Array:
         """The least x with P(X > x) ≤ q."""
         return self._quantile(_probabilities(q), True)[()]
 
@@ -140,8 +168,7 @@ class Elementwise(Distribution):
     def interval(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         """The interval (low, high) of mass `prob` that leaves equal tails."""
         check_prob(prob)
-        tail = np.float64((1 - prob) / 2)
-        return self._quantile(tail, False)[()], self._quantile(tail, True)[()]
+        return self.ppf((1 - prob) / 2), self.isf((1 - prob) / 2)
 
     @abstractmethod
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
@@ -168,19 +195,15 @@ class Decreasing(Elementwise):
 
 
 class Unimodal(Elementwise):
-    """Densities with one peak, whose shortest interval has the same density at both ends."""
+    """Densities with one mode, whose shortest interval has the same density at both ends."""
 
-    @abstractmethod
-    def _score(self, x: Array) -> Array:
-        """The derivative of the log density."""
-
-    def _peaks_at_ends(self) -> tuple[Array, Array]:
+    def _mode_at_ends(self) -> tuple[BoolArray | bool, BoolArray | bool]:
         """Where the shortest interval touches the lower end of the support, and where the upper."""
         return False, False
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         check_prob(prob)
-        at_low, at_high = (np.broadcast_to(end, self.shape) for end in self._peaks_at_ends())
+        at_low, at_high = (np.broadcast_to(end, self.shape) for end in self._mode_at_ends())
         split = np.where(at_low, -np.inf, np.where(at_high, np.inf, 0.0))
         inner = ~(at_low | at_high)
         split[inner] = self[inner]._level_split(prob, 1.0, -WIDEST_SPLIT, WIDEST_SPLIT)
@@ -191,18 +214,18 @@ class Unimodal(Elementwise):
         lower, upper = (1 - prob) * scipy.special.expit(split), (1 - prob) * scipy.special.expit(-split)
         return self._quantile(lower, False)[()], self._quantile(upper, True)[()]
 
-    def _level_split(self, prob: float, sign: float, least: Array, most: Array) -> Array:
-        """The split at which both ends have the same density: about a peak (sign 1) or a trough (−1)."""
+    def _level_split(self, prob: float, sign: float, least: Real, most: Real) -> Array:
+        """The split at which both ends have the same density: about a mode (sign 1) or a antimode (−1)."""
 
         def imbalance(split: Array, which: IntArray) -> tuple[Array, Array]:
-            law = self[which]
-            low, high = law._ends(split, prob)
-            at_low, at_high = law.logpdf(low), law.logpdf(high)
+            dist = self[which]
+            low, high = dist._ends(split, prob)
+            at_low, at_high = dist.logpdf(low), dist.logpdf(high)
             moved = (1 - prob) * scipy.special.expit(split) * scipy.special.expit(-split)
-            slope = law._score(low) * np.exp(-at_low) - law._score(high) * np.exp(-at_high)
+            slope = dist._score(low) * np.exp(-at_low) - dist._score(high) * np.exp(-at_high)
             return sign * np.where(at_low == at_high, 0.0, at_low - at_high), sign * slope * moved
 
-        return solve_increasing(imbalance, np.zeros(self.shape) + (least + most) / 2, least, most, 1e-5)
+        return solve_increasing(imbalance, np.zeros(self.shape) + (least + most) / 2, least, most, _SPLIT_STEP)
 
 
 class Joint(Distribution):
@@ -210,7 +233,7 @@ class Joint(Distribution):
 
     @abstractmethod
     def marginal(self) -> Elementwise:
-        """The law of each element."""
+        """The distribution of each element."""
 
     def mean(self) -> Array:
         """The mean of each element."""
@@ -224,15 +247,15 @@ class Joint(Distribution):
         """The variance of each element."""
         return self.marginal().var()
 
-    def cdf(self, x: Array) -> Array:
+    def cdf(self, x: ArrayLike) -> Array:
         """P(X ≤ x) for each element."""
         return self.marginal().cdf(x)
 
-    def sf(self, x: Array) -> Array:
+    def sf(self, x: ArrayLike) -> Array:
         """P(X > x) for each element."""
         return self.marginal().sf(x)
 
-    def ppf(self, q: Array) -> Array:
+    def ppf(self, q: ArrayLike) -> Array:
         """The quantile of each element."""
         return self.marginal().ppf(q)
 
@@ -245,7 +268,7 @@ class Joint(Distribution):
         return self.marginal().hdi(prob)
 
 
-def _probabilities(q: Array) -> Array:
+def _probabilities(q: ArrayLike) -> Array:
     q = np.asarray(q, dtype=float)
     if np.count_nonzero((q < 0) | (q > 1)):
         raise InputError(f"`q` must hold probabilities from 0 to 1; got {q[(q < 0) | (q > 1)][0]}.")

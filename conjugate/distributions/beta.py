@@ -1,36 +1,38 @@
 """The Beta and Dirichlet distributions."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from conjugate.errors import NoUniqueModeError
 from conjugate.numerics import (
-    TINY,
     Array,
+    BoolArray,
+    Real,
+    beta_log_occam,
     beta_quantile,
     beta_tail,
-    deviance,
+    dirichlet_log_occam,
     gamma_logpdf,
     log_gamma_excess,
     refuse,
 )
 from conjugate.statistics import Counts
 
-from .base import DEFAULT_PROB, WIDEST_SPLIT, Distribution, Unimodal, check_prob
+from .base import DEFAULT_PROB, WIDEST_SPLIT, Distribution, Parameter, Unimodal, check_prob, parametric
 from .gamma import SMALL_SHAPE, log_gamma_draws
 
 _SIMPLEX_TOLERANCE = 1e-6  # admits points that were stored in float32
 
 
-def pair(first: Array, second: Array) -> Array:
+def pair(first: Real, second: Real) -> Array:
     """Two categories on a last axis."""
     return np.stack(np.broadcast_arrays(first, second), axis=-1)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Beta(Unimodal):
     """Density in proportion to x^(alpha − 1) (1 − x)^(beta − 1).
 
@@ -43,8 +45,8 @@ class Beta(Unimodal):
     [0.0, 0.2384]
     """
 
-    alpha: Array
-    beta: Array
+    alpha: Parameter
+    beta: Parameter
 
     def update(self, data: Counts) -> "Beta":
         """The posterior, given counts of (successes, failures)."""
@@ -52,17 +54,18 @@ class Beta(Unimodal):
 
     def log_evidence(self, data: Counts) -> Array:
         """log p(data)."""
-        return Dirichlet(pair(self.alpha, self.beta)).log_evidence(data)
+        return data.max_log_likelihood + beta_log_occam(self.alpha, self.beta, data.counts[..., 0], data.counts[..., 1])
 
     def mean(self) -> Array:
         return self.alpha / (self.alpha + self.beta)
 
     def std(self) -> Array:
         total = self.alpha + self.beta
-        return np.sqrt(self.alpha / total) * np.sqrt(self.beta / total) / np.sqrt(total + 1)
+        spread: Array = np.sqrt(self.alpha / total) * np.sqrt(self.beta / total) / np.sqrt(total + 1)
+        return spread
 
     def mode(self) -> Array:
-        """The highest point of the density, which may be 0 or 1, or `NoUniqueModeError`."""
+        """The mode of the density, which may be 0 or 1, or `NoUniqueModeError`."""
         alpha, beta = np.broadcast_arrays(self.alpha, self.beta)
         refuse(
             (alpha < 1) & (beta < 1),
@@ -76,7 +79,7 @@ class Beta(Unimodal):
         )
         return Dirichlet(pair(alpha, beta)).mode()[..., 0][()]
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         total = self.alpha + self.beta
         with np.errstate(invalid="ignore"):
@@ -89,13 +92,13 @@ class Beta(Unimodal):
         hollow = np.broadcast_to((self.alpha < 1) & (self.beta < 1), self.shape)
         if not hollow.any():
             return [(low[()], high[()])]
-        law, second = self[hollow], np.full(self.shape, np.nan)
+        dist, second = self[hollow], np.full(self.shape, np.nan)
         low[hollow] = 0.0
         # The gap holds the density's lowest point, which bounds the mass on either side of it.
-        trough = (1 - law.alpha) / (2 - law.alpha - law.beta)
-        shares = np.minimum(np.stack([law.sf(trough), law.cdf(trough)]) / prob, 1)
+        antimode = (1 - dist.alpha) / (2 - dist.alpha - dist.beta)
+        shares = np.minimum(np.stack([dist.sf(antimode), dist.cdf(antimode)]) / prob, 1)
         upper, lower = np.clip(scipy.special.logit(shares), -WIDEST_SPLIT, WIDEST_SPLIT)
-        high[hollow], second[hollow] = law._ends(law._level_split(1 - prob, -1.0, -upper, lower), 1 - prob)
+        high[hollow], second[hollow] = dist._ends(dist._level_split(1 - prob, -1.0, -upper, lower), 1 - prob)
         return [(low[()], high[()]), (second[()], np.where(hollow, 1.0, np.nan)[()])]
 
     def _tail(self, x: Array, upper: bool) -> Array:
@@ -107,7 +110,7 @@ class Beta(Unimodal):
     def _score(self, x: Array) -> Array:
         return (self.alpha - 1) / x - (self.beta - 1) / (1 - x)
 
-    def _peaks_at_ends(self) -> tuple[Array, Array]:
+    def _mode_at_ends(self) -> tuple[BoolArray | bool, BoolArray | bool]:
         at_an_end = (np.minimum(self.alpha, self.beta) <= 1) & ((self.alpha != 1) | (self.beta != 1))
         return at_an_end & (self.alpha <= self.beta), at_an_end & (self.alpha > self.beta)
 
@@ -117,7 +120,7 @@ class Beta(Unimodal):
         return rng.beta(self.alpha, self.beta, size)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Dirichlet(Distribution):
     """Density in proportion to ∏ x^(alpha − 1) on the simplex; categories are the last axis.
 
@@ -127,7 +130,7 @@ class Dirichlet(Distribution):
     array([0.25, 0.25, 0.5 ])
     """
 
-    alpha: Array
+    alpha: Parameter
 
     _core: ClassVar = {"alpha": 1}
 
@@ -136,19 +139,11 @@ class Dirichlet(Distribution):
         return Dirichlet(self.alpha + data.counts)
 
     def log_evidence(self, data: Counts) -> Array:
-        """Prior × likelihood / posterior at the posterior mean, where no large terms are left to cancel."""
-        post = self.alpha + data.counts
-        before, seen = self.alpha.sum(-1, keepdims=True), data.total[..., None]
-        after = before + seen
-        theta = np.maximum(post / after, TINY)
-        gap = data.counts * (before / after) - self.alpha * (seen / after)
-        surprise = deviance(self.alpha, np.maximum(before * theta, TINY), gap)
-        each = log_gamma_excess(post) - log_gamma_excess(self.alpha) - surprise
-        whole = log_gamma_excess(after) - log_gamma_excess(before)
-        return data.log_likelihood(theta) + each.sum(-1) - whole[..., 0]
+        """log p(data)."""
+        return data.max_log_likelihood + dirichlet_log_occam(self.alpha, data.counts)
 
     def marginal(self) -> Beta:
-        """The law of each share."""
+        """The distribution of each share."""
         # Sums from both sides, because total − alpha would lose small categories beside a huge one.
         zero = np.zeros_like(self.alpha[..., :1])
         before = np.concatenate([zero, self.alpha[..., :-1]], axis=-1).cumsum(-1)
@@ -160,7 +155,7 @@ class Dirichlet(Distribution):
         return self.alpha / self.alpha.sum(-1, keepdims=True)
 
     def mode(self) -> Array:
-        """The highest point, or `NoUniqueModeError`. Categories with alpha ≤ 1 put it on their face, at 0."""
+        """The mode, or `NoUniqueModeError`. Categories with alpha ≤ 1 put it on their face, at 0."""
         rise = np.maximum(self.alpha - 1, 0)
         flat = ~rise.any(-1)
 
@@ -173,7 +168,7 @@ class Dirichlet(Distribution):
         rise = np.where(flat[..., None], self.alpha == 1, rise)
         return rise / rise.sum(-1, keepdims=True)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         """The log density at points (..., categories); −inf off the simplex."""
         x = np.asarray(x, dtype=float)
         total, mass = self.alpha.sum(-1), x.sum(-1)
@@ -190,6 +185,6 @@ class Dirichlet(Distribution):
         return draws
 
 
-def off_simplex(x: Array) -> Array:
+def off_simplex(x: Array) -> BoolArray:
     """Whether shares are negative, or do not sum to 1."""
     return (x < 0).any(-1) | (np.abs(x.sum(-1) - 1) > _SIMPLEX_TOLERANCE)

@@ -1,23 +1,33 @@
 """The predictive distributions of counts."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import Array, IntArray, beta_tail, quantile_nodes
+from conjugate.numerics import (
+    Array,
+    BoolArray,
+    IntArray,
+    Real,
+    beta_tail,
+    quantile_nodes,
+)
 from conjugate.statistics import Counts, Events
 
-from .base import DEFAULT_PROB, Elementwise, Joint, check_prob
+from .base import DEFAULT_PROB, Elementwise, Joint, Parameter, check_prob, parametric
 from .beta import Beta, Dirichlet, pair
 from .gamma import Gamma
 
 MOST_TABULATED = 1 << 22  # probabilities held at once
-_LARGEST_COUNT = 2.0**53
+SLACK = 1e-12  # sums of probabilities this close count as equal, so that a quantile at a step survives rounding
+_LARGEST_COUNT = 2.0**53  # beyond it floats skip whole numbers
+_NEGLIGIBLE_TAIL = 1e-9  # is left out of the search for a shortest interval
+_LARGEST_POISSON_MEAN = 1e18  # that NumPy's generator takes
 
 
 class Counting(Elementwise):
@@ -32,13 +42,13 @@ class Counting(Elementwise):
     def _whole_tail(self, k: Array, upper: bool) -> Array:
         """The tail at whole numbers inside the support."""
 
-    def _lowest(self) -> Array:
+    def _lowest(self) -> Real:
         return 0.0
 
-    def _highest(self) -> Array:
+    def _highest(self) -> Real:
         return np.inf
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         possible = (x >= self._lowest()) & (x <= self._highest()) & (x == np.floor(x)) & (x < np.inf)
         value = self._logpmf(np.where(possible, x, self._lowest()))
@@ -52,14 +62,14 @@ class Counting(Elementwise):
 
     def _each(self, prob: float, contiguous: bool) -> list[tuple[Array, Array]]:
         check_prob(prob)
-        first, last = self.ppf(1e-9), self.isf(1e-9)
+        first, last = self.ppf(_NEGLIGIBLE_TAIL), self.isf(_NEGLIGIBLE_TAIL)
         # A tail too long to list only falls, so it is enough to go as far again as the interval is wide.
         last = np.where(last - first < MOST_TABULATED, last, 2 * self.ppf((1 + prob) / 2) - first)
         if np.any(last - first >= MOST_TABULATED):
             raise InputError(f"The distribution spans over {MOST_TABULATED:,} counts: use `interval` instead.")
         regions = []
         for at in np.ndindex(self.shape):
-            counts = np.arange(first[at], last[at] + 1)
+            counts = np.arange(float(first[at]), float(last[at]) + 1)
             regions.append(likeliest(counts, self[at].pdf(counts), prob, contiguous))
         return as_regions(regions, self.shape)
 
@@ -70,8 +80,8 @@ class Counting(Elementwise):
         return np.where(below, float(upper), np.where(above, float(not upper), inside))
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        def reached(k: Array) -> Array:  # with slack, so that a quantile at a step survives rounding
-            return self._tail(k, True) <= q * (1 + 1e-12) if upper else self._tail(k, False) >= q * (1 - 1e-12)
+        def reached(k: Array) -> BoolArray:
+            return self._tail(k, True) <= q * (1 + SLACK) if upper else self._tail(k, False) >= q * (1 - SLACK)
 
         low = self._lowest() + np.zeros(np.broadcast_shapes(self.shape, q.shape))
         end, high = np.minimum(self._highest(), _LARGEST_COUNT), low
@@ -84,9 +94,9 @@ class Counting(Elementwise):
         return np.where((q == float(not upper)) | (high == _LARGEST_COUNT), self._highest(), high + 0 * q)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class BetaBinomial(Counting):
-    """Successes in `trials` that share one chance, drawn from Beta(alpha, beta).
+    """Successes in `trials` that share one probability, drawn from Beta(alpha, beta).
 
     Tails are exact sums while the batch has under four million probabilities, and beyond that integrals that
     are right to about 1e-9.
@@ -97,9 +107,9 @@ class BetaBinomial(Counting):
     0.75
     """
 
-    trials: Array
-    alpha: Array
-    beta: Array
+    trials: Parameter
+    alpha: Parameter
+    beta: Parameter
 
     def mean(self) -> Array:
         return self.trials * Beta(self.alpha, self.beta).mean()
@@ -107,7 +117,7 @@ class BetaBinomial(Counting):
     def std(self) -> Array:
         return Beta(self.alpha, self.beta).std() * np.sqrt(self.trials * (self.alpha + self.beta + self.trials))
 
-    def _highest(self) -> Array:
+    def _highest(self) -> Real:
         return self.trials
 
     def _logpmf(self, k: Array) -> Array:
@@ -121,21 +131,22 @@ class BetaBinomial(Counting):
 
     def _whole_tail(self, k: Array, upper: bool) -> Array:
         if np.prod(self.shape) * (self.trials.max() + 2) <= MOST_TABULATED:
-            return self._tails[upper][*np.indices(self.shape, sparse=True), k.astype(np.intp)]
+            tail: Array = self._tails[upper][*np.indices(self.shape, sparse=True), k.astype(np.intp)]
+            return tail
         return _exceeds(Beta(self.alpha, self.beta), Beta(k + 1, np.maximum(self.trials - k, 1)), upper)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
         return rng.binomial(self.trials.astype(np.int64), shared_draws(Beta(self.alpha, self.beta), size, rng), size)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class BetaNegativeBinomial(Counting):
-    """`shift` plus the failures before `successes` successes, at a chance drawn from Beta(alpha, beta)."""
+    """`shift` plus the failures before `successes` successes, at a probability drawn from Beta(alpha, beta)."""
 
-    successes: Array
-    alpha: Array
-    beta: Array
-    shift: Array = 0.0
+    successes: Parameter
+    alpha: Parameter
+    beta: Parameter
+    shift: Parameter = 0.0  # type: ignore[assignment]
 
     def mean(self) -> Array:
         with np.errstate(divide="ignore"):
@@ -147,7 +158,7 @@ class BetaNegativeBinomial(Counting):
             excess = (1 + self.successes / rise) * (rise + self.beta) / np.maximum(self.alpha - 2, 0)
         return np.sqrt((self.mean() - self.shift) * excess)
 
-    def _lowest(self) -> Array:
+    def _lowest(self) -> Real:
         return self.shift
 
     def _logpmf(self, k: Array) -> Array:
@@ -162,14 +173,14 @@ class BetaNegativeBinomial(Counting):
         none = Beta(self.alpha, self.beta).log_evidence(Counts.from_sequence(pair(0.0, failures)))
         return np.exp(none) if upper else -np.expm1(none)
 
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
-        chance = shared_draws(Beta(self.alpha, self.beta), size, rng)
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array | IntArray:
+        theta = shared_draws(Beta(self.alpha, self.beta), size, rng)
         with np.errstate(divide="ignore", over="ignore"):
-            mean = rng.standard_gamma(self.successes, size) * (1 - chance) / chance
+            mean = rng.standard_gamma(self.successes, size) * (1 - theta) / theta
         return self.shift.astype(np.int64) + _poisson(mean, rng)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class NegativeBinomial(Counting):
     """Poisson counts in an `exposure`, at a rate drawn from Gamma(alpha, rate beta).
 
@@ -179,9 +190,9 @@ class NegativeBinomial(Counting):
     220.0
     """
 
-    exposure: Array
-    alpha: Array
-    beta: Array
+    exposure: Parameter
+    alpha: Parameter
+    beta: Parameter
 
     def mean(self) -> Array:
         return self.exposure * (self.alpha / self.beta)
@@ -200,16 +211,16 @@ class NegativeBinomial(Counting):
             self.beta < self.exposure, direct, beta_tail(k + 1, self.alpha, self.exposure / total, not upper)
         )
 
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array | IntArray:
         return _poisson(shared_draws(Gamma(self.alpha, self.beta), size, rng) * self.exposure, rng)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class DirichletMultinomial(Joint):
-    """Counts of `trials` that share one vector of chances, drawn from Dirichlet(alpha)."""
+    """Counts of `trials` that share one vector of probabilities, drawn from Dirichlet(alpha)."""
 
-    trials: Array
-    alpha: Array
+    trials: Parameter
+    alpha: Parameter
 
     _core: ClassVar = {"alpha": 1}
 
@@ -217,7 +228,7 @@ class DirichletMultinomial(Joint):
         share = Dirichlet(self.alpha).marginal()
         return BetaBinomial(self.trials[..., None], share.alpha, share.beta)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         """The joint log probability of count vectors (..., categories)."""
         x = np.asarray(x, dtype=float)
         if x.shape[-1:] != self.alpha.shape[-1:]:
@@ -232,7 +243,7 @@ class DirichletMultinomial(Joint):
 
 def likeliest(values: Array, mass: Array, prob: float, contiguous: bool) -> list[tuple[float, float]]:
     """Among sorted values, the shortest run, or the fewest likeliest ones, that hold at least `prob`."""
-    wanted = prob * (1 - 1e-12)
+    wanted = prob * (1 - SLACK)
     if contiguous:
         held = np.concatenate([[0.0], mass.cumsum()])
         stops = np.searchsorted(held, held[:-1] + wanted)
@@ -253,14 +264,15 @@ def as_regions(regions: list[list[tuple[float, float]]], shape: tuple[int, ...])
     return [(low.reshape(shape)[()], high.reshape(shape)[()]) for low, high in ends]
 
 
-def shared_draws(law: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
+def shared_draws(dist: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
     """One value a draw for each element of `law`, shared along the axes over which it broadcasts."""
-    return law._draw((size[0], *[1] * (len(size) - 1 - len(law.shape)), *law.shape), rng)
+    draws: Array = dist._draw((size[0], *[1] * (len(size) - 1 - len(dist.shape)), *dist.shape), rng)
+    return draws
 
 
-def _poisson(mean: Array, rng: np.random.Generator) -> Array:
+def _poisson(mean: Array, rng: np.random.Generator) -> Array | IntArray:
     """Integers; but floats if a mean is beyond NumPy's generator, where the noise is a billionth of it."""
-    huge = mean > 1e18
+    huge = mean > _LARGEST_POISSON_MEAN
     draws = rng.poisson(np.where(huge, 0.0, mean))
     return np.where(huge, mean, draws) if huge.any() else draws
 
@@ -268,7 +280,9 @@ def _poisson(mean: Array, rng: np.random.Generator) -> Array:
 def _exceeds(first: Beta, second: Beta, above: bool) -> Array:
     """P(first > second), or its complement, integrated over whichever is narrower in log odds."""
     shape = np.broadcast_shapes(first.shape, second.shape)
-    widths = [scipy.special.polygamma(1, law.alpha) + scipy.special.polygamma(1, law.beta) for law in (first, second)]
+    widths = [
+        scipy.special.polygamma(1, dist.alpha) + scipy.special.polygamma(1, dist.beta) for dist in (first, second)
+    ]
     swap = widths[0] > widths[1]
     narrow = Beta(np.where(swap, second.alpha, first.alpha), np.where(swap, second.beta, first.beta))
     wide = Beta(np.where(swap, first.alpha, second.alpha), np.where(swap, first.beta, second.beta))

@@ -6,14 +6,20 @@ given its row's diagonal entry it is Normal or Student-t, and that one integral 
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from conjugate.numerics import Array, IntArray, gram, quantile_nodes, solve_increasing
+from conjugate.numerics import (
+    Array,
+    IntArray,
+    gram,
+    quantile_nodes,
+    solve_increasing,
+)
 
-from .base import DEFAULT_PROB, Elementwise, check_prob
+from .base import DEFAULT_PROB, Elementwise, Parameter, check_prob, parametric
 from .gamma import Gamma, InverseGamma
 from .normal import Normal, StudentT
 
@@ -21,7 +27,7 @@ _FEWEST_DEGREES = 0.5
 _BLOCK = 4096  # elements integrated at a time
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class _Entries(Elementwise):
     """Entry (i, j) of a matrix with scale S: `size` is √(Sᵢᵢ Sⱼⱼ), `rho` Sᵢⱼ / size, and `slack` √(1 − rho²).
 
@@ -29,78 +35,80 @@ class _Entries(Elementwise):
     `nu` ≥ 1/2. Below that the tails are too heavy for the rule, and they are NaN.
     """
 
-    nu: Array
-    size: Array
-    rho: Array
-    slack: Array
+    nu: Parameter
+    size: Parameter
+    rho: Parameter
+    slack: Parameter
 
     @classmethod
     def of(cls, nu: Array, cholesky: Array) -> Self:
-        """All entries, for the scale matrix root rootᵀ."""
+        """All entries, for the scale matrix L Lᵀ."""
         norms = np.linalg.norm(cholesky, axis=-1)
         rho = np.where(np.eye(cholesky.shape[-1]), 1.0, np.clip(gram(cholesky / norms[..., None]), -1, 1))
         return cls(nu[..., None, None], norms[..., None] * norms[..., None, :], rho, np.sqrt(1 - rho**2))
 
     @abstractmethod
     def _diagonal(self) -> Elementwise:
-        """The law of a diagonal entry with scale `size`."""
+        """The distribution of a diagonal entry with scale `size`."""
 
     @abstractmethod
     def _given(self, diagonal: Array) -> Elementwise:
-        """The law of the entry, given the diagonal one."""
+        """The distribution of the entry, given the diagonal one."""
 
     @abstractmethod
     def _slope(self) -> StudentT:
-        """The law of entry / diagonal."""
+        """The distribution of entry / diagonal."""
 
     @abstractmethod
     def _diagonal_given(self, slope: Array) -> Elementwise: ...
 
-    def logpdf(self, x: Array) -> Array:
-        def exact(law: Self, at: Array) -> Array:
-            return law._diagonal().logpdf(at * law.rho)
+    def logpdf(self, x: ArrayLike) -> Array:
+        def exact(dist: Self, at: Array) -> Array:
+            return dist._diagonal().logpdf(at * dist.rho)
 
-        return self._by_kind(x, exact, lambda law, at: np.log(law._integrals(at, False)[1]))
+        return self._by_kind(x, exact, lambda dist, at: np.log(dist._integrals(at, False)[1]))
 
     def _score(self, x: Array) -> Array:
         step = 1e-6 * (np.abs(x) + self.slack * self.size / self.nu)
         return (self.logpdf(x + step) - self.logpdf(x - step)) / (2 * step)
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        def exact(law: Self, at: Array) -> Array:
-            return _scaled_tail(law._diagonal(), law.rho, at, upper)
+        def exact(dist: Self, at: Array) -> Array:
+            return _scaled_tail(dist._diagonal(), dist.rho, at, upper)
 
-        return self._by_kind(x, exact, lambda law, at: law._integrals(at, upper)[0])
+        return self._by_kind(x, exact, lambda dist, at: dist._integrals(at, upper)[0])
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        def exact(law: Self, at: Array) -> Array:
-            diagonal = law._diagonal()
-            return np.where(law.rho > 0, diagonal._quantile(at, upper), -diagonal._quantile(at, not upper))
+        def exact(dist: Self, at: Array) -> Array:
+            diagonal = dist._diagonal()
+            return np.where(dist.rho > 0, diagonal._quantile(at, upper), -diagonal._quantile(at, not upper))
 
-        return self._by_kind(q, exact, lambda law, at: law._solve(at, upper))
+        return self._by_kind(q, exact, lambda dist, at: dist._solve(at, upper))
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         check_prob(prob)
 
-        def lower_tail(law: Self, outside: Array) -> Array:
+        def lower_tail(dist: Self, outside: Array) -> Array:
             def imbalance(tail: Array, which: IntArray) -> tuple[Array, Array]:
-                own, both = law[which], np.stack([tail, tail * (1 - 1e-5)])
+                own, both = dist[which], np.stack([tail, tail * (1 - 1e-5)])
                 gap = own.logpdf(own._quantile(both, False)) - own.logpdf(own._quantile(1 - prob - both, True))
                 return gap[0], (gap[0] - gap[1]) / (tail * 1e-5)
 
             return solve_increasing(imbalance, outside / 2, 0.0, outside, 1e-6 * outside)
 
-        def exact(law: Self, outside: Array) -> Array:
-            tail = law._diagonal().cdf(law._diagonal().hdi(prob)[0])
-            return np.where(law.rho > 0, tail, outside - tail)
+        def exact(dist: Self, outside: Array) -> Array:
+            tail = dist._diagonal().cdf(dist._diagonal().hdi(prob)[0])
+            return np.where(dist.rho > 0, tail, outside - tail)
 
         tail = self._by_kind(1 - prob, exact, lower_tail)
         return self._quantile(tail, False), self._quantile(1 - prob - tail, True)
 
-    def _by_kind(self, x: Array, exact: Callable[[Self, Array], Array], other: Callable[[Self, Array], Array]) -> Array:
+    def _by_kind(
+        self, x: ArrayLike, exact: Callable[[Self, Array], Array], other: Callable[[Self, Array], Array]
+    ) -> Array:
         """Apply `exact` to diagonal entries and `other` to the rest, as flat vectors of bounded length."""
         shape = np.broadcast_shapes(self.shape, np.shape(x))
-        flat, at = self.map(np.ravel, shape), np.broadcast_to(x, shape).ravel()
+        flat, at = self.map(np.ravel, shape), np.broadcast_to(np.asarray(x, dtype=float), shape).ravel()
         result = np.full(at.shape, np.nan)
         diagonal = flat.slack == 0
         result[diagonal] = exact(flat[diagonal], at[diagonal])
@@ -146,7 +154,8 @@ class _Entries(Elementwise):
         return np.where(q == 0, -sign * np.inf, np.where(q == 1, sign * np.inf, inner))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        return self._given(self._diagonal()._draw(size, rng))._draw(size, rng)
+        draws: Array = self._given(self._diagonal()._draw(size, rng))._draw(size, rng)
+        return draws
 
 
 class WishartEntries(_Entries):
@@ -197,7 +206,7 @@ class InverseWishartEntries(_Entries):
         return self._diagonal()
 
 
-def _scaled_tail(law: Elementwise, factor: Array, x: Array, upper: bool) -> Array:
+def _scaled_tail(dist: Elementwise, factor: Array, x: Array, upper: bool) -> Array:
     """The tail of factor × X, for a factor of either sign."""
-    tail = law._tail(x / factor, upper)
-    return tail if np.all(factor > 0) else np.where(factor > 0, tail, law._tail(x / factor, not upper))
+    tail = dist._tail(x / factor, upper)
+    return tail if np.all(factor > 0) else np.where(factor > 0, tail, dist._tail(x / factor, not upper))

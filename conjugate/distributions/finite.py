@@ -1,25 +1,38 @@
 """Distributions on a finite set of values."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from conjugate.errors import NoUniqueModeError
-from conjugate.numerics import Array, IntArray, beta_tail, refuse
+from conjugate.errors import InputError, NoUniqueModeError
+from conjugate.numerics import (
+    Array,
+    IntArray,
+    Real,
+    beta_tail,
+    refuse,
+)
 from conjugate.statistics import Counts
 
-from .base import DEFAULT_PROB, Elementwise, check_prob
+from .base import DEFAULT_PROB, Elementwise, Parameter, check_prob, parametric
 from .beta import pair
-from .discrete import Counting, as_regions, likeliest, shared_draws
+from .discrete import SLACK, Counting, as_regions, likeliest, shared_draws
+
+
+class ImpossibleDataError(InputError):
+    """The prior gives the data no probability at all."""
 
 
 def reweigh(log_weights: Array, log_likelihoods: Array) -> tuple[Array, Array]:
     """Bayes' rule along the last axis: the posterior log weights, and the log evidence."""
     joint = log_weights + log_likelihoods
     top = joint.max(-1, keepdims=True)
-    refuse(top[..., 0] == -np.inf, ValueError, "The data are impossible under every value that the prior allows.")
+    refuse(
+        top[..., 0] == -np.inf, ImpossibleDataError, "The data are impossible under every value that the prior allows."
+    )
     rest = scipy.special.logsumexp(joint - top, axis=-1, keepdims=True)
     return joint - top - rest, (top + rest)[..., 0]
 
@@ -33,7 +46,7 @@ def pick(log_weights: Array, size: tuple[int, ...], rng: np.random.Generator) ->
     return chosen
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Finite(Elementwise):
     """`values` on a last axis, in any order and maybe repeated, with the logs of their probabilities.
 
@@ -43,20 +56,20 @@ class Finite(Elementwise):
     0.5
     """
 
-    values: Array
-    log_weights: Array = field(kw_only=True)
+    values: Parameter
+    log_weights: Parameter = field(kw_only=True)
 
     discrete: ClassVar = True
     _core: ClassVar = {"values": 1, "log_weights": 1}
 
     @classmethod
-    def of(cls, values: Array, weights: Array) -> "Finite":
+    def of(cls, values: ArrayLike, weights: ArrayLike) -> "Finite":
         """From probabilities that sum to 1."""
         with np.errstate(divide="ignore"):
             return cls(values, log_weights=np.log(weights))
 
     def update(self, data: Counts) -> "Finite":
-        """The posterior of a chance of success, given counts of (successes, failures)."""
+        """The posterior of a success probability, given counts of (successes, failures)."""
         return Finite(self.values, log_weights=self._reweighed(data)[0])
 
     def log_evidence(self, data: Counts) -> Array:
@@ -72,7 +85,7 @@ class Finite(Elementwise):
     def mode(self) -> Array:
         """The likeliest value, or `NoUniqueModeError`."""
         values, mass = self._sorted()
-        best = mass >= mass.max(-1, keepdims=True) * (1 - 1e-12)
+        best = mass >= mass.max(-1, keepdims=True) * (1 - SLACK)
         refuse(
             best.sum(-1) > 1,
             NoUniqueModeError,
@@ -80,9 +93,10 @@ class Finite(Elementwise):
         )
         return (values * best).sum(-1)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         matches = np.isclose(np.asarray(x)[..., None], self.values, rtol=1e-14, atol=0)
-        return np.logaddexp.reduce(np.where(matches, self.log_weights, -np.inf), axis=-1)
+        density: Array = np.logaddexp.reduce(np.where(matches, self.log_weights, -np.inf), axis=-1)
+        return density
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         return self._likeliest(prob, contiguous=True)[0]
@@ -120,9 +134,9 @@ class Finite(Elementwise):
     def _quantile(self, q: Array, upper: bool) -> Array:
         values, mass = self._sorted()
         if upper:
-            reached = mass[..., ::-1].cumsum(-1)[..., ::-1] - mass <= q[..., None] * (1 + 1e-12)
+            reached = mass[..., ::-1].cumsum(-1)[..., ::-1] - mass <= q[..., None] * (1 + SLACK)
         else:
-            reached = mass.cumsum(-1) >= q[..., None] * (1 - 1e-12)
+            reached = mass.cumsum(-1) >= q[..., None] * (1 - SLACK)
         return np.where(reached & (mass > 0), values, np.inf).min(-1)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -130,28 +144,28 @@ class Finite(Elementwise):
         return np.take_along_axis(values, pick(self.log_weights, size, rng)[..., None], -1)[..., 0]
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class FiniteBinomial(Counting):
-    """Successes in `trials` that share one chance, drawn from a `Finite` law."""
+    """Successes in `trials` that share one probability, drawn from a `Finite` distribution."""
 
-    trials: Array
-    values: Array
-    log_weights: Array
+    trials: Parameter
+    values: Parameter
+    log_weights: Parameter
 
     _core: ClassVar = Finite._core
 
     @property
-    def _chance(self) -> Finite:
+    def _theta(self) -> Finite:
         return Finite(self.values, log_weights=self.log_weights)
 
     def mean(self) -> Array:
-        return self.trials * self._chance.mean()
+        return self.trials * self._theta.mean()
 
     def std(self) -> Array:
-        within = self._chance._expect(self.values * (1 - self.values))
-        return np.sqrt(self.trials * within + self.trials**2 * self._chance.var())
+        within = self._theta._expect(self.values * (1 - self.values))
+        return np.sqrt(self.trials * within + self.trials**2 * self._theta.var())
 
-    def _highest(self) -> Array:
+    def _highest(self) -> Real:
         return self.trials
 
     def _logpmf(self, k: Array) -> Array:
@@ -162,7 +176,7 @@ class FiniteBinomial(Counting):
 
     def _whole_tail(self, k: Array, upper: bool) -> Array:
         rest = np.maximum(self.trials - k, 1)
-        return self._chance._expect(beta_tail(k[..., None] + 1, rest[..., None], self.values, not upper))
+        return self._theta._expect(beta_tail(k[..., None] + 1, rest[..., None], self.values, not upper))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> IntArray:
-        return rng.binomial(self.trials.astype(np.int64), shared_draws(self._chance, size, rng), size)
+        return rng.binomial(self.trials.astype(np.int64), shared_draws(self._theta, size, rng), size)

@@ -1,23 +1,21 @@
 """The Gamma distribution, its inverse, and the waiting time that it predicts."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjugate.numerics import (
     LOG_2PI,
-    TINY,
     Array,
-    deviance,
+    BoolArray,
     gamma_log_marginal,
+    gamma_log_occam,
     gamma_logpdf,
     gamma_quantile,
     gamma_tail,
-    log_gamma_excess,
 )
 from conjugate.statistics import Events
 
-from .base import Decreasing, Unimodal
+from .base import Decreasing, Parameter, Unimodal, parametric
 
 SMALL_SHAPE = 0.1  # below it, plain Gamma draws start to underflow
 
@@ -27,7 +25,7 @@ def log_gamma_draws(alpha: Array, size: tuple[int, ...], rng: np.random.Generato
     return np.log(rng.standard_gamma(alpha + 1, size)) - rng.standard_exponential(size) / alpha
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Gamma(Unimodal):
     """Density in proportion to x^(alpha − 1) exp(−beta x): `beta` is a rate.
 
@@ -37,10 +35,10 @@ class Gamma(Unimodal):
     2.0
     """
 
-    alpha: Array
-    beta: Array
+    alpha: Parameter
+    beta: Parameter
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return (self.alpha <= 0) | (self.beta <= 0)
 
@@ -49,12 +47,8 @@ class Gamma(Unimodal):
         return Gamma(self.alpha + data.events, self.beta + data.exposure)
 
     def log_evidence(self, data: Events) -> Array:
-        """Prior × likelihood / posterior at the posterior mean, where no large terms are left to cancel."""
-        post = self.update(data)
-        gap = data.events * (self.beta / post.beta) - self.alpha * (data.exposure / post.beta)
-        rate = np.maximum(post.mean(), TINY)
-        surprise = deviance(self.alpha, np.maximum(self.beta * rate, TINY), gap)
-        return data.log_likelihood(rate) - surprise + log_gamma_excess(post.alpha) - log_gamma_excess(self.alpha)
+        """log p(data)."""
+        return data.max_log_likelihood + gamma_log_occam(self.alpha, self.beta, data.events, data.exposure)
 
     def mean(self) -> Array:
         return self.alpha / self.beta
@@ -63,11 +57,11 @@ class Gamma(Unimodal):
         return np.sqrt(self.alpha) / self.beta
 
     def mode(self) -> Array:
-        """The highest point of the density."""
+        """The mode of the density."""
         return np.maximum(self.alpha - 1, 0) / self.beta
 
-    def logpdf(self, x: Array) -> Array:
-        return gamma_logpdf(x, self.alpha, self.beta)[()]
+    def logpdf(self, x: ArrayLike) -> Array:
+        return gamma_logpdf(np.asarray(x, dtype=float), self.alpha, self.beta)[()]
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return gamma_tail(self.alpha, self.beta * x, upper)
@@ -78,7 +72,7 @@ class Gamma(Unimodal):
     def _score(self, x: Array) -> Array:
         return (self.alpha - 1) / x - self.beta
 
-    def _peaks_at_ends(self) -> tuple[Array, Array]:
+    def _mode_at_ends(self) -> tuple[BoolArray | bool, BoolArray | bool]:
         return self.alpha <= 1, False
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -89,9 +83,9 @@ class Gamma(Unimodal):
         return draws
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class InverseGamma(Unimodal):
-    """The law of 1 / Gamma(alpha, rate beta): `beta` is a scale.
+    """The distribution of 1 / Gamma(alpha, rate beta): `beta` is a scale.
 
     Examples
     --------
@@ -99,10 +93,10 @@ class InverseGamma(Unimodal):
     2.0
     """
 
-    alpha: Array
-    beta: Array
+    alpha: Parameter
+    beta: Parameter
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return Gamma(self.alpha, self.beta).improper()
 
@@ -124,10 +118,10 @@ class InverseGamma(Unimodal):
             return self.mean() / np.sqrt(np.maximum(self.alpha - 2, 0))
 
     def mode(self) -> Array:
-        """The highest point of the density."""
+        """The mode of the density."""
         return self.beta / (self.alpha + 1)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         with np.errstate(all="ignore"):
             value = gamma_logpdf(1 / x, self.alpha, self.beta) - 2 * np.log(x)
@@ -149,7 +143,7 @@ class InverseGamma(Unimodal):
             return 1 / Gamma(self.alpha, self.beta)._draw(size, rng)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Lomax(Decreasing):
     """An exponential waiting time whose rate is drawn from Gamma(alpha, rate beta).
 
@@ -159,8 +153,8 @@ class Lomax(Decreasing):
     0.25
     """
 
-    alpha: Array
-    beta: Array
+    alpha: Parameter
+    beta: Parameter
 
     def mean(self) -> Array:
         return InverseGamma(self.alpha, self.beta).mean()
@@ -168,7 +162,7 @@ class Lomax(Decreasing):
     def std(self) -> Array:
         return InverseGamma(self.alpha, self.beta).std() * np.sqrt(self.alpha)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         return np.where(x < 0, -np.inf, gamma_log_marginal(self.alpha, self.beta, 1.0, np.maximum(x, 0)))[()]
 
@@ -179,3 +173,6 @@ class Lomax(Decreasing):
     def _quantile(self, q: Array, upper: bool) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
             return self.beta * np.expm1(-(np.log(q) if upper else np.log1p(-q)) / self.alpha)
+
+    def _score(self, x: Array) -> Array:
+        return -(self.alpha + 1) / (self.beta + x)

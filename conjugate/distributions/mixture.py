@@ -1,25 +1,33 @@
 """Finite mixtures of distributions of one kind. The components are the last axis of `log_weights`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjugate.errors import NoClosedFormError, NoUniqueModeError
-from conjugate.numerics import Array, first_reaching, refuse
+from conjugate.numerics import (
+    Array,
+    BoolArray,
+    Real,
+    first_reaching,
+    refuse,
+)
 
-from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, check_prob
+from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, Parameter, check_prob, parametric
 from .discrete import Counting, as_regions
 from .finite import pick
 
 _PROBES = (np.arange(256) + 0.5) / 256  # quantiles of each component at which the density is searched
+_LEVEL = 1e-10  # log densities this close are equally high
+_LOG_RANGE = 800.0  # a density further below the highest underflows
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class _Mixed(Distribution):
-    log_weights: Array
+    log_weights: Parameter
     components: tuple[Any, ...]
 
     def __post_init__(self) -> None:
@@ -34,7 +42,7 @@ class _Mixed(Distribution):
         log_weights = np.stack([change(np.broadcast_to(log, shape)) for log, _ in self._parts()], axis=-1)
         return type(self)(log_weights, tuple(part.map(change, shape) for part in self.components))
 
-    def logpdf(self, *x: Array) -> Array:
+    def logpdf(self, *x: ArrayLike) -> Array:
         """The log density."""
         with np.errstate(invalid="ignore"):
             terms = [np.where(log > -np.inf, log + part.logpdf(*x), -np.inf) for log, part in self._parts()]
@@ -57,7 +65,7 @@ class _Mixed(Distribution):
 
     def _expect(self, value: Callable[[Any], Array]) -> Array:
         with np.errstate(invalid="ignore"):
-            return sum(np.where(log > -np.inf, np.exp(log) * value(part), 0.0) for log, part in self._parts())
+            return reduce(np.add, (np.where(log > -np.inf, np.exp(log) * value(p), 0.0) for log, p in self._parts()))
 
     def _numbers_per_draw(self) -> int:
         return sum(part._numbers_per_draw() for part in self.components)
@@ -81,11 +89,13 @@ class _ElementwiseMixed(_Mixed, Elementwise):
 class CountingMixture(_ElementwiseMixed, Counting):
     """A mixture of distributions of counts."""
 
-    def _lowest(self) -> Array:
-        return self.components[0]._lowest()
+    def _lowest(self) -> Real:
+        lowest: Real = self.components[0]._lowest()
+        return lowest
 
-    def _highest(self) -> Array:
-        return self.components[0]._highest()
+    def _highest(self) -> Real:
+        highest: Real = self.components[0]._highest()
+        return highest
 
     def _logpmf(self, k: Array) -> Array:
         return _Mixed.logpdf(self, k)
@@ -105,11 +115,11 @@ class Mixture(_ElementwiseMixed):
     """
 
     def mode(self) -> Array:
-        """The highest point of the density, or `NoUniqueModeError`."""
-        peaks = {at: self[at]._peaks() for at in np.ndindex(self.shape)}
-        tied = np.reshape([len(found) > 1 for found in peaks.values()], self.shape)
-        refuse(tied, NoUniqueModeError, lambda at: f"The mixture has equally high modes, at {peaks[at][:8]}.")
-        return np.reshape([found[0] for found in peaks.values()], self.shape)[()]
+        """The mode of the density, or `NoUniqueModeError`."""
+        modes = {at: self[at]._modes() for at in np.ndindex(self.shape)}
+        tied = np.reshape([len(found) > 1 for found in modes.values()], self.shape)
+        refuse(tied, NoUniqueModeError, lambda at: f"The mixture has equally high modes, at {modes[at][:8]}.")
+        return np.reshape([found[0] for found in modes.values()], self.shape)[()]
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         check_prob(prob)
@@ -133,20 +143,22 @@ class Mixture(_ElementwiseMixed):
         rising = self._rising(grid[1:-1])
         turns = np.flatnonzero(rising[1:] != rising[:-1])
         exact = first_reaching(lambda x: self._rising(x) != rising[turns], grid[turns + 1], grid[turns + 2])
-        return np.unique(np.concatenate([grid[:2], exact, grid[-2:]]))
+        starts = np.array([part.ppf(0.0) for part in self.components])
+        jumps = starts[starts > grid[0]]  # where a Pareto sets in
+        return np.unique(np.concatenate([grid[:2], exact, np.nextafter(jumps, -np.inf), jumps, grid[-2:]]))
 
-    def _rising(self, x: Array) -> Array:
+    def _rising(self, x: Array) -> BoolArray:
         with np.errstate(all="ignore"):
             total = self.logpdf(x)
             return self._expect(lambda part: np.nan_to_num(np.exp(part.logpdf(x) - total) * part._score(x))) > 0
 
-    def _peaks(self) -> Array:
+    def _modes(self) -> Array:
         grid = self._grid()
         height = self.logpdf(grid)
-        best = np.flatnonzero(height >= height.max() - 1e-10)
+        best = np.flatnonzero(height >= height.max() - _LEVEL)
         if len(best) == len(grid):
             return grid
-        # Neighbours this close in height are one peak, seen from a boundary and from the probe beside it.
+        # Neighbours this close in height are one mode, seen from a boundary and from the probe beside it.
         runs = np.split(best, np.flatnonzero(np.diff(best) > 1) + 1)
         return np.array([grid[run[-1] if run[-1] == len(grid) - 1 else run[0]] for run in runs])
 
@@ -167,7 +179,7 @@ class Mixture(_ElementwiseMixed):
         grid = self._grid()
         height = self.logpdf(grid)
 
-        def region(levels: Array) -> tuple[Array, Array, Array]:
+        def region(levels: Array) -> tuple[Array, Array, BoolArray]:
             """For each level and each monotone stretch, the part of it above that level."""
             above = height >= levels[:, None]
             start, stop = np.broadcast_arrays(grid[:-1], grid[1:], levels[:, None])[:2]
@@ -175,9 +187,9 @@ class Mixture(_ElementwiseMixed):
             return np.where(above[:, :-1], start, cross), np.where(above[:, 1:], stop, cross), above
 
         finite = height[np.isfinite(height)]
-        bottom, top = max(finite.min(), finite.max() - 800), finite.max()
-        if top - bottom < 1e-10:
-            return [self.interval(prob)]
+        bottom, top = max(finite.min(), finite.max() - _LOG_RANGE), finite.max()
+        if top - bottom < _LEVEL:
+            return [(float(self.ppf((1 - prob) / 2)), float(self.isf((1 - prob) / 2)))]
         for _ in range(8):
             levels = np.linspace(bottom, top, 65)
             low, high, above = region(levels)
@@ -190,10 +202,10 @@ class Mixture(_ElementwiseMixed):
 
 
 class JointMixture(_Mixed, Joint):
-    """A mixture of laws of any kind, as a mixture prior has."""
+    """A mixture of distributions of any kind, as a mixture prior has."""
 
     def marginal(self) -> Any:
-        """The law of each element, or a tuple of those for a law of several variables."""
+        """The distribution of each element, or a tuple of those for a distribution of several variables."""
         parts = [part.marginal() for part in self.components]
         if isinstance(parts[0], tuple):
             return tuple(self._elementwise(each) for each in zip(*parts, strict=True))

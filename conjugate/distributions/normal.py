@@ -1,20 +1,28 @@
 """Normal and Student-t distributions, of one variable and of several."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import LOG_2PI, Array, gram, log_det, log_rising, solve_lower
+from conjugate.numerics import (
+    LOG_2PI,
+    Array,
+    BoolArray,
+    gram,
+    log_det,
+    log_rising,
+    solve_lower,
+)
 from conjugate.statistics import Measurements
 
-from .base import DEFAULT_PROB, Elementwise, Joint
+from .base import DEFAULT_PROB, Elementwise, Joint, Parameter, parametric
 from .gamma import InverseGamma
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Normal(Elementwise):
     """Mean `mu` and standard deviation `sigma`.
 
@@ -24,12 +32,13 @@ class Normal(Elementwise):
     0.5
     """
 
-    mu: Array
-    sigma: Array
+    mu: Parameter
+    sigma: Parameter
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
-        return self.sigma == np.inf
+        where: BoolArray = self.sigma == np.inf
+        return where
 
     def update(self, data: Measurements) -> "Normal":
         """The posterior of the mean of rows with known noise."""
@@ -49,11 +58,12 @@ class Normal(Elementwise):
         return self.sigma + np.zeros(self.shape)
 
     def mode(self) -> Array:
-        """The highest point of the density."""
+        """The mode of the density."""
         return self.mean()
 
-    def logpdf(self, x: Array) -> Array:
-        return -0.5 * (((np.asarray(x) - self.mu) / self.sigma) ** 2 + LOG_2PI) - np.log(self.sigma)
+    def logpdf(self, x: ArrayLike) -> Array:
+        density: Array = -0.5 * (((np.asarray(x) - self.mu) / self.sigma) ** 2 + LOG_2PI) - np.log(self.sigma)
+        return density
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         return self.interval(prob)
@@ -71,7 +81,7 @@ class Normal(Elementwise):
         return self.mu + self.sigma * rng.standard_normal(size)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class StudentT(Elementwise):
     """`nu` degrees of freedom, location `mu` and scale `sigma`.
 
@@ -81,9 +91,9 @@ class StudentT(Elementwise):
     2.0
     """
 
-    nu: Array
-    mu: Array
-    sigma: Array
+    nu: Parameter
+    mu: Parameter
+    sigma: Parameter
 
     def mean(self) -> Array:
         return np.where(self.nu > 1, self.mode(), np.nan)[()]
@@ -94,10 +104,10 @@ class StudentT(Elementwise):
         return np.where(self.nu > 1, spread, np.nan) + np.zeros(self.shape)
 
     def mode(self) -> Array:
-        """The highest point of the density."""
+        """The mode of the density."""
         return self.mu + np.zeros(self.shape)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         return _t_logpdf(((np.asarray(x) - self.mu) / self.sigma) ** 2, self.nu, 1) - np.log(self.sigma)
 
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
@@ -118,12 +128,12 @@ class StudentT(Elementwise):
         return self.mu + self.sigma * rng.standard_t(self.nu, size)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class MultivariateNormal(Joint):
-    """Mean `mu` (..., d) and covariance root rootᵀ."""
+    """Mean `mu` (..., d) and covariance L Lᵀ."""
 
-    mu: Array
-    cholesky: Array
+    mu: Parameter
+    cholesky: Parameter
 
     _core: ClassVar = {"mu": 1, "cholesky": 2}
 
@@ -134,21 +144,25 @@ class MultivariateNormal(Joint):
         """The covariance matrix."""
         return gram(self.cholesky)
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         """The joint log density at points (..., d)."""
-        return -0.5 * (_distance(x, self.mu, self.cholesky) + self.mu.shape[-1] * LOG_2PI + log_det(self.cholesky))
+        density: Array = -0.5 * (
+            _distance(x, self.mu, self.cholesky) + self.mu.shape[-1] * LOG_2PI + log_det(self.cholesky)
+        )
+        return density
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-        return self.mu + np.matvec(self.cholesky, rng.standard_normal((*size, self.mu.shape[-1])))
+        draws: Array = self.mu + np.matvec(self.cholesky, rng.standard_normal((*size, self.mu.shape[-1])))
+        return draws
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class MultivariateT(Joint):
-    """`nu` degrees of freedom, location `mu` (..., d) and shape matrix root rootᵀ."""
+    """`nu` degrees of freedom, location `mu` (..., d) and shape matrix L Lᵀ."""
 
-    nu: Array
-    mu: Array
-    cholesky: Array
+    nu: Parameter
+    mu: Parameter
+    cholesky: Parameter
 
     _core: ClassVar = {"mu": 1, "cholesky": 2}
 
@@ -159,7 +173,7 @@ class MultivariateT(Joint):
         """The covariance matrix."""
         return gram(self.cholesky) * StudentT(self.nu, 0.0, 1.0).var()[..., None, None]
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         """The joint log density at points (..., d)."""
         return _t_logpdf(_distance(x, self.mu, self.cholesky), self.nu, self.mu.shape[-1]) - log_det(self.cholesky) / 2
 
@@ -168,7 +182,7 @@ class MultivariateT(Joint):
         return self.mu + spread * MultivariateNormal(0 * self.mu, self.cholesky)._draw(size, rng)
 
 
-def _distance(x: Array, mu: Array, cholesky: Array) -> Array:
+def _distance(x: ArrayLike, mu: Array, cholesky: Array) -> Array:
     """The squared Mahalanobis distance."""
     x = np.asarray(x, dtype=float)
     if x.shape[-1:] != mu.shape[-1:]:

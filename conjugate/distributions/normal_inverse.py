@@ -1,42 +1,43 @@
-"""Joint laws of a Gaussian mean and its unknown spread. Their methods deal in pairs."""
+"""Joint distributions of a Gaussian mean and its unknown spread. Their methods deal in pairs."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from conjugate.numerics import (
     Array,
+    BoolArray,
     is_singular,
 )
 from conjugate.statistics import Gaussian
 
-from .base import Distribution
+from .base import Distribution, Parameter, parametric
 from .entries import InverseWishartEntries
 from .gamma import InverseGamma
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
-from .wishart import InverseWishart, squared_in_place, symmetric_root
+from .wishart import InverseWishart, cholesky_if_covariance, squared_in_place
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class NormalInverseWishart(Distribution):
-    """cov ~ InverseWishart(nu, root rootᵀ), and mean ~ Normal(mu, cov / kappa)."""
+    """cov ~ InverseWishart(nu, L Lᵀ), and mean ~ Normal(mu, cov / kappa)."""
 
-    mu: Array
-    kappa: Array
-    nu: Array
-    cholesky: Array
+    mu: Parameter
+    kappa: Parameter
+    nu: Parameter
+    cholesky: Parameter
 
     _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     @property
     def covariance(self) -> InverseWishart:
-        """The law of the covariance matrix."""
+        """The distribution of the covariance matrix."""
         return InverseWishart(self.nu, self.cholesky)
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
-        return (self.kappa <= 0) | (self.nu <= self.mu.shape[-1] - 1) | is_singular(self.cholesky)
+        where: BoolArray = (self.kappa <= 0) | (self.nu <= self.mu.shape[-1] - 1) | is_singular(self.cholesky)
+        return where
 
     def update(self, data: Gaussian) -> "NormalInverseWishart":
         """The posterior."""
@@ -47,14 +48,17 @@ class NormalInverseWishart(Distribution):
     def log_evidence(self, data: Gaussian) -> Array:
         """log p(data)."""
         shrinkage = self.mu.shape[-1] / 2 * np.log1p(data.weight / self.kappa)
-        return self.covariance.log_evidence(data.weight, data.scatter_beside(self.mu, self.kappa)) - shrinkage
+        evidence: Array = (
+            self.covariance.log_evidence(data.weight, data.scatter_beside(self.mu, self.kappa)) - shrinkage
+        )
+        return evidence
 
     def marginal(self) -> tuple[StudentT, InverseWishartEntries]:
-        """The laws of each element of the mean and of the covariance."""
+        """The distributions of each element of the mean and of the covariance."""
         return self._student(1 / self.kappa).marginal(), self.covariance.marginal()
 
     def predictive(self) -> MultivariateT:
-        """The law of a new row."""
+        """The distribution of a new row."""
         return self._student(1 + 1 / self.kappa)
 
     def mode(self) -> tuple[Array, Array]:
@@ -63,9 +67,9 @@ class NormalInverseWishart(Distribution):
 
     def logpdf(self, mu: Array, cov: Array) -> Array:
         """The joint log density."""
-        cholesky = symmetric_root(cov, self.mu.shape[-1])
+        cholesky = cholesky_if_covariance(cov, self.mu.shape[-1])
         given = MultivariateNormal(self.mu, cholesky / np.sqrt(self.kappa)[..., None, None])
-        value = given.logpdf(mu) + self.covariance.logpdf_at_root(cholesky)
+        value = given.logpdf(mu) + self.covariance.logpdf_at_cholesky(cholesky)
         return np.where(np.isnan(cholesky).any((-2, -1)), -np.inf, value)[()]
 
     def _student(self, variance_factor: Array) -> MultivariateT:
@@ -73,26 +77,26 @@ class NormalInverseWishart(Distribution):
         return MultivariateT(nu, self.mu, self.cholesky * np.sqrt(variance_factor / nu)[..., None, None])
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
-        roots = self.covariance._draw_root(size, rng)
-        noise = rng.standard_normal(roots.shape[:-1]) / np.sqrt(self.kappa)[..., None]
-        return self.mu + np.matvec(roots, noise), squared_in_place(roots)
+        factors = self.covariance._draw_cholesky(size, rng)
+        noise = rng.standard_normal(factors.shape[:-1]) / np.sqrt(self.kappa)[..., None]
+        return self.mu + np.matvec(factors, noise), squared_in_place(factors)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class NormalInverseGamma(Distribution):
     """variance ~ InverseGamma(alpha, beta), and mean ~ Normal(mu, variance / kappa)."""
 
-    mu: Array
-    kappa: Array
-    alpha: Array
-    beta: Array
+    mu: Parameter
+    kappa: Parameter
+    alpha: Parameter
+    beta: Parameter
 
     @property
     def variance(self) -> InverseGamma:
-        """The law of the variance."""
+        """The distribution of the variance."""
         return InverseGamma(self.alpha, self.beta)
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return (self.kappa <= 0) | self.variance.improper()
 
@@ -108,11 +112,11 @@ class NormalInverseGamma(Distribution):
         return self.variance.log_evidence(data.weight, scatter) - np.log1p(data.weight / self.kappa) / 2
 
     def marginal(self) -> tuple[StudentT, InverseGamma]:
-        """The laws of the mean and of the variance."""
+        """The distributions of the mean and of the variance."""
         return self._student(1 / self.kappa), self.variance
 
     def predictive(self) -> StudentT:
-        """The law of a new row."""
+        """The distribution of a new row."""
         return self._student(1 + 1 / self.kappa)
 
     def mode(self) -> tuple[Array, Array]:

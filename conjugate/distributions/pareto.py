@@ -4,18 +4,22 @@ A Pareto(α, m) prior on the upper end of n values that are Uniform(0, upper) ha
 Pareto(α + n, max(m, largest value)) (DeGroot 1970, Optimal Statistical Decisions).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from conjugate.numerics import Array, log_ratio, pareto_log_marginal
+from conjugate.numerics import (
+    Array,
+    BoolArray,
+    log_ratio,
+    pareto_log_marginal,
+)
 from conjugate.statistics import Maximum
 
-from .base import Decreasing
+from .base import Decreasing, Parameter, parametric
 from .gamma import Lomax
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Pareto(Decreasing):
     """Density in proportion to x^(−alpha − 1) from the minimum `m` on, as in PyMC.
 
@@ -25,10 +29,10 @@ class Pareto(Decreasing):
     3.0
     """
 
-    alpha: Array
-    m: Array
+    alpha: Parameter
+    m: Parameter
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return (self.alpha <= 0) | (self.m <= 0)
 
@@ -48,10 +52,10 @@ class Pareto(Decreasing):
         return Lomax(self.alpha, self.m).std()
 
     def mode(self) -> Array:
-        """The highest point of the density: its minimum."""
+        """The mode of the density: its minimum."""
         return self.m + 0 * self.alpha
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         inside = np.maximum(x, self.m)
         value = np.log(self.alpha) - np.log(inside) - self.alpha * log_ratio(inside, self.m)
@@ -61,11 +65,14 @@ class Pareto(Decreasing):
         log_survival = -self.alpha * log_ratio(np.maximum(x, self.m), self.m)
         return np.exp(log_survival) if upper else -np.expm1(log_survival)
 
+    def _score(self, x: Array) -> Array:
+        return -(self.alpha + 1) / x
+
     def _quantile(self, q: Array, upper: bool) -> Array:
         return self.m + Lomax(self.alpha, self.m)._quantile(q, upper)
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class UniformPareto(Decreasing):
     """A value that is Uniform(0, upper), with upper ~ Pareto(alpha, m): flat up to `m`, then a Pareto tail.
 
@@ -75,17 +82,18 @@ class UniformPareto(Decreasing):
     0.75
     """
 
-    alpha: Array
-    m: Array
+    alpha: Parameter
+    m: Parameter
 
     def mean(self) -> Array:
         return Pareto(self.alpha, self.m).mean() / 2
 
     def std(self) -> Array:
         upper = Pareto(self.alpha, self.m)
-        return np.hypot(upper.std() / np.sqrt(3), upper.mean() / np.sqrt(12))
+        spread: Array = np.hypot(upper.std() / np.sqrt(3), upper.mean() / np.sqrt(12))
+        return spread
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         value = Pareto(self.alpha, self.m).logpdf(np.maximum(x, self.m)) - np.log1p(self.alpha)
         return np.where(x < 0, -np.inf, value)[()]
@@ -97,6 +105,9 @@ class UniformPareto(Decreasing):
         )
         return (self.alpha * flat + beyond) / (self.alpha + 1)
 
+    def _score(self, x: Array) -> Array:
+        return np.where(x < self.m, 0.0, -(self.alpha + 1) / x)
+
     def _quantile(self, q: Array, upper: bool) -> Array:
         below, above = (1 - q, q) if upper else (q, 1 - q)
         beyond = above * (self.alpha + 1)
@@ -104,7 +115,7 @@ class UniformPareto(Decreasing):
         return np.where(beyond < 1, tail, self.m * below * (1 + 1 / self.alpha))
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class LogPareto(Decreasing):
     """A Pareto value of minimum `m` whose shape is Gamma(alpha, rate beta): log(x / m) is Lomax(alpha, beta).
 
@@ -116,9 +127,9 @@ class LogPareto(Decreasing):
     0.25
     """
 
-    alpha: Array
-    beta: Array
-    m: Array
+    alpha: Parameter
+    beta: Parameter
+    m: Parameter
 
     def mean(self) -> Array:
         return np.full(self.shape, np.inf)[()]
@@ -126,7 +137,7 @@ class LogPareto(Decreasing):
     def std(self) -> Array:
         return self.mean()
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
         inside = np.maximum(x, self.m)
         value = Lomax(self.alpha, self.beta).logpdf(log_ratio(inside, self.m)) - np.log(inside)
@@ -134,6 +145,9 @@ class LogPareto(Decreasing):
 
     def _tail(self, x: Array, upper: bool) -> Array:
         return Lomax(self.alpha, self.beta)._tail(log_ratio(np.maximum(x, self.m), self.m), upper)
+
+    def _score(self, x: Array) -> Array:
+        return (Lomax(self.alpha, self.beta)._score(log_ratio(x, self.m)) - 1) / x
 
     def _quantile(self, q: Array, upper: bool) -> Array:
         with np.errstate(over="ignore"):

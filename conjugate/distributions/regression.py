@@ -1,6 +1,5 @@
-"""Joint laws of regression coefficients, alone or with the noise variance."""
+"""Joint distributions of regression coefficients, alone or with the noise variance."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -8,28 +7,32 @@ import numpy as np
 from conjugate.numerics import (
     LOG_2PI,
     Array,
+    BoolArray,
+    Real,
     cholesky_of_sum,
+    inverse_factor,
     is_singular,
     log_det,
     solve_upper,
 )
+from conjugate.numerics.linalg import ROUNDING
 from conjugate.statistics import Gaussian, Measurements
 
-from .base import Distribution
+from .base import Distribution, Parameter, parametric
 from .gamma import InverseGamma
 from .normal import Normal, StudentT
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Coefficients(Distribution):
-    """Normal coefficients with mean `mu` and precision root rootᵀ, learnt from rows (X, y) of unit noise."""
+    """Normal coefficients with mean `mu` and precision L Lᵀ, learnt from rows (X, y) of unit noise."""
 
-    mu: Array
-    cholesky: Array
+    mu: Parameter
+    cholesky: Parameter
 
     _core: ClassVar = {"mu": 1, "cholesky": 2}
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return is_singular(self.cholesky)
 
@@ -60,52 +63,54 @@ class Coefficients(Distribution):
 
     def covariance_factor(self) -> Array:
         """The upper-triangular U with covariance U Uᵀ."""
-        return solve_upper(self.cholesky, np.eye(self.mu.shape[-1]))
+        return inverse_factor(self.cholesky)
 
     def linear(self, design: Array) -> Normal:
-        """The law of each row of design @ coef, along a last axis."""
+        """The distribution of each row of design @ coef, along a last axis."""
         return Normal(np.matvec(design, self.mu), np.linalg.norm(design @ self.covariance_factor(), axis=-1))
 
     def marginal(self) -> Normal:
-        """The law of each coefficient."""
+        """The distribution of each coefficient."""
         return self.linear(np.eye(self.mu.shape[-1]))
 
     def mode(self) -> Array:
-        """The highest point of the density."""
+        """The mode of the density."""
         return self.mu
 
-    def logpdf(self, coef: Array, variance: Array = 1.0) -> Array:
+    def logpdf(self, coef: Array, variance: Real = 1.0) -> Array:
         """The joint log density, with the covariance multiplied by `variance`."""
         distance = (np.vecmat(coef - self.mu, self.cholesky) ** 2).sum(-1) / variance
-        return (log_det(self.cholesky) - distance - self.mu.shape[-1] * (LOG_2PI + np.log(variance))) / 2
+        density: Array = (log_det(self.cholesky) - distance - self.mu.shape[-1] * (LOG_2PI + np.log(variance))) / 2
+        return density
 
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator, sigma: Array = 1.0) -> Array:
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator, sigma: Real = 1.0) -> Array:
         noise = sigma * rng.standard_normal((*size, self.mu.shape[-1]))
-        return self.mu + np.matvec(self.covariance_factor(), noise)
+        draws: Array = self.mu + np.matvec(self.covariance_factor(), noise)
+        return draws
 
 
-@dataclass(frozen=True, eq=False)
+@parametric
 class Regression(Distribution):
-    """variance ~ InverseGamma(alpha, beta), and coef ~ Normal(mu, variance × (root rootᵀ)⁻¹)."""
+    """variance ~ InverseGamma(alpha, beta), and coef ~ Normal(mu, variance × (L Lᵀ)⁻¹)."""
 
-    mu: Array
-    cholesky: Array
-    alpha: Array
-    beta: Array
+    mu: Parameter
+    cholesky: Parameter
+    alpha: Parameter
+    beta: Parameter
 
     _core: ClassVar = {"mu": 1, "cholesky": 2}
 
     @property
     def coefficients(self) -> Coefficients:
-        """The law of the coefficients at variance 1."""
+        """The distribution of the coefficients at variance 1."""
         return Coefficients(self.mu, self.cholesky)
 
     @property
     def variance(self) -> InverseGamma:
-        """The law of the noise variance."""
+        """The distribution of the noise variance."""
         return InverseGamma(self.alpha, self.beta)
 
-    def improper(self) -> Array:
+    def improper(self) -> BoolArray:
         """Where the density does not integrate to one."""
         return self.coefficients.improper() | (self.alpha <= 0) | (self.beta <= 0)
 
@@ -114,7 +119,7 @@ class Regression(Distribution):
         factor = data.factor_about(0.0)
         post, residual = self.coefficients.least_squares(factor)
         # Under an improper prior, the rounding error of a perfect fit must not pass for noise.
-        perfect = (self.beta == 0) & (residual <= 1e-14 * np.linalg.norm(factor[..., -1, :], axis=-1))
+        perfect = (self.beta == 0) & (residual <= ROUNDING * np.linalg.norm(factor[..., -1, :], axis=-1))
         beta = self.beta + np.where(perfect, 0.0, residual**2 / 2)
         return Regression(post.mu, post.cholesky, self.alpha + data.weight / 2, beta)
 
@@ -125,11 +130,11 @@ class Regression(Distribution):
         return self.variance.log_evidence(data.weight, residual[..., None, None]) - shrinkage
 
     def marginal(self) -> tuple[StudentT, InverseGamma]:
-        """The laws of each coefficient and of the variance."""
+        """The distributions of each coefficient and of the variance."""
         return self.linear(np.eye(self.mu.shape[-1]), noise=False), self.variance
 
     def linear(self, design: Array, noise: bool) -> StudentT:
-        """The law of each row of design @ coef, with or without the noise of a new observation."""
+        """The distribution of each row of design @ coef, with or without the noise of a new observation."""
         line, scale = self.coefficients.linear(design), np.sqrt(self.beta / self.alpha)[..., None]
         return StudentT(2 * self.alpha[..., None], line.mu, scale * np.hypot(line.sigma, float(noise)))
 

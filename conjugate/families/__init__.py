@@ -3,16 +3,18 @@
 import os
 
 from conjugate.beliefs import Reduced
+from conjugate.selection import named_priors
 from conjugate.storage import read
 
 from .base import Family
 from .beta import BetaBernoulli, BetaGeometric, BetaNegativeBinomial
 from .dirichlet import DirichletMultinomial
 from .finite import DiscreteBernoulli
-from .gamma import GammaExponential, GammaPoisson
+from .gamma import GammaExponential, GammaPareto, GammaPoisson
 from .mixture import Mixture
 from .multivariate import MvNormalKnownCovariance, MvNormalKnownMean, NormalInverseWishart
 from .normal import NormalInverseGamma, NormalKnownMean, NormalNormal
+from .pareto import ParetoUniform
 from .regression import LinearRegression, RegressionKnownNoise
 
 # To add a family, import it above and name it here.
@@ -25,6 +27,7 @@ __all__ = [
     "DiscreteBernoulli",
     "Family",
     "GammaExponential",
+    "GammaPareto",
     "GammaPoisson",
     "LinearRegression",
     "Mixture",
@@ -34,9 +37,11 @@ __all__ = [
     "NormalInverseWishart",
     "NormalKnownMean",
     "NormalNormal",
+    "ParetoUniform",
     "Reduced",
     "RegressionKnownNoise",
     "load",
+    "named_priors",
 ]
 
 FAMILIES: dict[str, type[Family]] = {
@@ -51,7 +56,7 @@ def load(path: str | os.PathLike[str]) -> Family:
 
     Raises
     ------
-    ValueError
+    InputError
         If the file is damaged, is of another kind, or has a newer format.
 
     Examples

@@ -1,25 +1,27 @@
-"""A Beta prior on a chance of success, for three kinds of trials."""
+"""A Beta prior on a success probability, for three kinds of trials."""
 
-from typing import Any, Self, Unpack
+from collections.abc import Hashable
+from typing import Self, Unpack
 
 import numpy as np
 
-from conjugate.beliefs import Options
-from conjugate.data import Rows, binary_rows, geometric_rows, negative_binomial_rows
+from conjugate.beliefs import Hyperparameter, Options
+from conjugate.data import Arguments, Data, Rows, binary_rows, geometric_rows, negative_binomial_rows
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import COUNT, INNER_PROBABILITY, POSITIVE
 from conjugate.distributions import Beta, BetaBinomial
 from conjugate.distributions import BetaNegativeBinomial as Waiting
 from conjugate.distributions.beta import pair
 from conjugate.numerics import Array
+from conjugate.selection import Search, evidence, grids
 from conjugate.statistics import Counts
 
-from .base import Family, Hyperparameter
+from .base import Family
 from .elicitation import beta_between, read_interval
 
 
-class Chance(Family):
-    """Any prior on `theta`, the chance of success."""
+class SuccessProbability(Family):
+    """Any prior on `theta`, a success probability."""
 
     _variables = {"theta": ()}  # noqa: RUF012
 
@@ -31,10 +33,12 @@ class Chance(Family):
         return np.where((theta < 0) | (theta > 1), -np.inf, statistic.log_likelihood(pair(theta, 1 - theta)))
 
 
-class Trials(Chance):
-    """Any prior on the chance of Bernoulli or binomial trials."""
+class Trials(SuccessProbability):
+    """Any prior on the success probability of Bernoulli or binomial trials."""
 
-    def update(self, x: Any, *, trials: Any = None, success: Any = None, **options: Unpack[Options]) -> Self:
+    def update(
+        self, x: Data, *, trials: Data | None = None, success: Hashable = None, **options: Unpack[Options]
+    ) -> Self:
         """The posterior, given outcomes or counts.
 
         Parameters
@@ -58,9 +62,11 @@ class Trials(Chance):
         return Counts.from_bernoulli(rows["x"], rows.segments)
 
 
-class BetaPrior(Chance):
+class BetaPrior(SuccessProbability):
     """theta ~ Beta(alpha, beta)."""
 
+    _distribution: Beta
+    _search = Search(lambda _: (1, 1), grids.beta_grid, evidence.best_beta)
     alpha = Hyperparameter()
     beta = Hyperparameter()
 
@@ -91,7 +97,7 @@ class BetaPrior(Chance):
 
 
 class BetaBernoulli(BetaPrior, Trials):
-    """theta ~ Beta(alpha, beta); each trial succeeds with chance theta.
+    """theta ~ Beta(alpha, beta); each trial succeeds with probability theta.
 
     Parameters
     ----------
@@ -112,7 +118,7 @@ class BetaBernoulli(BetaPrior, Trials):
         """Beta(1/2, 1/2), the same belief on every scale."""
         return cls(0.5, 0.5)
 
-    def predictive(self, trials: Any = 1) -> BetaBinomial:
+    def predictive(self, trials: Data = 1) -> BetaBinomial:
         """The number of successes in further `trials`."""
         return BetaBinomial(self._setting("trials", trials, COUNT), self.law.alpha, self.law.beta)
 
@@ -126,7 +132,7 @@ class BetaGeometric(BetaPrior):
     BetaGeometric(alpha=4, beta=7)
     """
 
-    def update(self, x: Any, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given numbers of trials, each at least 1."""
         return self._update(x=x, **options)
 
@@ -149,7 +155,7 @@ class BetaNegativeBinomial(BetaPrior):
     BetaNegativeBinomial(alpha=7, beta=12)
     """
 
-    def update(self, x: Any, *, successes: Any, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, *, successes: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given numbers of failures `x`, and the `successes` that ended each row."""
         return self._update(x=x, successes=successes, **options)
 
@@ -158,9 +164,9 @@ class BetaNegativeBinomial(BetaPrior):
     def statistic(self, rows: Rows) -> Counts:
         return Counts.from_negative_binomial(rows["x"], rows["successes"], rows.segments)
 
-    def predictive(self, successes: Any = 1) -> Waiting:
+    def predictive(self, successes: Data = 1) -> Waiting:
         """The number of failures before so many further `successes`."""
         return Waiting(self._setting("successes", successes, POSITIVE), self.law.alpha, self.law.beta)
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         return {"successes": []}

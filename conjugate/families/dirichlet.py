@@ -1,25 +1,25 @@
-"""A Dirichlet prior on the chances of several categories."""
+"""A Dirichlet prior on the probabilities of several categories."""
 
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
 from conjugate import distributions
-from conjugate.beliefs import Options
-from conjugate.data import RowOptions, Rows, category_rows
-from conjugate.data.parameters import concentrations, scalar, size_or_labels, vector
+from conjugate.beliefs import Hyperparameter, Options, Predictive
+from conjugate.data import Data, RowOptions, Rows, category_rows
+from conjugate.data.parameters import concentrations, scalar, size_or_labels, vector, with_labels
 from conjugate.data.rules import COUNT, INNER_PROBABILITY
 from conjugate.distributions.beta import off_simplex
 from conjugate.errors import InputError
 from conjugate.numerics import Array
+from conjugate.selection import Search, candidates, evidence, grids
 from conjugate.statistics import Counts
 
-from .base import Family, Hyperparameter, with_labels
-from .predictive import Predictive
+from .base import Family
 
 
 class DirichletMultinomial(Family):
-    """theta ~ Dirichlet(alpha); each trial falls in a category with the chances theta.
+    """theta ~ Dirichlet(alpha); each trial falls in a category with the probabilities theta.
 
     Parameters
     ----------
@@ -36,36 +36,38 @@ class DirichletMultinomial(Family):
     """
 
     _variables = {"theta": ("category",)}  # noqa: RUF012
+    _distribution: distributions.Dirichlet
+    _search = Search(candidates.categories, grids.dirichlet_grid, evidence.best_dirichlet)
     alpha = Hyperparameter()
 
-    def __init__(self, alpha: Any) -> None:
+    def __init__(self, alpha: Data) -> None:
         alpha, labels = concentrations(alpha)
         self._begin(distributions.Dirichlet(alpha), labels, alpha=with_labels(alpha, labels))
 
     @classmethod
-    def uniform(cls, categories: Any) -> Self:
+    def uniform(cls, categories: Data) -> Self:
         """Every alpha 1, whose MAP is the MLE. `categories` is their number or their labels."""
         return cls._symmetric(categories, 1.0)
 
     @classmethod
-    def jeffreys(cls, categories: Any) -> Self:
+    def jeffreys(cls, categories: Data) -> Self:
         """Every alpha 1/2."""
         return cls._symmetric(categories, 0.5)
 
     @classmethod
-    def laplace(cls, categories: Any) -> Self:
+    def laplace(cls, categories: Data) -> Self:
         """Every alpha 2, whose MAP is Laplace's add-one smoothing."""
         return cls._symmetric(categories, 2.0)
 
     @classmethod
-    def from_mean(cls, mean: Any, strength: float) -> Self:
+    def from_mean(cls, mean: Data, strength: float) -> Self:
         """The prior with these expected shares that is worth `strength` = Σ alpha trials."""
         shares, labels = vector("mean", mean, INNER_PROBABILITY)
         if off_simplex(shares):
             raise InputError(f"`mean` must sum to 1; it sums to {shares.sum():g}.")
         return cls(with_labels(shares * scalar("strength", strength), labels))
 
-    def update(self, x: Any = None, *, counts: Any = None, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data | None = None, *, counts: Data | None = None, **options: Unpack[Options]) -> Self:
         """The posterior, given labels or counts.
 
         Parameters
@@ -79,7 +81,7 @@ class DirichletMultinomial(Family):
         """
         return self._update(**({"x": x, "counts": counts} if x is not None else {"counts": counts, "x": x}), **options)
 
-    def read(self, x: Any = None, counts: Any = None, **options: Unpack[RowOptions]) -> Rows:
+    def read(self, x: Data | None = None, counts: Data | None = None, **options: Unpack[RowOptions]) -> Rows:
         return category_rows(x, counts, self._distribution.alpha, self.labels, **options)
 
     def statistic(self, rows: Rows) -> Counts:
@@ -87,10 +89,10 @@ class DirichletMultinomial(Family):
             return Counts.from_multinomial(rows["counts"], rows.segments)
         return Counts.from_codes(rows["x"], self._width, rows.segments)
 
-    def predictive(self, trials: Any = 1) -> Predictive:
+    def predictive(self, trials: Data = 1) -> Predictive:
         """The counts of the categories in further `trials`."""
-        law = distributions.DirichletMultinomial(self._setting("trials", trials, COUNT), self.law.alpha)
-        return Predictive(law, self.labels)
+        dist = distributions.DirichletMultinomial(self._setting("trials", trials, COUNT), self.law.alpha)
+        return Predictive(dist, self.labels)
 
     @property
     def _width(self) -> int:
@@ -101,6 +103,6 @@ class DirichletMultinomial(Family):
         return np.where(off_simplex(theta), -np.inf, statistic.log_likelihood(theta / theta.sum(-1, keepdims=True)))
 
     @classmethod
-    def _symmetric(cls, categories: Any, alpha: float) -> Self:
+    def _symmetric(cls, categories: Data, alpha: float) -> Self:
         size, labels = size_or_labels("categories", categories)
         return cls(with_labels(np.full(size, alpha), labels))

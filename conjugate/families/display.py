@@ -3,20 +3,21 @@
 import math
 from dataclasses import replace
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from conjugate.beliefs import Posterior
 from conjugate.data import listed
 from conjugate.errors import ImproperError
 
 if TYPE_CHECKING:
-    from .base import Family
+    import pandas as pd
 
 _MOST_ROWS = 40
 
 
-def headline(family: "Family") -> str:
+def headline(family: Posterior) -> str:
     """The family with its current hyperparameters, and its labels."""
     parts = [f"{name}={_short(value)}" for name, value in family.hyperparameters.items()]
     if family.labels is not None:
@@ -26,14 +27,14 @@ def headline(family: "Family") -> str:
     return f"{type(family).__name__}({', '.join(parts)})"
 
 
-def text(family: "Family") -> str:
+def text(family: Posterior) -> str:
     """The headline over the summary."""
     table, note = _preview(family)
     body = "" if table is None else table.to_string(float_format="{:.4g}".format)
     return "\n".join(part for part in (headline(family), body, note) if part)
 
 
-def html(family: "Family") -> str:
+def html(family: Posterior) -> str:
     """The same for a notebook. Labels stay text, for the browser and for MathJax."""
     table, note = _preview(family)
     body = "" if table is None else table.to_html(float_format="{:.4g}".format, border=0, escape=True)
@@ -41,7 +42,7 @@ def html(family: "Family") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{head}{body}<p>{escape(note)}</p></div>'
 
 
-def _preview(family: "Family") -> tuple[Any, str]:
+def _preview(family: Posterior) -> tuple["pd.DataFrame | None", str]:
     """The summary of as many groups as fit, and a note on what is left out."""
     coords = family.coords
     each = sum(math.prod(len(coords[dim]) for dim in dims) for dims in family.variables.values())
@@ -58,7 +59,7 @@ def _preview(family: "Family") -> tuple[Any, str]:
         return None, str(error)
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     if isinstance(value, tuple):
         return repr(list(value))
     shown = np.array2string(

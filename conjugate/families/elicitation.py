@@ -8,8 +8,9 @@ from conjugate.data.parameters import scalar
 from conjugate.data.rules import INNER_PROBABILITY, Rule
 from conjugate.distributions import Beta, Gamma
 from conjugate.errors import InputError
+from conjugate.numerics import Real
 
-_LOG_RANGE = (-12.0, 42.0)
+_LOG_RANGE = (-12.0, 42.0)  # of a concentration: from 6e-6 to beyond 1e18
 
 
 def read_interval(low: float, high: float, prob: float, rule: Rule) -> tuple[float, float, float]:
@@ -36,10 +37,10 @@ def gamma_between(low: float, high: float, tail: float) -> tuple[float, float]:
     return alpha, float(Gamma(alpha, 1.0).isf(tail)) / high
 
 
-def _zero(function: Callable[[float], float], log_range: tuple[float, float] = _LOG_RANGE) -> float:
+def _zero(function: Callable[[float], Real], log_range: tuple[float, float] = _LOG_RANGE) -> float:
     from scipy.optimize import brentq
 
     try:
-        return float(np.exp(brentq(lambda log: function(np.exp(log)), *log_range, xtol=1e-14)))
+        return float(np.exp(brentq(lambda log: float(function(np.exp(log))), *log_range, xtol=1e-14)))
     except ValueError:
         raise InputError("No prior of this family puts `prob` between `low` and `high`.") from None

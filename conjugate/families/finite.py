@@ -1,21 +1,20 @@
-"""A prior on a finite set of chances of success."""
-
-from typing import Any
+"""A prior on a finite set of success probabilities."""
 
 import numpy as np
 
+from conjugate.beliefs import Hyperparameter
+from conjugate.data import Data
 from conjugate.data.parameters import finite_prior
 from conjugate.data.rules import COUNT
 from conjugate.distributions import Finite, FiniteBinomial
 from conjugate.numerics import Array
 from conjugate.statistics import Counts
 
-from .base import Hyperparameter
 from .beta import Trials
 
 
 class DiscreteBernoulli(Trials):
-    """theta is one of `values`, with prior `weights`; each trial succeeds with chance theta.
+    """theta is one of `values`, with prior `weights`; each trial succeeds with probability theta.
 
     The MLE is the likeliest of the values.
 
@@ -32,14 +31,15 @@ class DiscreteBernoulli(Trials):
     array([0.  , 0.15, 0.4 , 0.45, 0.  ])
     """
 
+    _distribution: Finite
     values = Hyperparameter()
-    weights = Hyperparameter(lambda law: np.exp(law.log_weights))
+    weights = Hyperparameter(lambda dist: np.exp(dist.log_weights))
 
-    def __init__(self, values: Any, weights: Any = None) -> None:
+    def __init__(self, values: Data, weights: Data | None = None) -> None:
         values, weights = finite_prior(values, weights)
         self._begin(Finite.of(values, weights), values=values, weights=weights)
 
-    def predictive(self, trials: Any = 1) -> FiniteBinomial:
+    def predictive(self, trials: Data = 1) -> FiniteBinomial:
         """The number of successes in further `trials`."""
         return FiniteBinomial(self._setting("trials", trials, COUNT), self.law.values, self.law.log_weights)
 

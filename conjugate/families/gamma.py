@@ -1,27 +1,38 @@
-"""A Gamma prior on a rate, for counts of events and for waiting times."""
+"""A Gamma prior on a rate, for counts of events and for waiting times; or on the shape of Pareto values."""
 
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
-from conjugate.beliefs import Options
-from conjugate.data import Rows, count_rows, wait_rows
+from conjugate.beliefs import Hyperparameter, Options
+from conjugate.data import Data, RowOptions, Rows, count_rows, pareto_rows, wait_rows
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import NON_NEGATIVE, POSITIVE
-from conjugate.distributions import Gamma, Lomax, NegativeBinomial
+from conjugate.distributions import Gamma, LogPareto, Lomax, NegativeBinomial
 from conjugate.numerics import Array
+from conjugate.selection import Search, evidence, grids
 from conjugate.statistics import Events
 
-from .base import Family, Hyperparameter
+from .base import Family
 from .elicitation import gamma_between, read_interval
 
 
-class GammaPrior(Family):
+class _Gamma(Family):
+    """Any Gamma prior on the parameter of a likelihood x^events exp(−x exposure)."""
+
+    _distribution: Gamma
+    alpha = Hyperparameter()
+    beta = Hyperparameter()
+
+    def _log_likelihood(self, statistic: Events, *values: Array) -> Array:
+        return np.where(values[0] < 0, -np.inf, statistic.log_likelihood(*values))
+
+
+class GammaPrior(_Gamma):
     """rate ~ Gamma(alpha, beta), where beta is a rate: alpha events in an exposure of beta."""
 
     _variables = {"rate": ()}  # noqa: RUF012
-    alpha = Hyperparameter()
-    beta = Hyperparameter()
+    _search = Search(lambda _: (1, 1), grids.gamma_grid, evidence.best_gamma)
 
     def __init__(self, alpha: float, beta: float) -> None:
         alpha, beta = scalar("alpha", alpha), scalar("beta", beta)
@@ -43,9 +54,6 @@ class GammaPrior(Family):
         """The prior with mass `prob` between `low` and `high`, and equal tails."""
         return cls(*gamma_between(*read_interval(low, high, prob, POSITIVE)))
 
-    def _log_likelihood(self, statistic: Events, *values: Array) -> Array:
-        return np.where(values[0] < 0, -np.inf, statistic.log_likelihood(*values))
-
 
 class GammaPoisson(GammaPrior):
     """rate ~ Gamma(alpha, beta); each count is Poisson(rate × exposure).
@@ -66,7 +74,7 @@ class GammaPoisson(GammaPrior):
         """The improper prior rate^(−1/2)."""
         return cls._improper_prior("jeffreys", Gamma(0.5, 0.0))
 
-    def update(self, x: Any, *, exposure: Any = None, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, *, exposure: Data | None = None, **options: Unpack[Options]) -> Self:
         """The posterior, given counts.
 
         Parameters
@@ -85,7 +93,7 @@ class GammaPoisson(GammaPrior):
     def statistic(self, rows: Rows) -> Events:
         return Events.from_poisson(rows["x"], rows["exposure"].astype(float, copy=False), rows.segments)
 
-    def predictive(self, exposure: Any = 1.0) -> NegativeBinomial:
+    def predictive(self, exposure: Data = 1.0) -> NegativeBinomial:
         """The number of events in a further `exposure`."""
         return NegativeBinomial(self._setting("exposure", exposure, NON_NEGATIVE), self.law.alpha, self.law.beta)
 
@@ -109,7 +117,7 @@ class GammaExponential(GammaPrior):
         """The improper prior 1 / rate."""
         return cls._improper_prior("jeffreys", Gamma(0.0, 0.0))
 
-    def update(self, x: Any, *, censored: Any = None, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, *, censored: Data | None = None, **options: Unpack[Options]) -> Self:
         """The posterior, given waiting times.
 
         Parameters
@@ -131,3 +139,50 @@ class GammaExponential(GammaPrior):
     def predictive(self) -> Lomax:
         """The next waiting time."""
         return Lomax(self.law.alpha, self.law.beta)
+
+
+class GammaPareto(_Gamma):
+    """shape ~ Gamma(alpha, beta); each row is Pareto(shape, m), with the minimum `m` known.
+
+    Parameters
+    ----------
+    alpha, beta : float
+        Prior rows, and their sum of log(x / m) (`beta` is a rate), above 0.
+    m : float
+        The known minimum, above 0.
+
+    Examples
+    --------
+    >>> GammaPareto(alpha=1, beta=1, m=10).update([20, 40])
+    GammaPareto(alpha=3, beta=3.07944)
+    """
+
+    _variables = {"shape": ()}  # noqa: RUF012
+
+    def __init__(self, alpha: float, beta: float, m: float) -> None:
+        alpha, beta = scalar("alpha", alpha), scalar("beta", beta)
+        self._begin(Gamma(alpha, beta), alpha=alpha, beta=beta, m=scalar("m", m))
+
+    @classmethod
+    def jeffreys(cls, m: float) -> Self:
+        """The improper prior 1 / shape, whose posterior mean is Hill's estimate."""
+        return cls._improper_prior("jeffreys", Gamma(0.0, 0.0), m=scalar("m", m))
+
+    @property
+    def m(self) -> float:
+        """The known minimum of the rows."""
+        return float(self.recipe[1]["m"])
+
+    def update(self, x: Data, **options: Unpack[Options]) -> Self:
+        """The posterior, given values `x` of at least `m`. Takes `weights`, `by`, `missing` and `data`."""
+        return self._update(x=x, **options)
+
+    def read(self, x: Data, **options: Unpack[RowOptions]) -> Rows:
+        return pareto_rows(x, self.m, **options)
+
+    def statistic(self, rows: Rows) -> Events:
+        return Events.from_pareto(rows["x"], self.m, rows.segments)
+
+    def predictive(self) -> LogPareto:
+        """A new value."""
+        return LogPareto(self.law.alpha, self.law.beta, self.m)

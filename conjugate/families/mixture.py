@@ -1,24 +1,24 @@
 """A finite mixture of priors of one family."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from conjugate.data import Rows
+from conjugate.beliefs import Hyperparameter, Predictive
+from conjugate.data import Arguments, Data, Rows
 from conjugate.data.parameters import shares
 from conjugate.distributions import JointMixture, mixture_of, reweigh
 from conjugate.errors import InputError
 from conjugate.numerics import Array
-from conjugate.statistics import Statistic
+from conjugate.statistics import Estimate, Statistic
 
-from .base import Family, Hyperparameter
+from .base import Family
 from .finite import DiscreteBernoulli
-from .predictive import Predictive
 
 
 class Mixture(Family):
-    """One of several priors is true. Data update each of them, and reweigh them by their evidence.
+    """One of several priors is true. Data update each of them, and reweight them by their evidence.
 
     `update` and `predictive` take the arguments of the components' family. The mode of a single scalar
     variable is found numerically; for other families `map` raises `NoClosedFormError`.
@@ -28,7 +28,7 @@ class Mixture(Family):
     components : sequence of priors
         Proper priors of one family, with the same labels and without data.
     weights : array_like, optional
-        The prior chance of each, equal by default.
+        The prior probability of each, equal by default.
 
     Examples
     --------
@@ -38,9 +38,10 @@ class Mixture(Family):
     array([0.012, 0.988])
     """
 
-    weights = Hyperparameter(lambda law: np.exp(law.log_weights))
+    _distribution: JointMixture
+    weights = Hyperparameter(lambda dist: np.exp(dist.log_weights))
 
-    def __init__(self, components: Sequence[Family], weights: Any = None) -> None:
+    def __init__(self, components: Sequence[Family], weights: Data | None = None) -> None:
         components = tuple(components)
         if not components or not all(
             isinstance(part, Family) and type(part) is type(components[0]) for part in components
@@ -57,11 +58,11 @@ class Mixture(Family):
                 raise InputError(f"`components` must share labels, sizes and known values; number {position} differs.")
         weights = shares(weights, len(components), "components")
         with np.errstate(divide="ignore"):
-            law = JointMixture(np.log(weights), tuple(part.law for part in components))
-        self._begin(law, first.labels, components=components, weights=weights)
+            dist = JointMixture(np.log(weights), tuple(part.law for part in components))
+        self._begin(dist, first.labels, components=components, weights=weights)
 
     @property
-    def components(self) -> tuple[Any, ...]:
+    def components(self) -> tuple[Family, ...]:
         """The current belief under each component."""
         priors = self.recipe[1]["components"] if self.prior.data is None else self.prior.components
         return tuple(priors if self.data is None else (prior.absorb(self.data) for prior in priors))
@@ -72,17 +73,18 @@ class Mixture(Family):
 
     @property
     def data_argument(self) -> str:  # type: ignore[override]
+        """The name of the first argument of `update`, which is that of the components."""
         return self._first.data_argument
 
     @property
-    def hyperparameters(self) -> dict[str, Any]:
+    def hyperparameters(self) -> dict[str, object]:
         return {"components": self.components, "weights": self.weights}
 
-    def update(self, x: Any = None, /, **arguments: Any) -> Self:
+    def update(self, x: Data | None = None, /, **arguments: object) -> Self:
         """The posterior, given data in any form that the components take."""
         return self.absorb(self.reduce(x, **arguments))
 
-    def read(self, *arguments: Any, **options: Any) -> Rows:
+    def read(self, *arguments: object, **options: object) -> Rows:
         # Categories and columns take their labels from the data only if every component agrees.
         parts = self.components if any(self.variables.values()) else [self._first]
         rows: list[Rows] = [part.read(*arguments, **options) for part in parts]
@@ -91,18 +93,19 @@ class Mixture(Family):
     def statistic(self, rows: Rows) -> Statistic:
         return self._first.statistic(rows)
 
-    def predictive(self, *arguments: Any, **settings: Any) -> Predictive:
+    def predictive(self, *arguments: object, **settings: object) -> Predictive:
         """The mixture of the components' predictives."""
         parts = [part.predictive(*arguments, **settings) for part in self.components]
-        laws = tuple(part.law if isinstance(part, Predictive) else part for part in parts)
+        dists = tuple(part.law if isinstance(part, Predictive) else part for part in parts)
         rows_last = "coef" in self.variables
         log_weights = self.law.log_weights[..., None, :] if rows_last else self.law.log_weights
-        law = mixture_of(log_weights, laws)
+        dist = mixture_of(log_weights, dists)
 
         def simulate(draws: int, rng: np.random.Generator) -> Array:
-            return law.choose([part.sample(draws, rng) for part in parts], rng)
+            chosen: Array = dist.choose([part.sample(draws, rng) for part in parts], rng)
+            return chosen
 
-        return Predictive(law, None if rows_last else self.labels, simulate)
+        return Predictive(dist, None if rows_last else self.labels, simulate)
 
     @property
     def _first(self) -> Family:
@@ -113,23 +116,23 @@ class Mixture(Family):
     def _width(self) -> int:
         return self._first._width
 
-    def _each_log_evidence(self, law: JointMixture, statistic: Statistic) -> Array:
-        return np.stack([self._first._log_evidence(part, statistic) for part in law.components], axis=-1)
+    def _each_log_evidence(self, dist: JointMixture, statistic: Statistic) -> Array:
+        return np.stack([self._first._log_evidence(part, statistic) for part in dist.components], axis=-1)
 
-    def _posterior(self, law: JointMixture, statistic: Statistic) -> JointMixture:
-        log_weights, _ = reweigh(law.log_weights, self._each_log_evidence(law, statistic))
-        return JointMixture(log_weights, tuple(self._first._posterior(part, statistic) for part in law.components))
+    def _posterior(self, dist: JointMixture, statistic: Statistic) -> JointMixture:
+        log_weights, _ = reweigh(dist.log_weights, self._each_log_evidence(dist, statistic))
+        return JointMixture(log_weights, tuple(self._first._posterior(part, statistic) for part in dist.components))
 
-    def _log_evidence(self, law: JointMixture, statistic: Statistic) -> Array:
-        return reweigh(law.log_weights, self._each_log_evidence(law, statistic))[1]
+    def _log_evidence(self, dist: JointMixture, statistic: Statistic) -> Array:
+        return reweigh(dist.log_weights, self._each_log_evidence(dist, statistic))[1]
 
-    def _mle(self, statistic: Statistic) -> Any:
+    def _mle(self, statistic: Statistic) -> Estimate:
         return self._first._mle(statistic)
 
     def _log_likelihood(self, statistic: Statistic, *values: Array) -> Array:
         return self._first._log_likelihood(statistic, *values)
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         return self._first._no_rows()
 
 

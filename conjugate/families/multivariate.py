@@ -1,13 +1,12 @@
 """Multivariate Normal rows: with unknown mean and covariance, or with one of them known."""
 
-from collections.abc import Mapping
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
 from conjugate import distributions
-from conjugate.beliefs import Options
-from conjugate.data import RowOptions, Rows, matrix_rows
+from conjugate.beliefs import Hyperparameter, Options, Predictive
+from conjugate.data import Arguments, Data, RowOptions, Rows, matrix_rows
 from conjugate.data.parameters import (
     check_width,
     degrees_of_freedom,
@@ -15,14 +14,15 @@ from conjugate.data.parameters import (
     positive_definite,
     scalar,
     size_or_labels,
+    with_labels,
 )
 from conjugate.distributions import Coefficients, InverseWishart, MultivariateNormal, MultivariateT
-from conjugate.distributions.wishart import symmetric_root
-from conjugate.numerics import Array, cholesky_of_rows, cholesky_of_sum, gram, solve_lower
-from conjugate.statistics import Gaussian, Statistic
+from conjugate.distributions.wishart import cholesky_if_covariance
+from conjugate.numerics import Array, Real, cholesky_of_rows, cholesky_of_sum, gram, inverse_factor
+from conjugate.selection import Search, candidates, grids
+from conjugate.statistics import Estimate, Gaussian, Statistic
 
-from .base import Family, Hyperparameter, with_labels
-from .predictive import Predictive
+from .base import Family
 
 
 class Vectors(Family):
@@ -30,7 +30,7 @@ class Vectors(Family):
 
     data_argument = "X"
 
-    def update(self, X: Any, **options: Unpack[Options]) -> Self:
+    def update(self, X: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given rows.
 
         Parameters
@@ -42,13 +42,13 @@ class Vectors(Family):
         """
         return self._update(X=X, **options)
 
-    def read(self, X: Any, **options: Unpack[RowOptions]) -> Rows:
+    def read(self, X: Data, **options: Unpack[RowOptions]) -> Rows:
         return matrix_rows(X, self._width, self.labels, **options)
 
     def statistic(self, rows: Rows) -> Gaussian:
         return Gaussian.from_rows(rows["X"], rows.segments)
 
-    def _summarise(self, chunk: Mapping[str, Any]) -> tuple[Rows, Statistic]:
+    def _summarise(self, chunk: Arguments) -> tuple[Rows, Statistic]:
         # A value that is not finite shows in the mean, so clean data need no pass of their own to check them.
         arguments = dict(chunk)
         rows = matrix_rows(arguments.pop("X"), self._width, self.labels, check=False, **arguments)
@@ -62,8 +62,13 @@ class Vectors(Family):
 
     def _log_likelihood(self, statistic: Gaussian, *values: Array) -> Array:
         mu, cov = values
-        cholesky = symmetric_root(cov, self._width)
+        cholesky = cholesky_if_covariance(cov, self._width)
         return np.where(np.isnan(cholesky).any((-2, -1)), -np.inf, statistic.log_likelihood(mu, cholesky))
+
+
+def _any_prior(arguments: Arguments) -> tuple[object, ...]:
+    mu = candidates.origin(arguments)
+    return mu, 1, len(mu), 1
 
 
 class NormalInverseWishart(Vectors):
@@ -88,26 +93,28 @@ class NormalInverseWishart(Vectors):
     """
 
     _variables = {"mu": ("column",), "cov": ("column", "column_bis")}  # noqa: RUF012
+    _distribution: distributions.NormalInverseWishart
+    _search = Search(_any_prior, grids.normal_inverse_wishart_grid, shrinks="means")
     mu = Hyperparameter()
     kappa = Hyperparameter()
     nu = Hyperparameter()
-    psi = Hyperparameter(lambda law: gram(law.cholesky))
+    psi = Hyperparameter(lambda dist: gram(dist.cholesky))
 
-    def __init__(self, mu: Any, kappa: float, nu: float, psi: Any) -> None:
+    def __init__(self, mu: Data, kappa: float, nu: float, psi: Data) -> None:
         mu, psi, labels = mean_and_matrix(mu, psi, "psi")
         kappa, nu = scalar("kappa", kappa), degrees_of_freedom(nu, len(mu))
-        law = distributions.NormalInverseWishart(mu, kappa, nu, np.linalg.cholesky(psi))
-        self._begin(law, labels, mu=with_labels(mu, labels), kappa=kappa, nu=nu, psi=psi)
+        dist = distributions.NormalInverseWishart(mu, kappa, nu, np.linalg.cholesky(psi))
+        self._begin(dist, labels, mu=with_labels(mu, labels), kappa=kappa, nu=nu, psi=psi)
 
     @classmethod
-    def reference(cls, columns: Any) -> Self:
+    def reference(cls, columns: Data) -> Self:
         """The improper prior |cov|^(−(d + 1) / 2), for a number of `columns` or their labels."""
         d, labels = size_or_labels("columns", columns)
         check_width("columns", d)
-        law = distributions.NormalInverseWishart(np.zeros(d), 0.0, -1.0, np.zeros((d, d)))
-        return cls._improper_prior("reference", law, labels, columns=labels or d)
+        dist = distributions.NormalInverseWishart(np.zeros(d), 0.0, -1.0, np.zeros((d, d)))
+        return cls._improper_prior("reference", dist, labels, columns=labels or d)
 
-    def mle(self, unbiased: bool = False) -> dict[str, Any]:
+    def mle(self, unbiased: bool = False) -> dict[str, Real]:
         """The mean, and the scatter over n; over n − 1 if `unbiased`."""
         return self._estimate(ddof=int(unbiased))
 
@@ -115,7 +122,7 @@ class NormalInverseWishart(Vectors):
         """A new row: a multivariate Student-t."""
         return Predictive(self.law.predictive(), self.labels)
 
-    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Any:
+    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Estimate:
         return statistic.mle(ddof)
 
 
@@ -129,38 +136,40 @@ class MvNormalKnownCovariance(Vectors):
     """
 
     _variables = {"mu": ("column",)}  # noqa: RUF012
+    _distribution: Coefficients
     mu = Hyperparameter()
-    cov = Hyperparameter(lambda law: gram(law.covariance_factor()))
+    cov = Hyperparameter(lambda dist: gram(dist.covariance_factor()))
 
-    def __init__(self, mu: Any, cov: Any, noise_cov: Any) -> None:
+    def __init__(self, mu: Data, cov: Data, noise_cov: Data) -> None:
         mu, cov, labels = mean_and_matrix(mu, cov, "cov")
         noise_cov = positive_definite("noise_cov", noise_cov, len(mu), labels)
-        law = Coefficients(mu, cholesky_of_rows(_whitener(cov)))
-        self._begin(law, labels, mu=with_labels(mu, labels), cov=cov, noise_cov=noise_cov)
+        dist = Coefficients(mu, cholesky_of_rows(inverse_factor(np.linalg.cholesky(cov)).T))
+        self._begin(dist, labels, mu=with_labels(mu, labels), cov=cov, noise_cov=noise_cov)
 
     @property
     def noise_cov(self) -> Array:
         """The known covariance of the rows."""
-        return self.recipe[1]["noise_cov"]
+        known: Array = self.recipe[1]["noise_cov"]
+        return known
 
     def predictive(self) -> Predictive:
         """A new row: a multivariate Normal."""
         cholesky = cholesky_of_sum(self.law.covariance_factor(), np.linalg.cholesky(self.noise_cov))
         return Predictive(MultivariateNormal(self.law.mu, cholesky), self.labels)
 
-    def _as_regression(self, law: Coefficients, statistic: Gaussian) -> tuple[Coefficients, Array]:
+    def _as_regression(self, dist: Coefficients, statistic: Gaussian) -> tuple[Coefficients, Array]:
         """The whitened mean of the rows is a regression on the identity, measured from the prior mean."""
-        design = np.sqrt(statistic.weight)[..., None, None] * _whitener(self.noise_cov).T
-        response = statistic.offset(law.mu)[..., None, :] @ design
-        return Coefficients(0 * law.mu, law.cholesky), np.concatenate([design, response], axis=-2)
+        design = np.sqrt(statistic.weight)[..., None, None] * inverse_factor(np.linalg.cholesky(self.noise_cov))
+        response = statistic.offset(dist.mu)[..., None, :] @ design
+        return Coefficients(0 * dist.mu, dist.cholesky), np.concatenate([design, response], axis=-2)
 
-    def _posterior(self, law: Coefficients, statistic: Gaussian) -> Coefficients:
-        centred, factor = self._as_regression(law, statistic)
+    def _posterior(self, dist: Coefficients, statistic: Gaussian) -> Coefficients:
+        centred, factor = self._as_regression(dist, statistic)
         post, _ = centred.least_squares(factor)
-        return Coefficients(law.mu + post.mu, post.cholesky)
+        return Coefficients(dist.mu + post.mu, post.cholesky)
 
-    def _log_evidence(self, law: Coefficients, statistic: Gaussian) -> Array:
-        centred, factor = self._as_regression(law, statistic)
+    def _log_evidence(self, dist: Coefficients, statistic: Gaussian) -> Array:
+        centred, factor = self._as_regression(dist, statistic)
         return self._log_likelihood(statistic, statistic.mean) + centred.log_marginal(factor)
 
     def _mle(self, statistic: Gaussian) -> Array:
@@ -181,10 +190,11 @@ class MvNormalKnownMean(Vectors):
     """
 
     _variables = {"cov": ("column", "column_bis")}  # noqa: RUF012
+    _distribution: InverseWishart
     nu = Hyperparameter()
-    psi = Hyperparameter(lambda law: gram(law.cholesky))
+    psi = Hyperparameter(lambda dist: gram(dist.cholesky))
 
-    def __init__(self, nu: float, psi: Any, mu: Any = 0.0) -> None:
+    def __init__(self, nu: float, psi: Data, mu: Data = 0.0) -> None:
         mu, psi, labels = mean_and_matrix(mu, psi, "psi")
         nu = degrees_of_freedom(nu, len(mu))
         self._begin(InverseWishart(nu, np.linalg.cholesky(psi)), labels, nu=nu, psi=psi, mu=with_labels(mu, labels))
@@ -200,19 +210,14 @@ class MvNormalKnownMean(Vectors):
         nu = self.law.nu - self._width + 1
         return Predictive(MultivariateT(nu, self.mu, self.law.cholesky / np.sqrt(nu)[..., None, None]), self.labels)
 
-    def _posterior(self, law: InverseWishart, statistic: Gaussian) -> InverseWishart:
-        return law.update(statistic.weight, statistic.factor_about(self.mu))
+    def _posterior(self, dist: InverseWishart, statistic: Gaussian) -> InverseWishart:
+        return dist.update(statistic.weight, statistic.factor_about(self.mu))
 
-    def _log_evidence(self, law: InverseWishart, statistic: Gaussian) -> Array:
-        return law.log_evidence(statistic.weight, statistic.factor_about(self.mu))
+    def _log_evidence(self, dist: InverseWishart, statistic: Gaussian) -> Array:
+        return dist.log_evidence(statistic.weight, statistic.factor_about(self.mu))
 
     def _mle(self, statistic: Gaussian) -> Array:
         return statistic.about(self.mu).mle()[1]
 
     def _log_likelihood(self, statistic: Gaussian, *values: Array) -> Array:
         return super()._log_likelihood(statistic, self.mu, *values)
-
-
-def _whitener(cov: Array) -> Array:
-    """W with Wᵀ W = cov⁻¹."""
-    return solve_lower(np.linalg.cholesky(cov), np.eye(len(cov)))

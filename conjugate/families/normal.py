@@ -1,30 +1,30 @@
 """Normal measurements: with unknown mean and variance, or with one of them known."""
 
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 import scipy
 
 from conjugate import distributions
-from conjugate.beliefs import Options
-from conjugate.data import Rows, real_rows
+from conjugate.beliefs import Hyperparameter, Options, Predictive
+from conjugate.data import Arguments, Data, Rows, real_rows
 from conjugate.data.kinds import known_noise
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import POSITIVE, REAL
 from conjugate.distributions import InverseGamma, Normal, StudentT
-from conjugate.numerics import Array
-from conjugate.statistics import Gaussian, Measurements
+from conjugate.numerics import Array, Real
+from conjugate.selection import Search, evidence, grids
+from conjugate.statistics import Estimate, Gaussian, Measurements
 
-from .base import Family, Hyperparameter
+from .base import Family
 from .elicitation import read_interval
-from .predictive import Predictive
 
 
 class Scalars(Family):
     """Any prior for Normal rows of unknown variance."""
 
-    def update(self, x: Any, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given measurements `x`. Takes `weights`, `by`, `missing` and `data`."""
         return self._update(x=x, **options)
 
@@ -60,6 +60,10 @@ class NormalInverseGamma(Scalars):
     """
 
     _variables = {"mu": (), "variance": ()}  # noqa: RUF012
+    _distribution: distributions.NormalInverseGamma
+    _search = Search(
+        lambda _: (0, 1, 1, 1), grids.normal_inverse_gamma_grid, evidence.best_normal_inverse_gamma, "means"
+    )
     mu = Hyperparameter()
     kappa = Hyperparameter()
     alpha = Hyperparameter()
@@ -81,16 +85,15 @@ class NormalInverseGamma(Scalars):
         strength = scalar("strength", strength)
         return cls(scalar("mean", mean, REAL), strength, strength / 2, strength / 2 * scalar("variance", variance))
 
-    def mle(self, unbiased: bool = False) -> dict[str, Any]:
+    def mle(self, unbiased: bool = False) -> dict[str, Real]:
         """The mean, and the sum of squares over n; over n − 1 if `unbiased`."""
         return self._estimate(ddof=int(unbiased))
 
     def predictive(self) -> StudentT:
         """A new measurement."""
-        predictive: StudentT = self.law.predictive()
-        return predictive
+        return self.law.predictive()
 
-    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Any:
+    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Estimate:
         mean, cov = statistic.mle(ddof)
         return mean[..., 0], cov[..., 0, 0]
 
@@ -105,6 +108,7 @@ class NormalKnownMean(Scalars):
     """
 
     _variables = {"variance": ()}  # noqa: RUF012
+    _distribution: InverseGamma
     alpha = Hyperparameter()
     beta = Hyperparameter()
 
@@ -126,17 +130,17 @@ class NormalKnownMean(Scalars):
         """A new measurement."""
         return StudentT(2 * self.law.alpha, self.mu, np.sqrt(self.law.beta / self.law.alpha))
 
-    def _posterior(self, law: InverseGamma, statistic: Gaussian) -> InverseGamma:
-        return law.update(statistic.weight, statistic.factor_about(self.mu))
+    def _posterior(self, dist: InverseGamma, statistic: Gaussian) -> InverseGamma:
+        return dist.update(statistic.weight, statistic.factor_about(self.mu))
 
-    def _log_evidence(self, law: InverseGamma, statistic: Gaussian) -> Array:
-        return law.log_evidence(statistic.weight, statistic.factor_about(self.mu))
+    def _log_evidence(self, dist: InverseGamma, statistic: Gaussian) -> Array:
+        return dist.log_evidence(statistic.weight, statistic.factor_about(self.mu))
 
     def _mle(self, statistic: Gaussian) -> Array:
         return statistic.about(self.mu).mle()[1][..., 0, 0]
 
     def _log_likelihood(self, statistic: Gaussian, *values: Array) -> Array:
-        return super()._log_likelihood(statistic, self.mu, *values)
+        return super()._log_likelihood(statistic, np.asarray(self.mu), *values)
 
 
 class NormalNormal(Family):
@@ -154,6 +158,8 @@ class NormalNormal(Family):
     """
 
     _variables = {"mu": ()}  # noqa: RUF012
+    _distribution: Normal
+    _search = Search(lambda _: (0, 1), grids.normal_grid, evidence.best_normal)
     mu = Hyperparameter()
     sigma = Hyperparameter()
 
@@ -172,7 +178,7 @@ class NormalNormal(Family):
         low, high, tail = read_interval(low, high, prob, REAL)
         return cls((low + high) / 2, (low - high) / 2 / scipy.special.ndtri(tail))
 
-    def update(self, x: Any, *, noise_sigma: Any, **options: Unpack[Options]) -> Self:
+    def update(self, x: Data, *, noise_sigma: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given measurements.
 
         Parameters
@@ -191,7 +197,7 @@ class NormalNormal(Family):
     def statistic(self, rows: Rows) -> Measurements:
         return Measurements.from_noisy_rows(rows["x"][:, None], known_noise(rows), rows.segments)
 
-    def predictive(self, noise_sigma: Any) -> Predictive:
+    def predictive(self, noise_sigma: Data) -> Predictive:
         """A new measurement with this noise."""
         noise = self._setting("noise_sigma", noise_sigma, POSITIVE)
         return Predictive(Normal(self.law.mu, np.hypot(self.law.sigma, noise)), simulate=partial(self._simulate, noise))
@@ -199,9 +205,10 @@ class NormalNormal(Family):
     def _simulate(self, noise: Array, draws: int, rng: np.random.Generator) -> Array:
         shape = np.broadcast_shapes(self.law.shape, noise.shape)
         mu = self.law.sample(draws, rng).reshape(draws, *[1] * (len(shape) - len(self.law.shape)), *self.law.shape)
-        return mu + noise * rng.standard_normal((draws, *shape))
+        values: Array = mu + noise * rng.standard_normal((draws, *shape))
+        return values
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         return {"noise_sigma": []}
 
     def _mle(self, statistic: Measurements) -> Array:

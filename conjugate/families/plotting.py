@@ -1,26 +1,23 @@
-"""Which picture suits a belief, and which of its laws go into it."""
+"""Which picture suits a belief, and which of its distributions go into it."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from conjugate import plots
-from conjugate.beliefs import Reduced
-from conjugate.data import label_text, listed
+from conjugate.beliefs import Posterior, Reduced
+from conjugate.data import Arguments, Data, label_text, listed
 from conjugate.data.chunks import with_columns
 from conjugate.distributions import DEFAULT_PROB, Elementwise, check_prob
 from conjugate.errors import ImproperError, InputError, NoUniqueModeError
 from conjugate.numerics import Array
+from conjugate.plots.canvas import Panels
 from conjugate.plots.densities import likelihood_ratio
 from conjugate.plots.intervals import MOST_NAMED
-
-from .multivariate import Vectors
-
-if TYPE_CHECKING:
-    from .base import Family
 
 _MOST_PANELS = 9
 _MOST_ELLIPSES = 6
@@ -33,10 +30,10 @@ class _Element(NamedTuple):
     place: tuple[int, ...]
 
 
-def kinds(family: "Family") -> list[str]:
+def kinds(family: Posterior) -> list[str]:
     """The plots that a belief has, the most telling first."""
     pooled = family.groups is None
-    columns = len(family.coords["column"]) if isinstance(family, Vectors) else 0
+    columns = len(family.coords.get("column", ()))
     possible = {
         "simplex": pooled and len(family.coords.get("category", ())) == 3,
         "ellipses": columns > 1 and len(family.groups or ()) <= _MOST_ELLIPSES,
@@ -47,14 +44,14 @@ def kinds(family: "Family") -> list[str]:
 
 
 def plot(
-    family: "Family",
+    family: Posterior,
     kind: str | None,
     var_name: str | None,
-    ax: Any,
+    ax: Panels | None,
     ci_prob: float | None,
     columns: Sequence[Hashable] | None,
-    data: Any,
-) -> Any:
+    data: Data | None,
+) -> Panels:
     """See `Family.plot`."""
     check_prob(prob := DEFAULT_PROB if ci_prob is None else ci_prob, "ci_prob")
     if family.groups == ():
@@ -86,8 +83,8 @@ def plot(
 
 
 def plot_updates(
-    prior: "Family", arguments: Mapping[str, Any], var_name: str | None, ax: Any, ci_prob: float | None
-) -> Any:
+    prior: Posterior, arguments: Arguments, var_name: str | None, ax: Panels | None, ci_prob: float | None
+) -> Panels:
     """See `Family.plot_updates`."""
     check_prob(prob := DEFAULT_PROB if ci_prob is None else ci_prob, "ci_prob")
     rows = prior.read(**with_columns(arguments))
@@ -120,18 +117,18 @@ def plot_updates(
     return _one_or_all(axes)
 
 
-def proper_prior(family: "Family") -> "Family | None":
+def proper_prior[P: Posterior](family: P) -> P | None:
     """The belief before the data, if there were data and it is a distribution."""
     with suppress(ImproperError):
         return family.prior if family.data is not None and family.prior.law is not None else None
     return None
 
 
-def _one_or_all(axes: list[Any]) -> Any:
+def _one_or_all(axes: list[Axes]) -> Panels:
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 
-def _elements(family: "Family", var_name: str | None) -> list[_Element]:
+def _elements(family: Posterior, var_name: str | None) -> list[_Element]:
     """The scalars of all variables, of one, or the one with this label. Of a covariance, the variances."""
     coords, found = family.coords, []
     for name, dims in family.dims.items():
@@ -147,11 +144,11 @@ def _elements(family: "Family", var_name: str | None) -> list[_Element]:
     return found
 
 
-def _stage(family: "Family") -> str:
+def _stage(family: Posterior) -> str:
     return "prior" if family.data is None else "posterior"
 
 
-def _densities(family: "Family", ax: Any, prob: float, elements: list[_Element]) -> list[Any]:
+def _densities(family: Posterior, ax: Panels | None, prob: float, elements: list[_Element]) -> list[Axes]:
     prior, axes = proper_prior(family), plots.panels(ax, len(elements))
     for panel, (label, name, index) in zip(axes, elements, strict=True):
         after, before = family[name][index], None if prior is None else prior[name][index]
@@ -159,14 +156,14 @@ def _densities(family: "Family", ax: Any, prob: float, elements: list[_Element])
     return axes
 
 
-def _likelihood(family: "Family", after: Elementwise, before: Elementwise | None) -> Callable[[Array], Array] | None:
+def _likelihood(family: Posterior, after: Elementwise, before: Elementwise | None) -> Callable[[Array], Array] | None:
     (name, dims), *others = family.variables.items()
     if family.data is not None and not dims and not others:
         return lambda x: family.log_likelihood(**{name: x})
     return None if before is None else likelihood_ratio(after, before)
 
 
-def _forests(family: "Family", ax: Any, prob: float, var_name: str | None) -> list[Any]:
+def _forests(family: Posterior, ax: Panels | None, prob: float, var_name: str | None) -> list[Axes]:
     """For groups, a panel for each quantity with a row for each group; else a panel for each variable."""
     forests: list[tuple[str, Sequence[str], Elementwise, Elementwise | None]] = []
     if family.groups is None:
@@ -188,35 +185,37 @@ def _forests(family: "Family", ax: Any, prob: float, var_name: str | None) -> li
             forests.append((label, groups, family[name][(slice(None), *index)], before))
     named = max((len(rows) for _, rows, _, _ in forests if len(rows) <= MOST_NAMED), default=0)
     axes = plots.panels(ax, len(forests), named)
-    for panel, (label, rows, law, before) in zip(axes, forests, strict=True):
-        plots.draw_forest(panel, label, rows, law, prob, before)
+    for panel, (label, rows, dist, before) in zip(axes, forests, strict=True):
+        plots.draw_forest(panel, label, rows, dist, prob, before)
     return axes
 
 
-def _simplex(family: "Family", ax: Any, prob: float) -> list[Any]:
+def _simplex(family: Posterior, ax: Panels | None, prob: float) -> list[Axes]:
     prior, mle = proper_prior(family), None
     with suppress(NoUniqueModeError):
-        mle = family.mle()["theta"]
+        mle = np.asarray(family.mle()["theta"])
     labels = [label_text(label) for label in family.coords["category"]]
     axes = plots.panels(ax, 1)
     plots.draw_simplex(axes[0], labels, family.law, None if prior is None else prior.law, mle, prob, _stage(family))
     return axes
 
 
-def _ellipses(family: Any, ax: Any, prob: float, columns: Sequence[Hashable] | None, data: Any) -> list[Any]:
+def _ellipses(
+    family: Posterior, ax: Panels | None, prob: float, columns: Sequence[Hashable] | None, data: Data | None
+) -> list[Axes]:
     known = list(family.coords["column"])
     columns = known[:2] if columns is None else list(columns)
     if len(columns) != 2 or columns[0] == columns[1] or not all(column in known for column in columns):
         raise InputError(f"`columns` must be two of {listed(known)}; got {listed(columns)}.")
     names = {known.index(c): label_text(c) if family.labels else f"column {c}" for c in columns}
     points = None if data is None else family.read(data, missing="drop")["X"].astype(float)
-    law, prior = family.predictive().law, None
+    dist, prior = family.predictive().law, None
     if family.groups is None:
-        laws = [(_stage(family), law)]
+        dists = [(_stage(family), dist)]
         prior = proper_prior(family)
     else:
-        laws = [(label_text(group), law[position]) for position, group in enumerate(family.groups)]
+        dists = [(label_text(group), dist[position]) for position, group in enumerate(family.groups)]
     axes = plots.panels(ax, 1)
-    before = None if prior is None else family.prior.predictive().law
-    plots.draw_ellipses(axes[0], names, laws, before, points, prob)
+    before = None if prior is None else prior.predictive().law
+    plots.draw_ellipses(axes[0], names, dists, before, points, prob)
     return axes

@@ -1,24 +1,24 @@
 """Linear regression: with an unknown noise variance, or a known one."""
 
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
-from conjugate.beliefs import Options
-from conjugate.data import RowOptions, Rows, regression_rows
+from conjugate.beliefs import Hyperparameter, Options, Predictive
+from conjugate.data import Arguments, Data, RowOptions, Rows, regression_rows
 from conjugate.data.kinds import design, known_noise
-from conjugate.data.parameters import check_width, mean_and_matrix, numbers, scalar, size_or_labels
+from conjugate.data.parameters import check_width, mean_and_matrix, numbers, scalar, size_or_labels, with_labels
 from conjugate.data.rules import POSITIVE
 from conjugate.distributions import Coefficients, Normal, Regression, StudentT
 from conjugate.errors import InputError, NoUniqueModeError
-from conjugate.numerics import LOG_2PI, Array, gram, refuse
-from conjugate.statistics import Gaussian, Measurements
+from conjugate.numerics import LOG_2PI, Array, Real, gram, refuse
+from conjugate.selection import Search, candidates, grids
+from conjugate.statistics import Estimate, Gaussian, Measurements
 
-from .base import Family, Hyperparameter, with_labels
-from .predictive import Predictive
+from .base import Family
 
-_NO_ESTIMATE = "The likelihood has no highest point: there are too few rows, or the columns of `X` are collinear."
+_NO_ESTIMATE = "The likelihood has no maximum: there are too few rows, or the columns of `X` are collinear."
 
 
 class Linear(Family):
@@ -26,12 +26,12 @@ class Linear(Family):
 
     data_argument = "y"
     mu = Hyperparameter()
-    precision = Hyperparameter(lambda law: gram(law.cholesky))
+    precision = Hyperparameter(lambda dist: gram(dist.cholesky))
 
-    def read(self, y: Any, X: Any, noise_sigma: Any = None, **options: Unpack[RowOptions]) -> Rows:
+    def read(self, y: Data, X: Data, noise_sigma: Data | None = None, **options: Unpack[RowOptions]) -> Rows:
         return regression_rows(y, X, self._width, self.labels, noise_sigma, **options)
 
-    def _design(self, X: Any) -> Array:
+    def _design(self, X: Data) -> Array:
         return numbers("X", design("X", X, self._width, self.labels))
 
     def _flat(self) -> Coefficients:
@@ -41,7 +41,8 @@ class Linear(Family):
     def _squares(statistic: Gaussian, coef: Array) -> Array:
         """Σ (y − X coef)²."""
         combination = np.concatenate([-coef, np.ones_like(coef[..., :1])], axis=-1)
-        return (np.vecmat(combination, statistic.factor_about(0.0)) ** 2).sum(-1)
+        squares: Array = (np.vecmat(combination, statistic.factor_about(0.0)) ** 2).sum(-1)
+        return squares
 
 
 class LinearRegression(Linear):
@@ -66,17 +67,19 @@ class LinearRegression(Linear):
     """
 
     _variables = {"coef": ("coefficient",), "variance": ()}  # noqa: RUF012
+    _distribution: Regression
+    _search = Search(lambda data: (candidates.origin(data), 1, 1, 1), grids.ridge_grid, shrinks="coefficients")
     alpha = Hyperparameter()
     beta = Hyperparameter()
 
-    def __init__(self, mu: Any, precision: Any, alpha: float, beta: float) -> None:
+    def __init__(self, mu: Data, precision: Data, alpha: float, beta: float) -> None:
         mu, precision, labels = mean_and_matrix(mu, precision, "precision")
         alpha, beta = scalar("alpha", alpha), scalar("beta", beta)
-        law = Regression(mu, np.linalg.cholesky(precision), alpha, beta)
-        self._begin(law, labels, mu=with_labels(mu, labels), precision=precision, alpha=alpha, beta=beta)
+        dist = Regression(mu, np.linalg.cholesky(precision), alpha, beta)
+        self._begin(dist, labels, mu=with_labels(mu, labels), precision=precision, alpha=alpha, beta=beta)
 
     @classmethod
-    def reference(cls, coefficients: Any, flat_in: str = "log_sigma") -> Self:
+    def reference(cls, coefficients: Data, flat_in: str = "log_sigma") -> Self:
         """The improper prior that is flat in the coefficients, whose posterior mean is least squares.
 
         Parameters
@@ -90,10 +93,10 @@ class LinearRegression(Linear):
         powers = ("log_sigma", "sigma", "variance")
         if flat_in not in powers:
             raise InputError(f"`flat_in` must be one of {powers}; got {flat_in!r}.")
-        law = Regression(np.zeros(k), np.zeros((k, k)), -(k + powers.index(flat_in)) / 2, 0.0)
-        return cls._improper_prior("reference", law, labels, coefficients=labels or k, flat_in=flat_in)
+        dist = Regression(np.zeros(k), np.zeros((k, k)), -(k + powers.index(flat_in)) / 2, 0.0)
+        return cls._improper_prior("reference", dist, labels, coefficients=labels or k, flat_in=flat_in)
 
-    def update(self, y: Any, *, X: Any, **options: Unpack[Options]) -> Self:
+    def update(self, y: Data, *, X: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given responses and their design.
 
         Parameters
@@ -110,28 +113,28 @@ class LinearRegression(Linear):
     def statistic(self, rows: Rows) -> Gaussian:
         return Gaussian.from_rows(np.column_stack([rows["X"], rows["y"].astype(float)]), rows.segments)
 
-    def mle(self, unbiased: bool = False) -> dict[str, Any]:
+    def mle(self, unbiased: bool = False) -> dict[str, Real]:
         """Least squares, and the residual sum of squares over n; over n − k if `unbiased`."""
         return self._estimate(ddof=self._width * unbiased)
 
-    def predictive(self, X: Any) -> Predictive:
+    def predictive(self, X: Data) -> Predictive:
         """A new response for each row of `X`, along a last axis: Student-t."""
         rows = self._design(X)
         return Predictive(self.law.linear(rows, noise=True), simulate=partial(self._simulate, rows))
 
-    def fitted(self, X: Any) -> StudentT:
+    def fitted(self, X: Data) -> StudentT:
         """The regression line X coef itself, without the noise of a new response."""
-        line: StudentT = self.law.linear(self._design(X), noise=False)
-        return line
+        return self.law.linear(self._design(X), noise=False)
 
     def _simulate(self, rows: Array, draws: int, rng: np.random.Generator) -> Array:
         coef, variance = self.law.sample(draws, rng)
-        return rng.normal(coef @ rows.T, np.sqrt(variance)[..., None])
+        responses: Array = rng.normal(coef @ rows.T, np.sqrt(variance)[..., None])
+        return responses
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         return {"X": []}
 
-    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Any:
+    def _mle(self, statistic: Gaussian, ddof: int = 0) -> Estimate:
         flat = self._flat()
         fit = Regression(flat.mu, flat.cholesky, -ddof / 2, 0.0).update(statistic)
         refuse(fit.improper(), NoUniqueModeError, _NO_ESTIMATE + " Or the fit is perfect.")
@@ -154,13 +157,15 @@ class RegressionKnownNoise(Linear):
     """
 
     _variables = {"coef": ("coefficient",)}  # noqa: RUF012
+    _distribution: Coefficients
+    _search = Search(lambda data: (candidates.origin(data), 1), grids.ridge_grid)
 
-    def __init__(self, mu: Any, precision: Any) -> None:
+    def __init__(self, mu: Data, precision: Data) -> None:
         mu, precision, labels = mean_and_matrix(mu, precision, "precision")
-        law = Coefficients(mu, np.linalg.cholesky(precision))
-        self._begin(law, labels, mu=with_labels(mu, labels), precision=precision)
+        dist = Coefficients(mu, np.linalg.cholesky(precision))
+        self._begin(dist, labels, mu=with_labels(mu, labels), precision=precision)
 
-    def update(self, y: Any, *, X: Any, noise_sigma: Any, **options: Unpack[Options]) -> Self:
+    def update(self, y: Data, *, X: Data, noise_sigma: Data, **options: Unpack[Options]) -> Self:
         """The posterior, given responses `y`, their design `X`, and the known `noise_sigma`."""
         return self._update(y=y, X=X, noise_sigma=noise_sigma, **options)
 
@@ -168,7 +173,7 @@ class RegressionKnownNoise(Linear):
         both = np.column_stack([rows["X"], rows["y"].astype(float)])
         return Measurements.from_noisy_rows(both, known_noise(rows), rows.segments)
 
-    def predictive(self, X: Any, noise_sigma: Any) -> Predictive:
+    def predictive(self, X: Data, noise_sigma: Data) -> Predictive:
         """A new response for each row of `X`, along a last axis: Normal."""
         rows, noise = self._design(X), numbers("noise_sigma", noise_sigma, POSITIVE)
         line = self.law.linear(rows)
@@ -177,7 +182,7 @@ class RegressionKnownNoise(Linear):
     def _simulate(self, rows: Array, noise: Array, draws: int, rng: np.random.Generator) -> Array:
         return rng.normal(self.law.sample(draws, rng) @ rows.T, noise)
 
-    def _no_rows(self) -> dict[str, Any]:
+    def _no_rows(self) -> Arguments:
         return {"X": [], "noise_sigma": []}
 
     def _mle(self, statistic: Measurements) -> Array:

@@ -1,27 +1,25 @@
 """Checks of the classes and of the settings."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from conjugate.data import DataError
+from conjugate.data import DataError, listed
 from conjugate.data.columns import read_column
-from conjugate.data.labels import listed, positions
+from conjugate.data.labels import positions
 from conjugate.data.parameters import numbers
 from conjugate.data.rules import Rule
 from conjugate.errors import InputError
 from conjugate.numerics import Array, IntArray
 
 
-def check_choice(name: str, value: Any, *choices: str) -> None:
+def check_choice(name: str, value: object, *choices: str) -> None:
     """Refuse a setting that is none of the choices."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"`{name}` must be one of {listed(choices)}; got {value!r}.")
 
 
-def one_or_each(name: str, value: Any, rule: Rule, size: int, items: str) -> Array:
+def one_or_each(name: str, value: object, rule: Rule, size: int, items: str) -> Array:
     """A number for each of `size` items, from one number or from that many."""
     values = numbers(name, value, rule)
     if values.shape not in ((), (size,)):
@@ -31,9 +29,9 @@ def one_or_each(name: str, value: Any, rule: Rule, size: int, items: str) -> Arr
     return np.broadcast_to(values, size)
 
 
-def read_classes(y: Any, labels: Array | None, rows: int) -> tuple[Array, IntArray]:
+def read_classes(given: object, labels: Array | None, rows: int) -> tuple[Array, IntArray]:
     """The classes, sorted unless they are given, and each row's position among them."""
-    given, y = y, column_or_1d(y, warn=True)
+    y = column_or_1d(given, warn=True)
     if len(y) != rows:
         raise InputError(f"`y` has {len(y)} rows; expected {rows}, as `X` has.")
     column = read_column("y", given)

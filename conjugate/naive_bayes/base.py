@@ -5,23 +5,25 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import Tags, _safe_indexing, indexable
 from sklearn.utils.validation import check_is_fitted
 
-from conjugate.data import element_labels, summary_table
-from conjugate.data.labels import listed, positions
+from conjugate.data import Data, element_labels, listed, summary_table
+from conjugate.data.labels import positions
 from conjugate.data.parameters import aligned, numbers, scalar
 from conjugate.data.rules import NON_NEGATIVE, POSITIVE_COUNT, PROBABILITY
 from conjugate.distributions import Dirichlet, Elementwise
 from conjugate.distributions.beta import off_simplex
 from conjugate.errors import InputError
 from conjugate.numerics import Array, Segments, refuse
+from conjugate.selection.folds import FOLDS, stratified_folds
 
 from .arguments import check_choice, one_or_each, read_classes
 from .shares import Shares
-from .strength import FOLDS, candidates, stratified_folds
+from .strength import candidates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +40,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     _statistic: Any = None
 
     @abstractmethod
-    def _read(self, X: Any, reset: bool) -> tuple[Any, int]:
+    def _read(self, X: Data, reset: bool) -> tuple[Any, int]:
         """Validated features, and their number of rows."""
 
     @abstractmethod
@@ -54,7 +56,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """log p(row | class), (rows, classes)."""
 
     @abstractmethod
-    def _fixed_shares(self, classes: int) -> tuple[str, Any]:
+    def _fixed_shares(self, classes: int) -> tuple[str, Data | None]:
         """The name of the setting that fixes the class shares, and those shares or None."""
 
     @abstractmethod
@@ -72,7 +74,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """The size of the training data, in the unit of `strength`."""
         return float(self.class_count_.sum())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Learn from rows `X` with the classes `y`. A row of weight 2 counts as two rows."""
         self._statistic = None
         by_cv = self.strength == "cv"
@@ -81,7 +83,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             self._update(self._statistic, self._cross_validated_strength(X, classes))
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, classes: ArrayLike | None = None, sample_weight: Data | None = None
+    ) -> Self:
         """Learn from more rows; the result is that of `fit` on all rows so far.
 
         The first call needs `classes`: every class that any batch will hold.
@@ -89,16 +93,15 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         strength = self._given_strength()
         if self.__sklearn_is_fitted__():
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise InputError(
-                    f"`classes` is {listed(classes)}; expected {listed(self.classes_.tolist())}, as before."
-                )
+                given, known = np.ravel(classes).tolist(), self.classes_.tolist()
+                raise InputError(f"`classes` is {listed(given)}; expected {listed(known)}, as before.")
             classes = self.classes_
         elif classes is None:
             raise InputError("`classes` must be passed on the first call to `partial_fit`.")
         self._learn(X, y, np.unique(classes), sample_weight, strength)
         return self
 
-    def predict_joint_log_proba(self, X: Any) -> Array:
+    def predict_joint_log_proba(self, X: Data) -> Array:
         """log p(row, class), (rows, classes). Missing features are integrated out."""
         check_is_fitted(self)
         joint = self._log_likelihood(self._read(X, reset=False)[0])
@@ -106,20 +109,20 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if not np.isfinite(joint).all():
             refuse(
                 ~np.isfinite(joint.max(1)),
-                ValueError,
+                InputError,
                 lambda at: f"`X` is too far from every class at row {at[0]} for float64 to compare them.",
             )
         return joint
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: Data) -> Array:
         """log p(class | row), with the columns in the order of `classes_`."""
         return special.log_softmax(self.predict_joint_log_proba(X), axis=1)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Data) -> Array:
         """p(class | row), with the columns in the order of `classes_`."""
         return special.softmax(self.predict_joint_log_proba(X), axis=1)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """The likeliest class of each row."""
         likeliest = self.predict_joint_log_proba(X).argmax(1)
         return self.classes_[likeliest]
@@ -127,9 +130,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def posterior(self, label: Hashable) -> dict[str, Elementwise]:
         """The exact marginals of one class's parameters, by variable, with one element for each feature."""
         own = self._position("label", label)
-        return {name: law[own] for name, law in self._marginals().items()}
+        return {name: dist[own] for name, dist in self._marginals().items()}
 
-    def summary(self, label: Hashable, ci_prob: float | None = None, feature_names: Any = None) -> "pd.DataFrame":
+    def summary(
+        self, label: Hashable, ci_prob: float | None = None, feature_names: Sequence[Hashable] | None = None
+    ) -> "pd.DataFrame":
         """The mean, sd and equal-tailed interval (89% by default) of every parameter of one class."""
         marginals, names = self.posterior(label), self._names(feature_names)
         return summary_table(marginals, {name: element_labels(name, [names]) for name in marginals}, ci_prob)
@@ -140,7 +145,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         n: int = 10,
         versus: Hashable = None,
         ci_prob: float | None = None,
-        feature_names: Any = None,
+        feature_names: Sequence[Hashable] | None = None,
     ) -> "pd.DataFrame":
         """The `n` features that speak most for a class, with their posterior in it and in a rival class.
 
@@ -170,9 +175,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         information = self._information(own)[rivals]
         top = np.argsort(-information.min(0), kind="stable")[: int(scalar("n", n, POSITIVE_COUNT))]
         rival = rivals[information[:, top].argmin(0)]
-        names, law = self._names(feature_names), next(iter(self._marginals().values()))
+        names, dist = self._names(feature_names), next(iter(self._marginals().values()))
         table, theirs = (
-            summary_table({"": law[side, top]}, {"": [str(names[item]) for item in top]}, ci_prob)
+            summary_table({"": dist[side, top]}, {"": [str(names[item]) for item in top]}, ci_prob)
             for side in (own, rival)
         )
         table.insert(0, "information", information[:, top].min(0))
@@ -184,12 +189,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self._statistic is not None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, X: Any, y: Any, labels: Array | None, weights: Any, strength: float | None) -> Segments:
+    def _learn(self, X: Data, y: Data, labels: Array | None, weights: Data | None, strength: float | None) -> Segments:
         check_choice("prediction", self.prediction, "predictive", "map", "mle")
         first = not self.__sklearn_is_fitted__()
         features, rows = self._read(X, reset=first)
@@ -213,7 +218,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def _log_shares(self, learnt: Shares, labels: Array) -> Array:
         name, given = self._fixed_shares(len(labels))
         if given is None:
-            return learnt.log_chances()
+            return learnt.log_probabilities()
         shares = numbers(name, aligned(name, given, tuple(labels.tolist())), PROBABILITY)
         if shares.shape != labels.shape or off_simplex(shares):
             raise InputError(f"`{name}` must hold {len(labels)} shares, one for each class, that sum to 1.")
@@ -233,7 +238,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if self.strength != "evidence":
             raise InputError(f"`{name}` fixes the prior, so `strength` has nothing to set; pass only one of them.")
 
-    def _cross_validated_strength(self, X: Any, classes: Segments) -> float:
+    def _cross_validated_strength(self, X: Data, classes: Segments) -> float:
         """The strength with the lowest held-out log loss. Each fold's rows are reduced only once."""
         assert classes.index is not None
         (X,), codes = indexable(X), classes.index
@@ -260,7 +265,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"`{name}` must be one of {listed(self.classes_.tolist())}; got {label!r}.")
         return int(position)
 
-    def _names(self, given: Any) -> Sequence[Hashable]:
+    def _names(self, given: Sequence[Hashable] | None) -> Sequence[Hashable]:
         if given is None:
             given = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         if len(given) != self.n_features_in_:

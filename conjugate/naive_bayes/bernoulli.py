@@ -1,10 +1,9 @@
 """Naive Bayes for features that are present or absent."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
+from conjugate.data import Data
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import FLAG, REAL
 from conjugate.distributions import Beta, Elementwise
@@ -19,7 +18,7 @@ from .shares import Shares
 
 
 class BernoulliNB(DiscreteNB):
-    """Each feature is present with a chance that has a Beta posterior in each class.
+    """Each feature is present with a probability that has a Beta posterior in each class.
 
     Parameters
     ----------
@@ -58,17 +57,17 @@ class BernoulliNB(DiscreteNB):
         self,
         *,
         prediction: str = "predictive",
-        alpha: Any = None,
+        alpha: Data | None = None,
         strength: str | float = "evidence",
         binarize: float | None = 0.0,
         class_alpha: float = 1.0,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: Data | None = None,
     ) -> None:
         self.prediction, self.alpha, self.strength, self.binarize = prediction, alpha, strength, binarize
         self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
 
-    def _read(self, X: Any, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
         X, missing = read_matrix(self, X, FLAG if self.binarize is None else REAL, reset)
         threshold = 0.0 if self.binarize is None else scalar("binarize", self.binarize, REAL)
         if threshold < 0 and sparse.issparse(X):
@@ -89,13 +88,14 @@ class BernoulliNB(DiscreteNB):
         shares = Shares.of(alpha, statistic.counts, self.prediction)
         self._posterior = Beta(*np.moveaxis(shares.posterior.alpha, -1, 0))
         self.feature_count_ = statistic.counts[..., 0]
-        self.feature_log_prob_, self._log_absent = np.moveaxis(shares.log_chances(), -1, 0)
+        self.feature_log_prob_, self._log_absent = np.moveaxis(shares.log_probabilities(), -1, 0)
 
     def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
         present, missing = features
         total = present @ np.subtract(self.feature_log_prob_.T, self._log_absent.T, order="C")
         total += self._log_absent.sum(1)
-        return total if missing is None else total - missing @ self._log_absent.T
+        likelihood: Array = total if missing is None else total - missing @ self._log_absent.T
+        return likelihood
 
     def _marginals(self) -> dict[str, Elementwise]:
         return {"theta": self._posterior}

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from conjugate.beliefs import Reduced
-from conjugate.data import Labels
+from conjugate.data import Data, Labels
 from conjugate.data.columns import Column, as_frame, read_column
 from conjugate.data.labels import factorize, positions
 from conjugate.data.rules import Rule
@@ -20,7 +21,7 @@ from conjugate.statistics import Counts
 
 from .arguments import one_or_each
 from .discrete import DiscreteNB
-from .matrices import remainder, summed_duplicates
+from .matrices import Matrix, remainder, summed_duplicates
 from .shares import NEXT_TO_NOTHING, Shares
 
 MOST_CODES = 1 << 16  # larger whole numbers are labels like any other, not positions in a table
@@ -52,7 +53,7 @@ class Tables:
 
 
 class CategoricalNB(DiscreteNB):
-    """Each feature takes one of several labels, whose chances have a Dirichlet posterior in each class.
+    """Each feature takes one of several labels, whose probabilities have a Dirichlet posterior in each class.
 
     Labels may be text, numbers or booleans. A label that training never saw counts as one more category.
 
@@ -92,12 +93,12 @@ class CategoricalNB(DiscreteNB):
         self,
         *,
         prediction: str = "predictive",
-        alpha: Any = None,
+        alpha: Data | None = None,
         strength: str | float = "evidence",
-        min_categories: Any = None,
+        min_categories: Data | None = None,
         class_alpha: float = 1.0,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: Data | None = None,
     ) -> None:
         self.prediction, self.alpha, self.strength = prediction, alpha, strength
         self.min_categories = min_categories
@@ -140,9 +141,9 @@ class CategoricalNB(DiscreteNB):
             shares = Shares.of(alpha, counts, self.prediction)
             new = Shares.of(unseen, np.zeros(len(alike)), self.prediction).weights
             log_new = np.log(new / (shares.weights.sum(-1) + new))
-            log_chances = shares.log_chances()
+            log_probabilities = shares.log_probabilities()
             for i, j in enumerate(alike.tolist()):
-                found[j] = shares.posterior[:, i], log_chances[:, i], log_new[:, i]
+                found[j] = shares.posterior[:, i], log_probabilities[:, i], log_new[:, i]
         self._posteriors, self.feature_log_prob_, self._log_new = map(
             list, zip(*(found[j] for j in range(len(tables))), strict=True)
         )
@@ -150,11 +151,11 @@ class CategoricalNB(DiscreteNB):
     def _log_likelihood(self, features: tuple[list[Feature], int]) -> Array:
         columns, rows = features
         total, shared = np.zeros((rows, len(self.classes_))), np.zeros(len(self.classes_))
-        for feature, known, log_chances, log_new in zip(
+        for feature, known, log_probabilities, log_new in zip(
             columns, self.categories_, self.feature_log_prob_, self._log_new, strict=True
         ):
             # Position −1 is a new label: it takes a spare category if there is one, and otherwise its own.
-            by_position = log_chances.T if known[-1] is None else np.vstack([log_chances.T, log_new])
+            by_position = log_probabilities.T if known[-1] is None else np.vstack([log_probabilities.T, log_new])
             by_code = np.vstack([by_position[positions(feature.labels, known)], np.zeros_like(log_new)])
             if feature.zero is not None:
                 shared += by_code[feature.zero]
@@ -169,26 +170,26 @@ class CategoricalNB(DiscreteNB):
 
     def _marginals(self) -> dict[str, Elementwise]:
         each = [posterior.marginal() for posterior in self._posteriors]
-        # A feature with a single category has nothing beside it, and its chance is 1.
-        others = np.maximum(np.hstack([law.beta for law in each]), NEXT_TO_NOTHING)
-        return {"theta": Beta(np.hstack([law.alpha for law in each]), others)}
+        # A feature with a single category has nothing beside it, and its probability is 1.
+        others = np.maximum(np.hstack([dist.beta for dist in each]), NEXT_TO_NOTHING)
+        return {"theta": Beta(np.hstack([dist.alpha for dist in each]), others)}
 
     def _item_names(self, features: Sequence[Hashable]) -> Sequence[Hashable]:
         pairs = zip(features, self.categories_, strict=True)
         return [f"{feature}={label}" for feature, labels in pairs for label in labels]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
 
-def _feature(values: Any) -> Feature:
+def _feature(values: Data) -> Feature:
     column = read_column("X", values, labels=True)
     return Feature(*factorize(column), column.declared)
 
 
-def _sparse_features(X: Any) -> list[Feature]:
+def _sparse_features(X: Matrix) -> list[Feature]:
     features = []
     for start, stop in zip(X.indptr[:-1], X.indptr[1:], strict=True):
         codes, labels = factorize(Column(np.append(X.data[start:stop], 0)))
@@ -198,6 +199,7 @@ def _sparse_features(X: Any) -> list[Feature]:
 
 def _table(feature: Feature, classes: Segments, totals: Array) -> Reduced:
     own = classes.take(feature.rows)
+    assert own.index is not None
     # Missing values are tallied in front, and then cut off.
     counts = Segments(feature.codes + 1, len(feature.labels) + 1, own.weights).tally(own.index, classes.size)
     if feature.zero is not None:

@@ -1,9 +1,9 @@
 """What the three classifiers of counts share."""
 
-from typing import Any
-
 import numpy as np
+from sklearn.utils import Tags
 
+from conjugate.data import Data
 from conjugate.data.rules import NON_NEGATIVE
 from conjugate.numerics import Array, deviance
 
@@ -13,13 +13,13 @@ from .shares import fitted_prior
 
 
 class DiscreteNB(NaiveBayes):
-    """Each class has Dirichlet posteriors of chances, named "theta"."""
+    """Each class has Dirichlet posteriors of probabilities, named "theta"."""
 
-    alpha: Any
+    alpha: Data | None
     fit_prior: bool
-    class_prior: Any
+    class_prior: Data | None
 
-    def _fixed_shares(self, classes: int) -> tuple[str, Any]:
+    def _fixed_shares(self, classes: int) -> tuple[str, Data | None]:
         if self.class_prior is None and not self.fit_prior:
             return "class_prior", np.full(classes, 1 / classes)
         return "class_prior", self.class_prior
@@ -31,20 +31,26 @@ class DiscreteNB(NaiveBayes):
         self._refuse_strength_beside("alpha")
         return one_or_each("alpha", self.alpha, NON_NEGATIVE, self.n_features_in_, "features")
 
+    @property
+    def _shift(self) -> float:
+        """A mode is 0 wherever a concentration is under 1. One more puts it where the fitted mean was."""
+        return float(self.prediction == "map")
+
     def _fitted_prior(self, counts: Array, strength: float | None) -> tuple[Array, Array, Array]:
         alpha, strengths, unseen = fitted_prior(counts, strength)
-        # A mode is 0 wherever a concentration is under 1. One more puts it where the fitted mean was.
-        shift = self.prediction == "map"
-        return alpha + shift, strengths, unseen + shift
+        return alpha + self._shift, strengths, unseen + self._shift
 
     def _information(self, own: int) -> Array:
-        chances = self._marginals()["theta"].mean()
-        return np.sign(chances[own] - chances) * self._divergence(chances[own], chances)
+        probabilities = self._marginals()["theta"].mean()
+        information: Array = np.sign(probabilities[own] - probabilities) * self._divergence(
+            probabilities[own], probabilities
+        )
+        return information
 
     def _divergence(self, own: Array, rival: Array) -> Array:
         return deviance(own, rival)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # the checks score on measurements, not on counts
         return tags

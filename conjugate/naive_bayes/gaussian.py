@@ -1,9 +1,9 @@
 """Naive Bayes for measurements."""
 
-from typing import Any
-
 import numpy as np
 
+from conjugate import distributions
+from conjugate.data import Data
 from conjugate.data.parameters import scalar
 from conjugate.data.rules import NON_NEGATIVE, REAL
 from conjugate.distributions import Elementwise, StudentT
@@ -19,6 +19,7 @@ from .moments import class_moments, fitted_prior, pooled, scatter
 from .student import log_density_sums
 
 _NORMAL = 1e100  # with these degrees of freedom a Student-t is a Normal to the last digit
+_LARGEST = 1e140  # sums of squares of such values still fit in float64
 _LEAST_VARIANCE = 1e-9  # of the feature's own: what the MLE takes for a variance of 0
 
 
@@ -68,7 +69,7 @@ class GaussianNB(NaiveBayes):
         strength: str | float = "evidence",
         var_smoothing: float = 0.0,
         class_alpha: float = 1.0,
-        priors: Any = None,
+        priors: Data | None = None,
     ) -> None:
         self.prediction, self.feature_prior, self.strength = prediction, feature_prior, strength
         self.var_smoothing, self.class_alpha, self.priors = var_smoothing, class_alpha, priors
@@ -78,10 +79,10 @@ class GaussianNB(NaiveBayes):
         """The share of each class."""
         return np.exp(self.class_log_prior_)
 
-    def _fixed_shares(self, classes: int) -> tuple[str, Any]:
+    def _fixed_shares(self, classes: int) -> tuple[str, Data | None]:
         return "priors", self.priors
 
-    def _read(self, X: Any, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
         X, missing = read_matrix(self, X, REAL, reset)
         return (X, missing), X.shape[0]
 
@@ -89,8 +90,8 @@ class GaussianNB(NaiveBayes):
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(*features, classes)
         refuse(
-            ~(np.abs(moments.mean[..., 0]) + moments.cholesky[..., 0, 0] < 1e140),
-            ValueError,
+            ~(np.abs(moments.mean[..., 0]) + moments.cholesky[..., 0, 0] < _LARGEST),
+            InputError,
             lambda at: f"`X` is too large to square in column {at[1]}; expected values within ±1e140.",
         )
         return moments
@@ -104,8 +105,8 @@ class GaussianNB(NaiveBayes):
         self._posterior = prior.update(statistic)
         nu = np.full(statistic.weight.shape, _NORMAL)
         if self.prediction == "predictive":
-            law = self._posterior.predictive()
-            nu, mean, variance = law.nu, law.mu, law.sigma**2
+            dist = self._posterior.predictive()
+            nu, mean, variance = dist.nu, dist.mu, dist.sigma**2
         elif self.prediction == "map":
             mean, variance = self._posterior.mode()
         else:
@@ -116,7 +117,7 @@ class GaussianNB(NaiveBayes):
         self._used = np.flatnonzero((spread > 0) | has_scale)
         self._distribution = StudentT(nu, self.theta_, np.sqrt(self.var_))[:, self._used]
 
-    def _fixed_prior(self) -> Any:
+    def _fixed_prior(self) -> distributions.NormalInverseGamma:
         prior = self.feature_prior
         if not isinstance(prior, NormalInverseGamma) or not prior.proper or prior.groups is not None:
             raise InputError(

@@ -5,7 +5,7 @@ import math
 import numba
 import numpy as np
 
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, BoolArray, IntArray
 
 _TILE = 128  # rows that are worked on side by side
 
@@ -13,7 +13,7 @@ _TILE = 128  # rows that are worked on side by side
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def log_rising_products(
     counts: Array, words: IntArray, starts: IntArray, alpha: Array, longest: int
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, BoolArray]:
     """Σ log(alpha (alpha + 1) … (alpha + count − 1)) over the rows of a CSR matrix, for each column of alpha.
 
     Also gives the sum of each row, and which entries it covered: the whole counts up to `longest`.

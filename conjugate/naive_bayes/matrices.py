@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from conjugate.data import DataError
 from conjugate.data.rules import Rule
-from conjugate.numerics import Array, IntArray, Segments
+from conjugate.numerics import Array, BoolArray, IntArray, Segments
 
-type Matrix = Any  # a NumPy array, or a CSR array without duplicates
+type Matrix = Any  # a NumPy array, or a CSR array without duplicates, as scikit-learn hands it over
 
 BLOCK_CELLS = 1 << 17  # temporaries of this size stay in the cache
 
 
-def read_matrix(estimator: Any, X: Any, rule: Rule, reset: bool) -> tuple[Matrix, Matrix | None]:
+def read_matrix(estimator: BaseEstimator, X: Matrix, rule: Rule, reset: bool) -> tuple[Matrix, Matrix | None]:
     """The matrix in its own number type, and where it is missing (None if nowhere)."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
@@ -32,7 +34,7 @@ def read_matrix(estimator: Any, X: Any, rule: Rule, reset: bool) -> tuple[Matrix
     return X, missing if stored(missing).any() else None
 
 
-def summed_duplicates(X: Any) -> Any:
+def summed_duplicates(X: Matrix) -> Matrix:
     """A compressed matrix with one entry for each cell. The caller's own is left as it was."""
     if not X.has_canonical_format:
         X = X.astype(float)
@@ -40,7 +42,7 @@ def summed_duplicates(X: Any) -> Any:
     return X
 
 
-def refuse_cells(estimator: Any, X: Matrix, is_bad: Callable[[Array], Array], expected: str) -> None:
+def refuse_cells(estimator: BaseEstimator, X: Matrix, is_bad: Callable[[Array], BoolArray], expected: str) -> None:
     """Name the first bad cell, if there is one."""
     rows, columns = mapped(X, is_bad).nonzero()
     if len(rows):
@@ -52,17 +54,18 @@ def refuse_cells(estimator: Any, X: Matrix, is_bad: Callable[[Array], Array], ex
 
 def stored(X: Matrix) -> Array:
     """The values that are held in memory."""
-    return X.data if sparse.issparse(X) else X
+    values: Array = X.data if isinstance(X, sparse.csr_array) else X
+    return values
 
 
-def mapped(X: Matrix, change: Callable[[Array], Array]) -> Matrix:
+def mapped(X: Matrix, change: Callable[[Array], Array | BoolArray]) -> Matrix:
     """The matrix with each value changed, by a function that leaves 0 as it is."""
-    if sparse.issparse(X):
+    if isinstance(X, sparse.csr_array):
         return sparse.csr_array((change(X.data), X.indices, X.indptr), X.shape)
     return change(X)
 
 
-def by_entry(X: Matrix, per_row: Array) -> Array:
+def by_entry[T: np.generic](X: Matrix, per_row: NDArray[T]) -> NDArray[T]:
     """For each stored value of a sparse matrix, what belongs to its row."""
     return np.repeat(per_row, np.diff(X.indptr))
 
@@ -71,9 +74,10 @@ def class_sums(X: Matrix, classes: Segments) -> Array:
     """The weighted sum of each class's rows, (classes, features)."""
     assert classes.index is not None
     count, width = X.shape
-    if not sparse.issparse(X):
+    if isinstance(X, np.ndarray):
         weights = np.ones(count) if classes.weights is None else classes.weights
-        return sparse.csc_array((weights, classes.index, np.arange(count + 1)), (classes.size, count)) @ X
+        sums: Array = sparse.csc_array((weights, classes.index, np.arange(count + 1)), (classes.size, count)) @ X
+        return sums
     values = X.data.astype(float, copy=False)
     if classes.weights is not None:
         values = values * by_entry(X, classes.weights)

@@ -48,6 +48,7 @@ def _column_moments(rows: Array, weights: Array, has_gaps: bool) -> Gaussian:
 
 
 def _sparse_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gaussian:
+    assert classes.index is not None
     shape = (classes.size, X.shape[1])
     weights = None if classes.weights is None else by_entry(X, classes.weights)
     cells = Segments(by_entry(X, classes.index) * shape[1] + X.indices, shape[0] * shape[1], weights)

@@ -1,33 +1,34 @@
 """Naive Bayes for counts, such as those of the words in a message."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
+from sklearn.utils import Tags
 
+from conjugate.data import Data
 from conjugate.data.rules import NON_NEGATIVE, Rule
 from conjugate.distributions import Elementwise
-from conjugate.numerics import Array, Segments, log_rising
+from conjugate.numerics import Array, BoolArray, Segments, log_rising
 from conjugate.statistics import Counts
 
 from .arguments import check_choice
 from .discrete import DiscreteNB
 from .matrices import Matrix, class_sums, mapped, read_matrix, refuse_cells, sum_over_entries
-from .shares import NEXT_TO_NOTHING, Shares
+from .shares import NEXT_TO_NOTHING, Shares, fitted_prior, limited
 
 _CELLS_WORTH_COMPILING = 1 << 21
 _LONGEST_PRODUCT = 32  # a larger count costs less as a difference of log gammas
 
 
 class MultinomialNB(DiscreteNB):
-    """Each row holds counts of words, whose chances have a Dirichlet posterior in each class.
+    """Each row holds counts of words, whose probabilities have a Dirichlet posterior in each class.
 
     Parameters
     ----------
     prediction : {"predictive", "map", "mle"}
         Predict with the Dirichlet-multinomial, the posterior mode or the maximum-likelihood estimate.
     alpha : float or one for each feature, optional
-        Fixes the prior at Dirichlet(alpha). By default it is centred on the average class.
+        Fixes the prior at Dirichlet(alpha). By default it is centred on the average class, but moves no word
+        further than one standard error from its share in the class itself.
     strength : {"evidence", "cv"} or float
         How many words that centre is worth, or how to choose it.
     missing : {"raise", "drop"}
@@ -43,7 +44,7 @@ class MultinomialNB(DiscreteNB):
     class_posterior_ : conjugate.distributions.Dirichlet
         The posterior of the class shares.
     strength_ : float
-        How many words the prior is worth.
+        How many words the prior is worth. One that the evidence chose is worth at most a class's own words to it.
 
     Examples
     --------
@@ -56,17 +57,17 @@ class MultinomialNB(DiscreteNB):
         self,
         *,
         prediction: str = "predictive",
-        alpha: Any = None,
+        alpha: Data | None = None,
         strength: str | float = "evidence",
         missing: str = "raise",
         class_alpha: float = 1.0,
         fit_prior: bool = True,
-        class_prior: Any = None,
+        class_prior: Data | None = None,
     ) -> None:
         self.prediction, self.alpha, self.strength, self.missing = prediction, alpha, strength, missing
         self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
 
-    def _read(self, X: Any, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
         check_choice("missing", self.missing, "raise", "drop")
         # scikit-learn's checks look for the words of the second sentence.
         rule = Rule(f"{NON_NEGATIVE.expected}. Negative values in data cannot be counts, nor can inf", 0)
@@ -84,16 +85,13 @@ class MultinomialNB(DiscreteNB):
 
     def _update(self, statistic: Counts, strength: float | None) -> None:
         if (alpha := self._fixed_alpha()) is None:
-            counts = statistic.counts
-            if strength is None and not np.array_equal(counts, np.floor(counts)):
-                # Fractions, as of tf-idf, vary less than counts can: the evidence would find all classes alike.
-                strength = np.count_nonzero(counts.sum(0)) * min(np.median(counts[counts > 0]), 1.0) / 2
-            (alpha,), (self.strength_,), _ = self._fitted_prior(counts[:, None], strength)
+            alpha, self.strength_ = _word_prior(statistic.counts, strength)
+            alpha = alpha + self._shift
         else:
             self.strength_ = alpha.sum()
         self._shares = Shares.of(alpha, statistic.counts, self.prediction)
         self._plug_in = self.prediction != "predictive"
-        self.feature_count_, self.feature_log_prob_ = statistic.counts, self._shares.log_chances()
+        self.feature_count_, self.feature_log_prob_ = statistic.counts, self._shares.log_probabilities()
 
     def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
         X, missing = features
@@ -103,7 +101,8 @@ class MultinomialNB(DiscreteNB):
         known = whole if missing is None else np.maximum(whole - missing @ weights.T, NEXT_TO_NOTHING)
         if self._plug_in:
             total = X @ self.feature_log_prob_.T
-            return total if missing is None else total - _lengths(X)[:, None] * np.log(known / whole)
+            likelihood: Array = total if missing is None else total - _lengths(X)[:, None] * np.log(known / whole)
+            return likelihood
         total, lengths = _log_draw_sums(sparse.csr_array(X), np.ascontiguousarray(weights.T))
         if missing is not None:
             return total - _log_draws(known, lengths[:, None])
@@ -117,14 +116,28 @@ class MultinomialNB(DiscreteNB):
     def _marginals(self) -> dict[str, Elementwise]:
         return {"theta": self._shares.posterior.marginal()}
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only, tags.input_tags.allow_nan = True, self.missing == "drop"
         return tags
 
 
+def _word_prior(counts: Array, strength: float | None) -> tuple[Array, float]:
+    """The concentrations, and the strength. One strength serves all words, so it must not overrule the telling ones."""
+    whole = np.array_equal(counts, np.floor(counts))
+    if strength is None and not whole:
+        # Fractions, as of tf-idf, vary less than counts can: the evidence would find all classes alike.
+        strength = np.count_nonzero(counts.sum(0)) * min(np.median(counts[counts > 0]), 1.0) / 2
+    (alpha,), (found,), _ = fitted_prior(counts[:, None], strength)
+    if strength is None:  # the prior is then worth no more than a class's own words
+        totals = counts.sum(1, keepdims=True)
+        alpha = alpha * np.where(totals > 0, np.minimum(totals / found, 1), 1)
+    return limited(alpha, counts) if whole else alpha, found
+
+
 def _lengths(X: Matrix) -> Array:
-    return X @ np.ones(X.shape[1])
+    lengths: Array = X @ np.ones(X.shape[1])
+    return lengths
 
 
 def _log_draws(alpha: Array, count: Array) -> Array:
@@ -156,6 +169,6 @@ def _log_draw_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
     return total, lengths
 
 
-def _entries(X: Matrix, chosen: Array) -> Matrix:
+def _entries(X: Matrix, chosen: BoolArray) -> Matrix:
     kept = np.flatnonzero(chosen)
     return sparse.csr_array((X.data[kept], X.indices[kept], np.searchsorted(kept, X.indptr)), X.shape)

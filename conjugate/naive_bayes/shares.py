@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from conjugate.distributions import Dirichlet
-from conjugate.numerics import Array, IntArray, dirichlet_log_marginal
+from conjugate.numerics import Array, IntArray, Real, dirichlet_log_marginal
 from conjugate.statistics import Counts
 from conjugate.statistics.base import share
 
@@ -14,24 +14,25 @@ from .strength import by_evidence
 
 # Stands for a count of 0. A row that is impossible in every class then gets the limit of vanishing smoothing.
 NEXT_TO_NOTHING = 1e-200
+_ROUNDS = 5  # of `limited`; on text they leave its bound off by about a tenth of a standard error
 
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    """A posterior of chances (..., categories), and the `weights` to which its predictions are proportional."""
+    """A posterior of probabilities (..., categories), and the `weights` to which its predictions are proportional."""
 
     posterior: Dirichlet
     weights: Array
 
     @classmethod
-    def of(cls, alpha: Array, counts: Array, prediction: str) -> Self:
+    def of(cls, alpha: Real, counts: Array, prediction: str) -> Self:
         """From a prior's concentrations and counts."""
         posterior = Dirichlet(np.maximum(alpha, NEXT_TO_NOTHING)).update(Counts.from_sequence(counts))
         if prediction == "predictive":
             return cls(posterior, posterior.alpha)
         return cls(posterior, np.maximum(counts + (alpha - 1 if prediction == "map" else 0), NEXT_TO_NOTHING))
 
-    def log_chances(self) -> Array:
+    def log_probabilities(self) -> Array:
         """The log of the posterior mean, of the mode or of the MLE."""
         return np.log(self.weights / row_totals(self.weights))
 
@@ -61,3 +62,18 @@ def fitted_prior(counts: Array, strength: float | None) -> tuple[Array, Array, A
 
     strengths = by_evidence(log_evidence, seen[:, 0], 1.0) if strength is None else np.full(len(seen), strength)
     return strengths[:, None] * centre, strengths, strengths * (spare / whole)[:, 0]
+
+
+def limited(alpha: Array, counts: Array) -> Array:
+    """Concentrations (classes, categories), clipped so that no posterior mean strays far from the counts.
+
+    Each mean stays in Wilson's score interval of one standard error about the class's own share. This is the
+    limited translation rule of Efron and Morris (1971): most of the gain of shrinkage, without its worst losses.
+    """
+    totals, middle = row_totals(counts), np.sqrt(counts + 0.25)
+    low, high = share((middle - 0.5) ** 2, totals), np.where(totals > 0, share((middle + 0.5) ** 2, totals), 1.0)
+    wanted = posterior = counts + alpha
+    for _ in range(_ROUNDS):  # clipping changes the total, and with it every mean
+        weight = row_totals(posterior)
+        posterior = np.clip(wanted, low * weight, high * weight)
+    return np.where(posterior == wanted, alpha, posterior - counts)

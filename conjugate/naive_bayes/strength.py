@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, IntArray, Real
+from conjugate.selection.scan import local_maxima
 
-FOLDS = 5
+_TIE = 1e-6  # in log evidence; rounding must not settle a tie
 
 
-def by_evidence(log_evidence: Callable[[Array, IntArray], Array], seen: Array, least: Array) -> Array:
+def by_evidence(log_evidence: Callable[[Array, IntArray], Array], seen: Array, least: Real) -> Array:
     """For each feature, the strength with the highest evidence, to a factor of 2.
 
     A centre that was estimated from `seen` observations is not worth more than those, so the search starts
@@ -17,23 +18,15 @@ def by_evidence(log_evidence: Callable[[Array, IntArray], Array], seen: Array, l
     many features share one strength. `log_evidence(strengths, features)` is asked only about those still moving.
     """
     strength = np.maximum(seen, 1.0)
-    least = np.broadcast_to(least, strength.shape)
-    moving = np.arange(len(strength))
-    best = log_evidence(strength, moving)
-    while len(moving := moving[strength[moving] / 2 >= least[moving]]):
-        weaker = log_evidence(strength[moving] / 2, moving)
-        rises = weaker > best[moving] + 1e-6  # rounding must not settle a tie
-        moving = moving[rises]
-        best[moving] = weaker[rises]
-        strength[moving] /= 2
+    heights = log_evidence(strength, np.arange(len(strength)))
+
+    def fall(at: Array, features: IntArray) -> Array:
+        before, heights[features] = heights[features], log_evidence(at / 2, features)
+        return before - heights[features] + _TIE
+
+    for features, at, _ in local_maxima(fall, strength, least, first=True):
+        strength[features] = at
     return strength
-
-
-def stratified_folds(classes: IntArray) -> IntArray:
-    """The fold of each row: the rows of each class are dealt out in turn, however few they are."""
-    folds = np.empty(len(classes), dtype=np.intp)
-    folds[np.argsort(classes, kind="stable")] = np.arange(len(classes)) % FOLDS
-    return folds
 
 
 def candidates(seen: float) -> Array:

@@ -1,21 +1,26 @@
 """Array types, and refusals that point at one element of a batch."""
 
 from collections.abc import Callable
+from types import EllipsisType
 
 import numpy as np
 from numpy.typing import NDArray
+
+from conjugate.errors import ConjugateError
 
 type Array = NDArray[np.float64]
 type IntArray = NDArray[np.intp]
 type BoolArray = NDArray[np.bool_]
 type Real = Array | float  # NumPy hands back a scalar where a result has no axes
+type _Axis = int | slice | IntArray | BoolArray | EllipsisType | None
+type Index = _Axis | tuple[_Axis, ...]
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 TINY = float(np.finfo(float).tiny)
 
 
 def refuse(
-    where: BoolArray | np.bool_ | bool, error: type[ValueError], message: str | Callable[[tuple[int, ...]], str]
+    where: BoolArray | np.bool_ | bool, error: type[ConjugateError], message: str | Callable[[tuple[int, ...]], str]
 ) -> None:
     """Raise `error` for the first true element of `where`.
 

@@ -13,8 +13,9 @@ from .arrays import Array
 from .roots import first_reaching
 from .special import LOG_2PI, deviance
 
-_TRUSTED_BELOW = 1e5
-_NEARLY_NORMAL = 1e10
+_TRUSTED_BELOW = 1e5  # parameters up to which SciPy's results need no check
+_NEARLY_NORMAL = 1e10  # from here on a Normal corrected for skew is right to about 1 / parameter
+_QUANTILE_ERROR = 1e-9  # of the smaller tail
 
 
 def gamma_tail(alpha: Array, x: Array, upper: bool = False) -> Array:
@@ -70,7 +71,7 @@ def _mended(
     """Solve anew wherever a quantile does not give its probability back."""
     x = np.where(q == 0, end if upper else 0.0, np.where(q == 1, 0.0 if upper else end, x))
     error = np.abs(tail(*parameters, x, upper) - q)
-    wrong = (q > 0) & (q < 1) & ~(error <= 1e-9 * np.minimum(q, 1 - q))
+    wrong = (q > 0) & (q < 1) & ~(error <= _QUANTILE_ERROR * np.minimum(q, 1 - q))
     if wrong.any():
         target, *own = (np.broadcast_to(a, x.shape)[wrong] for a in (q, *parameters))
         sign = -1 if upper else 1

@@ -1,22 +1,25 @@
-"""Triangular factors, batched. A root is a lower-triangular L that stands for the matrix L Lᵀ."""
+"""Cholesky factors, batched: a lower-triangular L stands for the matrix L Lᵀ."""
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, BoolArray
+
+ROUNDING = 1e-14  # of a QR factor, relative to the size of its row: about fifty units in the last place
 
 
 def gram(cholesky: Array) -> Array:
-    """The matrix L Lᵀ that a root stands for."""
+    """The matrix L Lᵀ that a Cholesky factor stands for."""
     return cholesky @ cholesky.mT
 
 
 def log_det(cholesky: Array) -> Array:
     """log |L Lᵀ|."""
-    return 2 * np.log(np.diagonal(cholesky, axis1=-2, axis2=-1)).sum(-1)
+    logs: Array = 2 * np.log(np.diagonal(cholesky, axis1=-2, axis2=-1)).sum(-1)
+    return logs
 
 
 def cholesky_of_rows(rows: Array) -> Array:
-    """The root of rowsᵀ rows, by QR: the product would square the condition number."""
+    """The Cholesky factor of rowsᵀ rows, by QR: the product would square the condition number."""
     *batch, count, width = rows.shape
     if count < width:
         rows = np.concatenate([rows, np.zeros((*batch, width - count, width))], axis=-2)
@@ -27,7 +30,7 @@ def cholesky_of_rows(rows: Array) -> Array:
 
 
 def cholesky_of_sum(*factors: Array) -> Array:
-    """The root of the sum of F Fᵀ over factors of shape (..., d, any)."""
+    """The Cholesky factor of the sum of F Fᵀ over factors of shape (..., d, any)."""
     batch = np.broadcast_shapes(*(factor.shape[:-2] for factor in factors))
     rows = np.concatenate([np.broadcast_to(f, batch + f.shape[-2:]) for f in factors], axis=-1).mT
     # Householder reflections keep the digits of small rows only if the large rows come first.
@@ -50,8 +53,13 @@ def solve_upper(cholesky: Array, right: Array) -> Array:
     return solve_lower(flipped, right[..., ::-1, :])[..., ::-1, :]
 
 
+def inverse_factor(cholesky: Array) -> Array:
+    """The upper-triangular U = L⁻ᵀ, for which U Uᵀ is the inverse of L Lᵀ."""
+    return solve_upper(cholesky, np.eye(cholesky.shape[-1]))
+
+
 def log_det_growth(cholesky: Array, added: Array, grown: Array) -> Array:
-    """log |L Lᵀ + F Fᵀ| − log |L Lᵀ|, given the root `grown` of the sum, to full relative precision."""
+    """log |L Lᵀ + F Fᵀ| − log |L Lᵀ|, given the Cholesky factor `grown` of the sum, to full relative precision."""
     growth = log_det(grown) - log_det(cholesky)
     slight = growth < 1
     if not np.any(slight):
@@ -60,14 +68,15 @@ def log_det_growth(cholesky: Array, added: Array, grown: Array) -> Array:
     return np.where(slight, np.log1p(np.linalg.svdvals(whitened) ** 2).sum(-1), growth)
 
 
-def is_singular(cholesky: Array) -> Array:
+def is_singular(cholesky: Array) -> BoolArray:
     """Whether some variable is, to rounding error, a linear function of those before it."""
     pivots = np.diagonal(cholesky, axis1=-2, axis2=-1)
-    return (pivots <= 1e-14 * cholesky.shape[-1] * np.abs(cholesky).max(-1)).any(-1)
+    singular: BoolArray = (pivots <= ROUNDING * cholesky.shape[-1] * np.abs(cholesky).max(-1)).any(-1)
+    return singular
 
 
 def cholesky_or_nan(matrices: Array) -> Array:
-    """The root of each matrix, and NaN for each that is not positive definite."""
+    """The Cholesky factor of each matrix, and NaN for each that is not positive definite."""
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from .arrays import Array
+from .arrays import Array, BoolArray
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Namespace:
     gammaln: Callable[..., Array]
     where: Callable[..., Array]
     sum: Callable[..., Array]
-    branch: Callable[[Array, Callable[[], Array], Callable[[], Array]], Array]
+    branch: Callable[[BoolArray | bool, Callable[[], Array], Callable[[], Array]], Array]
 
 
 def _gammaln(x: Array) -> Array:
@@ -30,7 +30,7 @@ def _gammaln(x: Array) -> Array:
     return scipy.special.gammaln(x)
 
 
-def _branch(condition: Array, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+def _branch(condition: BoolArray | bool, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
     taken = np.count_nonzero(condition)
     if taken == 0:
         return if_false()

@@ -1,4 +1,4 @@
-"""Expectations of smooth functions under any continuous law."""
+"""Expectations of smooth functions under any continuous distribution."""
 
 from collections.abc import Callable
 

@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .arrays import Array, IntArray
+from .arrays import Array, BoolArray, IntArray, Real
 
-_MOST_STEPS = 200
+_MOST_STEPS = 200  # bisection alone narrows a bracket by 1e-60 in these
 
 
 def solve_increasing(
     equation: Callable[[Array, IntArray], tuple[Array, Array]],
     start: Array,
-    low: Array,
-    high: Array,
-    tolerance: Array,
+    low: Real,
+    high: Real,
+    tolerance: Real,
 ) -> Array:
     """The zeros of increasing functions, by Newton's method, with bisection where a step leaves the bracket.
 
@@ -42,7 +42,7 @@ def solve_increasing(
     return x
 
 
-def first_reaching(reached: Callable[[Array], Array], low: Array, high: Array) -> Array:
+def first_reaching(reached: Callable[[Array], BoolArray], low: Real, high: Real) -> Array:
     """The least float in [low, high] at which a monotone condition holds, by bisection on the bits."""
     below, above = (_ordered(np.array(end, dtype=float).view(np.int64)) for end in np.broadcast_arrays(low, high))
     while np.any(below < above):

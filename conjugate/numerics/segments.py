@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, IntArray
+from .arrays import Array, BoolArray, IntArray
 
-_BLOCK = 1 << 18
+_BLOCK = 1 << 18  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Segments:
     size: int = 1
     weights: Array | None = None
 
-    def sum(self, values: Array) -> Array:
+    def sum(self, values: Array | BoolArray) -> Array:
         """The weighted sum over the first axis of a vector or matrix, in float64."""
         if self.index is None:
             return np.add.reduce(values, 0, float) if self.weights is None else self.weights @ values
@@ -40,7 +40,7 @@ class Segments:
     def total(self, rows: int) -> Array:
         """The weight of each group, of `rows` rows in all."""
         if self.index is None:
-            return np.float64(rows) if self.weights is None else self.weights.sum()
+            return np.asarray(rows if self.weights is None else self.weights.sum(), dtype=float)[()]
         return np.bincount(self.index, self.weights, self.size).astype(float, copy=False)
 
     def max(self, values: Array) -> Array:
@@ -52,7 +52,7 @@ class Segments:
         np.maximum.at(largest, self.index, values.astype(float, copy=False))
         return largest
 
-    def tally(self, codes: IntArray, width: int) -> Array:
+    def tally(self, codes: IntArray | Array, width: int) -> Array:
         """The weight of each code, 0 to width − 1, in each group."""
         counts = np.zeros(self.size * width)
         step = max(_BLOCK, 4 * counts.size)  # blocks keep the temporaries in the cache
@@ -68,10 +68,10 @@ class Segments:
         """Each row's own entry of a result, or something that broadcasts as such."""
         return per_group if self.index is None else per_group[self.index]
 
-    def take(self, rows: IntArray | slice) -> "Segments":
+    def take(self, rows: IntArray | BoolArray | slice) -> "Segments":
         """The same groups, with only some of the rows."""
-        index, weights = (None if a is None else a[rows] for a in (self.index, self.weights))
-        return Segments(index, self.size, weights)
+        index = None if self.index is None else self.index[rows]
+        return Segments(index, self.size, None if self.weights is None else self.weights[rows])
 
     def scaled(self, factor: Array) -> "Segments":
         """The same groups, with each row's weight multiplied by its factor."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from .arrays import TINY, Array
+from .arrays import TINY, Array, Real
 from .namespace import NUMPY, Namespace
 
 LOG_2PI = math.log(2 * math.pi)
@@ -20,7 +20,7 @@ def _stirling_remainder(x: Array) -> Array:
     return inverse * (1 / 12 - square * (1 / 360 - square / 1260))
 
 
-def log_rising(a: Array, k: Array, xp: Namespace = NUMPY) -> Array:
+def log_rising(a: Real, k: Real, xp: Namespace = NUMPY) -> Array:
     """log Γ(a + k) − log Γ(a), for a > 0 of any size and real k ≥ 0.
 
     Examples
@@ -44,18 +44,19 @@ def log_rising(a: Array, k: Array, xp: Namespace = NUMPY) -> Array:
     return xp.branch(small, direct, stirling)
 
 
-def log_gamma_excess(x: Array) -> Array:
+def log_gamma_excess(x: Real, xp: Namespace = NUMPY) -> Array:
     """log Γ(x) − (x log x − x): what is left of log Γ once the part that cancels is taken out."""
+    small = x < _STIRLING_FROM
 
     def direct() -> Array:
-        low = np.minimum(x, _STIRLING_FROM)
-        return scipy.special.gammaln(low) - low * (np.log(low) - 1.0)
+        low = xp.where(small, x, 1.0)
+        return xp.gammaln(low) - low * (xp.log(low) - 1.0)
 
     def stirling() -> Array:
-        high = np.maximum(x, _STIRLING_FROM)
-        return 0.5 * (LOG_2PI - np.log(high)) + _stirling_remainder(high)
+        high = xp.where(small, _STIRLING_FROM, x)
+        return 0.5 * (LOG_2PI - xp.log(high)) + _stirling_remainder(high)
 
-    return NUMPY.branch(x < _STIRLING_FROM, direct, stirling)
+    return xp.branch(small, direct, stirling)
 
 
 def log_factorial_excess(x: Array) -> Array:
@@ -64,14 +65,14 @@ def log_factorial_excess(x: Array) -> Array:
     return np.where(x > 0, log_gamma_excess(positive) + np.log(positive), 0.0)
 
 
-def log_ratio(x: Array, y: Array) -> Array:
+def log_ratio(x: Real, y: Real) -> Array:
     """log(x / y) for x ≥ y > 0, with all its digits where they are close, and where the ratio overflows."""
     with np.errstate(all="ignore"):
         excess = np.subtract(x, y, dtype=float) / y
         return NUMPY.branch(excess < np.inf, lambda: np.log1p(excess), lambda: np.log(x) - np.log(y))
 
 
-def deviance(x: Array, mean: Array, gap: Array | None = None) -> Array:
+def deviance(x: Real, mean: Real, gap: Array | None = None) -> Array:
     """x log(x / mean) + mean − x, with an error in proportion to the gap rather than to x.
 
     Pass `gap` = mean − x where it is known better than the subtraction would give it.
@@ -83,7 +84,7 @@ def deviance(x: Array, mean: Array, gap: Array | None = None) -> Array:
         return np.where((x > 0) & (mean < np.inf), gap - x * logs, mean)
 
 
-def gamma_logpdf(x: Array, alpha: Array, rate: Array) -> Array:
+def gamma_logpdf(x: Real, alpha: Real, rate: Real) -> Array:
     """The Gamma log density in saddle-point form, from which the Beta, Dirichlet and Wishart ones follow."""
     x = np.asarray(x, dtype=float)
     with np.errstate(all="ignore"):

@@ -11,8 +11,11 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.text import Text
+from numpy.typing import NDArray
 
 from conjugate.errors import InputError
+
+type Panels = Axes | Sequence[Axes] | NDArray[np.object_]
 
 POSTERIOR, DATA, PRIOR = "C0", "C1", "C2"
 
@@ -20,10 +23,10 @@ _LONGEST_LABEL = 36
 _COLUMNS = 3
 
 
-def panels(ax: Any, count: int, rows_of_text: int = 0) -> list[Axes]:
+def panels(ax: Panels | None, count: int, rows_of_text: int = 0) -> list[Axes]:
     """The user's axes, or `count` new ones on a figure tall enough for so many rows of text."""
     if ax is not None:
-        given = list(np.ravel(ax))
+        given = list(np.ravel(np.array(ax, dtype=object)))
         if len(given) != count or not all(isinstance(one, Axes) for one in given):
             raise InputError(
                 f"`ax` must hold {count} matplotlib Axes, one for each panel; got {len(given)} "

@@ -26,20 +26,20 @@ def draw_density(
     prob: float,
     name: str = "posterior",
 ) -> None:
-    """Densities of scalar laws, with the central interval shaded and the likelihood at the posterior's height."""
+    """Densities of one scalar, with the central interval shaded and the likelihood at the posterior's height."""
     with np.errstate(all="ignore"):
         x = _values(posterior) if posterior.discrete else _grid(posterior, prior, log_likelihood)
         height = posterior.pdf(x)
         # A density that is infinite at an end of its range must not flatten the rest.
         inner = slice(None) if posterior.discrete else slice(_POINTS // 100, -_POINTS // 100)
-        top = peak = _highest(height[inner])
+        top = tallest = _highest(height[inner])
         marker = "o" if posterior.discrete else ""
         if prior is not None:
             before = prior.pdf(x)
             ax.plot(x, before, marker or "--", color=PRIOR, markerfacecolor="none", label="prior", zorder=3)
-            top = max(peak, min(_highest(before[inner]), 3 * peak))
+            top = max(tallest, min(_highest(before[inner]), 3 * tallest))
         if log_likelihood is not None and np.isfinite(logs := log_likelihood(x)).any():
-            scaled = peak * np.exp(logs - logs[np.isfinite(logs)].max())
+            scaled = tallest * np.exp(logs - logs[np.isfinite(logs)].max())
             ax.plot(x, scaled, "x" if marker else ":", color=DATA, label="scaled likelihood", zorder=4)
         ax.plot(x, height, marker or "-", color=POSTERIOR, label=name)
         if posterior.discrete:
@@ -67,13 +67,13 @@ def _highest(heights: Array) -> float:
     return float(heights[np.isfinite(heights)].max(initial=0))
 
 
-def _values(law: Elementwise) -> Array:
-    return np.unique(law.values if isinstance(law, Finite) else law.ppf(np.linspace(0.0005, 0.9995, 1000)))
+def _values(dist: Elementwise) -> Array:
+    return np.unique(dist.values if isinstance(dist, Finite) else dist.ppf(np.linspace(0.0005, 0.9995, 1000)))
 
 
-def _bulk(law: Elementwise, tail: float) -> Array:
+def _bulk(dist: Elementwise, tail: float) -> Array:
     """The range of all but the tails, and less of a heavy one."""
-    low, first, third, high = law.ppf(np.array([tail, 0.25, 0.75, 1 - tail]))
+    low, first, third, high = dist.ppf(np.array([tail, 0.25, 0.75, 1 - tail]))
     reach = 5 * (third - first)
     return np.array([max(low, first - reach), min(high, third + reach)])
 
@@ -82,7 +82,8 @@ def _grid(posterior: Elementwise, prior: Elementwise | None, log_likelihood: Log
     """Points over the posterior, and over the prior and the likelihood where they are near."""
     own = ends = _bulk(posterior, 0.0005)
     if not 0 < (width := np.ptp(own)) < np.inf:  # all of its mass lies within one float, or beyond them
-        return np.linspace(0, 1, _POINTS) + np.nan_to_num(own[0], posinf=0, neginf=0)
+        points: Array = np.linspace(0, 1, _POINTS) + np.nan_to_num(own[0], posinf=0, neginf=0)
+        return points
     others = [] if prior is None else [_bulk(prior, 0.002)]
     if log_likelihood is not None:
         wide = np.linspace(own[0] - _WIDEST * width, own[1] + _WIDEST * width, 2 * _POINTS)

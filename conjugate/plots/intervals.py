@@ -17,10 +17,10 @@ _MOST_DRAWN = 5000
 
 
 def draw_forest(
-    ax: Axes, name: str, labels: Sequence[str], law: Elementwise, prob: float, prior: Elementwise | None = None
+    ax: Axes, name: str, labels: Sequence[str], dist: Elementwise, prob: float, prior: Elementwise | None = None
 ) -> None:
     """The median and interval of each element. Too many to name are ranked; a scalar prior is a backdrop."""
-    median, (low, high) = np.ravel(law.median()), map(np.ravel, law.interval(prob))
+    median, (low, high) = np.ravel(dist.median()), map(np.ravel, dist.interval(prob))
     interval = f"{100 * prob:g}% interval"
     if len(labels) <= MOST_NAMED:
         rows = np.arange(len(labels))

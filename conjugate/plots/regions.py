@@ -1,18 +1,18 @@
 """Regions of highest density in two dimensions: on the simplex, and as ellipses."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
 
-from conjugate.distributions import MultivariateNormal, MultivariateT
+from conjugate.distributions import Dirichlet, JointMixture, MultivariateNormal, MultivariateT
 from conjugate.numerics import Array, gram
 
 from .canvas import DATA, POSTERIOR, PRIOR, add_legend, set_text, shortened, text_style
 
+type OnSimplex = Dirichlet | JointMixture
 type Elliptical = MultivariateNormal | MultivariateT
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(0.75)]])
@@ -20,9 +20,15 @@ _LEVEL_DRAWS = 100_000
 
 
 def draw_simplex(
-    ax: Axes, labels: Sequence[str], posterior: Any, prior: Any, mle: Array | None, prob: float, name: str
+    ax: Axes,
+    labels: Sequence[str],
+    posterior: OnSimplex,
+    prior: OnSimplex | None,
+    mle: Array | None,
+    prob: float,
+    name: str,
 ) -> None:
-    """The densest regions of mass one half and `prob` of laws of three chances."""
+    """The densest regions of mass one half and `prob` of distributions of three probabilities."""
     ink = mpl.rcParams["text.color"]
     ax.add_patch(Polygon(_CORNERS, fill=False, edgecolor=ink, linewidth=0.8))
     for corner, label in enumerate(labels):
@@ -51,38 +57,38 @@ def draw_simplex(
     add_legend(ax)
 
 
-def _densest(law: Any, probs: Sequence[float]) -> tuple[Array, Array, Array, Array] | None:
+def _densest(dist: OnSimplex, probs: Sequence[float]) -> tuple[Array, Array, Array, Array] | None:
     """A mesh, the exact log density on it, and the levels that enclose `probs`. None for a flat density."""
     # Draws only place the mesh and choose the levels; a fixed seed keeps the picture the same.
-    draws = np.maximum(law.sample(_LEVEL_DRAWS, 0), 1e-12)
+    draws = np.maximum(dist.sample(_LEVEL_DRAWS, 0), 1e-12)
     draws /= draws.sum(-1, keepdims=True)
-    if np.ptp(heights := law.logpdf(draws)) < 1e-9:
+    if np.ptp(heights := dist.logpdf(draws)) < 1e-9:
         return None
     # Stick-breaking coordinates follow the triangle's edges, and gather where the mass is.
     sticks = (draws[:, 0], draws[:, 1] / draws[:, 1:].sum(-1))
     u, v = np.meshgrid(*(np.linspace(s.min(), s.max(), 200).clip(1e-9, 1 - 1e-9) for s in sticks))
     theta = np.stack([u, (1 - u) * v, (1 - u) * (1 - v)], axis=-1)
     x, y = np.moveaxis(theta @ _CORNERS, -1, 0)
-    return x, y, law.logpdf(theta), np.quantile(heights, 1 - np.asarray(probs))
+    return x, y, dist.logpdf(theta), np.quantile(heights, 1 - np.asarray(probs))
 
 
 def draw_ellipses(
     ax: Axes,
     columns: Mapping[int, str],
-    laws: Sequence[tuple[str, Elliptical]],
+    dists: Sequence[tuple[str, Elliptical]],
     prior: Elliptical | None,
     points: Array | None,
     prob: float,
 ) -> None:
-    """For two columns, the ellipses that hold a new row with chance one half and `prob` under each law."""
+    """For two columns, the ellipses that hold half of the new rows, and `prob` of them, under each distribution."""
     pair = list(columns)
     if points is not None:
         ink = mpl.rcParams["text.color"]
         ax.plot(*points[:, pair].T, ".", color=ink, alpha=0.35, markersize=4, rasterized=True)
-    for number, (_, law) in enumerate(laws):
+    for number, (_, dist) in enumerate(dists):
         for mass in (0.5, prob):
-            ax.fill(*_ellipse(law, pair, mass).T, color=f"C{number}", alpha=0.2)
-        ax.plot(*_ellipse(law, pair, prob).T, color=f"C{number}", label="law")
+            ax.fill(*_ellipse(dist, pair, mass).T, color=f"C{number}", alpha=0.2)
+        ax.plot(*_ellipse(dist, pair, prob).T, color=f"C{number}", label="group")
     if prior is not None:
         outline = _ellipse(prior, pair, prob)
         near = (np.ptp(np.vstack([outline, ax.dataLim.get_points()]), axis=0) < 4 * ax.dataLim.size).all()
@@ -93,16 +99,17 @@ def draw_ellipses(
     ax.locator_params(nbins=6)
     legend = add_legend(ax, f"Where 50% and {100 * prob:g}% of new rows fall")
     # Named only now, because a legend leaves out labels that start with an underscore.
-    entries = [text for text in legend.get_texts() if text.get_text() == "law"]
-    for text, (label, _) in zip(entries, laws, strict=True):
+    entries = [text for text in legend.get_texts() if text.get_text() == "group"]
+    for text, (label, _) in zip(entries, dists, strict=True):
         set_text(text, label)
 
 
-def _ellipse(law: Elliptical, pair: list[int], mass: float) -> Array:
+def _ellipse(dist: Elliptical, pair: list[int], mass: float) -> Array:
     # In two dimensions the squared distance has a closed-form quantile: chi-square, or twice an F.
     distance = -2 * np.log1p(-mass)
-    if isinstance(law, MultivariateT):
-        distance = law.nu * np.expm1(distance / law.nu)
+    if isinstance(dist, MultivariateT):
+        distance = dist.nu * np.expm1(distance / dist.nu)
     angle = np.linspace(0, 2 * np.pi, 121)
     circle = np.sqrt(distance) * np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-    return law.mu[pair] + circle @ np.linalg.cholesky(gram(law.cholesky[pair])).T
+    outline: Array = dist.mu[pair] + circle @ np.linalg.cholesky(gram(dist.cholesky[pair])).T
+    return outline

@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import scipy
 
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, Index, IntArray, Real
 
 # Whole counts below this take their log factorial from a table; its rounding error is under 3e-11 a row.
 TABULATED = 1 << 14
+
+type Estimate = Array | tuple[Array, Array]  # of one parameter, or of a mean and its spread
 
 NO_DATA = "Without data every value has the same likelihood."
 
@@ -21,12 +23,12 @@ def _log_factorials() -> Array:
     return scipy.special.gammaln(np.arange(1.0, TABULATED + 1))
 
 
-def log_factorial(counts: Array) -> Array:
+def log_factorial(counts: Array | IntArray) -> Array:
     """log k! for whole counts below `TABULATED`."""
     return _log_factorials()[counts.astype(np.intp, copy=False)]
 
 
-def share(part: Array, whole: Array) -> Array:
+def share(part: Real, whole: Real) -> Array:
     """part / whole, and 0 where there is no whole."""
     return part / np.where(whole > 0, whole, np.inf)
 
@@ -45,8 +47,8 @@ class Statistic(ABC):
         """The log likelihood of each group's rows, with every constant."""
 
     @abstractmethod
-    def mle(self) -> Any:
-        """Where the likelihood peaks, or `NoUniqueModeError`."""
+    def mle(self) -> Estimate:
+        """Where the likelihood is maximised, or `NoUniqueModeError`."""
 
     def arrays(self) -> dict[str, Array]:
         """The arguments from which the constructor builds this statistic again."""
@@ -56,7 +58,12 @@ class Statistic(ABC):
         """The statistic with `change` applied to the leading axes of each array."""
         return type(self)(**{name: change(np.asarray(array)) for name, array in self.arrays().items()})
 
-    def __getitem__(self, groups: Any) -> Self:
+    def of[S](self, kind: type[S]) -> S:
+        """Itself, for a caller that knows which kind it is."""
+        assert isinstance(self, kind)
+        return self
+
+    def __getitem__(self, groups: Index) -> Self:
         return self.map(lambda array: array[groups])
 
     def placed(self, positions: IntArray, size: int) -> Self:

@@ -12,6 +12,7 @@ from conjugate.numerics import (
     TINY,
     Array,
     IntArray,
+    Real,
     Segments,
     deviance,
     log_factorial_excess,
@@ -20,14 +21,14 @@ from conjugate.numerics import (
 
 from .base import NO_DATA, TABULATED, Statistic, log_factorial, share
 
-_FEW_CELLS = 256
+_FEW_CELLS = 256  # rows this small are kept until the evidence is wanted, which saves most of a small update
 
 
 class Counts(Statistic):
-    """Counts (..., categories), and the log likelihood at its own peak, counts / total.
+    """Counts (..., categories), and the maximised log likelihood, at counts / total.
 
-    The peak stands in for the base measure, which at 1e15 trials is too large for float64 to hold its
-    decimals. For a Beta prior the two categories are (successes, failures). The peak may be given as a
+    The maximum stands in for the base measure, which at 1e15 trials is too large for float64 to hold its
+    decimals. For a Beta prior the two categories are (successes, failures). The maximum may be given as a
     function, to be called only if the evidence is wanted.
 
     Examples
@@ -40,12 +41,12 @@ class Counts(Statistic):
 
     def __init__(self, counts: Array, max_log_likelihood: Array | Callable[[], Array]) -> None:
         self.counts = counts
-        self._peak = max_log_likelihood
+        self._maximum = max_log_likelihood
 
     @classmethod
     def from_sequence(cls, counts: Array) -> Self:
         """Outcomes in a known order, with these totals: the base measure is 1."""
-        return cls(counts, partial(_sequence_peak, counts))
+        return cls(counts, partial(_sequence_maximum, counts))
 
     @classmethod
     def from_codes(cls, codes: IntArray, categories: int, segments: Segments = POOLED) -> Self:
@@ -62,8 +63,8 @@ class Counts(Statistic):
         """Rows of counts, each with its multinomial coefficient."""
         counts = segments.sum(rows)
         if rows.size <= _FEW_CELLS and segments is POOLED:
-            return cls(counts, partial(_multinomial_peak, rows.astype(float), counts, segments))
-        return cls(counts, _multinomial_peak(rows, counts, segments))
+            return cls(counts, partial(_multinomial_maximum, rows.astype(float), counts, segments))
+        return cls(counts, _multinomial_maximum(rows, counts, segments))
 
     @classmethod
     def from_binomial(cls, successes: Array, trials: Array, segments: Segments = POOLED) -> Self:
@@ -74,7 +75,7 @@ class Counts(Statistic):
         return cls.from_multinomial(rows.T, segments)
 
     @classmethod
-    def from_negative_binomial(cls, failures: Array, successes: Array, segments: Segments = POOLED) -> Self:
+    def from_negative_binomial(cls, failures: Array, successes: Real, segments: Segments = POOLED) -> Self:
         """Rows of failures before a set number of successes. A geometric x is x − 1 failures before one."""
         rows = np.stack(np.broadcast_arrays(successes, failures), axis=-1).astype(float, copy=False)
         unordered = cls.from_multinomial(rows, segments)
@@ -88,9 +89,9 @@ class Counts(Statistic):
 
     @property
     def max_log_likelihood(self) -> Array:
-        if callable(self._peak):
-            self._peak = self._peak()
-        return self._peak
+        if callable(self._maximum):
+            self._maximum = self._maximum()
+        return self._maximum
 
     @property
     def total(self) -> Array:
@@ -99,7 +100,7 @@ class Counts(Statistic):
     @property
     def log_base(self) -> Array:
         """The log base measure: log likelihood = log_base + Σ counts log θ."""
-        return self.max_log_likelihood - _sequence_peak(self.counts)
+        return self.max_log_likelihood - _sequence_maximum(self.counts)
 
     def merge(self, other: Self) -> Self:
         counts = self.counts + other.counts
@@ -120,7 +121,7 @@ def _shares(counts: Array) -> Array:
     return np.maximum(share(counts, counts.sum(-1, keepdims=True)), TINY)
 
 
-def _sequence_peak(counts: Array) -> Array:
+def _sequence_maximum(counts: Array) -> Array:
     """Σ c log(c / total). The largest share may round to 1, so it is taken from the sum of the others."""
     total = counts.sum(-1, keepdims=True)
     major = counts > total / 2
@@ -128,10 +129,10 @@ def _sequence_peak(counts: Array) -> Array:
     return -(counts * np.log1p(share(others, counts))).sum(-1)
 
 
-def _multinomial_peak(rows: Array, counts: Array, segments: Segments) -> Array:
+def _multinomial_maximum(rows: Array, counts: Array, segments: Segments) -> Array:
     ones = np.ones(rows.shape[1])  # a product sums short rows far faster than `sum`
     totals = rows @ ones
     if totals.max(initial=0) < TABULATED and np.array_equal(whole := rows.astype(np.intp), rows):
-        return segments.sum(log_factorial(totals) - log_factorial(whole) @ ones) + _sequence_peak(counts)
+        return segments.sum(log_factorial(totals) - log_factorial(whole) @ ones) + _sequence_maximum(counts)
     each = Counts.each(rows.astype(float, copy=False))
     return segments.sum(each.log_likelihood(segments.spread(_shares(counts))))

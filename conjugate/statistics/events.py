@@ -7,16 +7,27 @@ import numpy as np
 import scipy
 
 from conjugate.errors import NoUniqueModeError
-from conjugate.numerics import POOLED, TINY, Array, Segments, deviance, log_factorial_excess, log_ratio, refuse
+from conjugate.numerics import (
+    POOLED,
+    TINY,
+    Array,
+    BoolArray,
+    Real,
+    Segments,
+    deviance,
+    log_factorial_excess,
+    log_ratio,
+    refuse,
+)
 
 from .base import TABULATED, Statistic, log_factorial, share
 
 
 @dataclass(frozen=True, eq=False)
 class Events(Statistic):
-    """A likelihood in proportion to rate^events exp(−rate × exposure), and its log at its own peak.
+    """A likelihood in proportion to rate^events exp(−rate × exposure), and its maximised log.
 
-    As in `Counts`, the peak stands in for the base measure. Without exposure there is no peak, and the log
+    As in `Counts`, the maximum stands in for the base measure. Without exposure there is no maximum, and the log
     likelihood at rate 1 takes its place.
 
     Examples
@@ -32,7 +43,7 @@ class Events(Statistic):
     fields = ("events", "exposure", "max_log_likelihood")
 
     @classmethod
-    def from_totals(cls, events: Array, exposure: Array, log_base: Array = 0.0) -> Self:
+    def from_totals(cls, events: Array, exposure: Array, log_base: Real = 0.0) -> Self:
         """Any likelihood exp(log_base) rate^events exp(−rate × exposure), already summed."""
         rate = _best_rate(events, exposure)
         return cls(events, exposure, log_base + scipy.special.xlogy(events, rate) - rate * exposure)
@@ -49,12 +60,12 @@ class Events(Statistic):
         return cls(events, total, segments.sum(cls.each(counts, exposure).log_likelihood(rate)))
 
     @classmethod
-    def from_waits(cls, times: Array, observed: Array, segments: Segments = POOLED) -> Self:
+    def from_waits(cls, times: Array, observed: BoolArray, segments: Segments = POOLED) -> Self:
         """Exponential waiting times; where `observed` is false the wait was cut off before its event."""
         return cls.from_totals(segments.sum(np.broadcast_to(observed, times.shape)), segments.sum(times))
 
     @classmethod
-    def from_pareto(cls, values: Array, minimum: Array, segments: Segments = POOLED) -> Self:
+    def from_pareto(cls, values: Array, minimum: Real, segments: Segments = POOLED) -> Self:
         """Pareto values of at least `minimum`, whose shape is the rate: log(value / minimum) is an exponential wait."""
         waits = log_ratio(values, minimum)
         return cls.from_totals(
@@ -84,7 +95,7 @@ class Events(Statistic):
         return self.max_log_likelihood + np.where(self.exposure > 0, exposed, scipy.special.xlogy(self.events, rate))
 
     def mle(self) -> Array:
-        refuse(self.exposure == 0, NoUniqueModeError, "Without exposure the likelihood has no highest point.")
+        refuse(self.exposure == 0, NoUniqueModeError, "Without exposure the likelihood has no maximum.")
         return self.events / self.exposure
 
 

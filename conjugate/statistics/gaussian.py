@@ -1,8 +1,13 @@
-"""Weight, mean and centred scatter: the statistic of Normal data and of regression."""
+"""Weight, mean and centred scatter: the statistic of Normal data and of regression.
 
+Parts merge as in Chan, Golub and LeVeque (1979): S = S₁ + S₂ + n₁ n₂ / (n₁ + n₂) (x̄₁ − x̄₂)(x̄₁ − x̄₂)ᵀ.
+"""
+
+import threading
 from dataclasses import dataclass
 from functools import reduce
-from typing import Self
+from itertools import starmap
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +16,7 @@ from conjugate.numerics import (
     LOG_2PI,
     POOLED,
     Array,
+    Real,
     Segments,
     cholesky_of_rows,
     cholesky_of_sum,
@@ -25,12 +31,15 @@ from .base import NO_DATA, Statistic, share
 
 _BLOCK_CELLS = 1 << 15  # a block and its centred copy stay in the cache
 _GRAM_CONDITION = 1e4  # up to here a Gram matrix costs at most four of the sixteen digits
-_CELLS_WORTH_A_LOOP = 20_000
+_CELLS_WORTH_A_LOOP = 20_000  # products in a group, from which a QR of its own beats Gram-Schmidt over all groups
+_BLOCKS_A_THREAD = 128  # several milliseconds of work
+_BLAS_SHARES_FROM = 64  # columns; narrower products keep only one of its threads busy
+_SQUARED_ROUNDING = 1e-28
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Statistic):
-    """The weight (...), mean (..., d) and root (..., d, d) of the centred scatter of rows.
+    """The weight (...), mean (..., d) and Cholesky factor (..., d, d) of the centred scatter of rows.
 
     `residue` is what rounding took off the mean: near 1e9 that is 1e-7, which differences would show.
 
@@ -45,7 +54,7 @@ class Gaussian(Statistic):
     residue: Array
     cholesky: Array
 
-    fields = ("weight", "mean", "residue", "cholesky")
+    fields: ClassVar[tuple[str, ...]] = ("weight", "mean", "residue", "cholesky")
 
     @staticmethod
     def from_rows(rows: Array, segments: Segments = POOLED) -> "Gaussian":
@@ -60,11 +69,11 @@ class Gaussian(Statistic):
         groups = [_pooled(rows[own], pooled.take(own)).arrays() for own in members]
         return Gaussian(*(np.stack([group[name] for group in groups]) for name in Gaussian.fields))
 
-    def offset(self, point: Array) -> Array:
+    def offset(self, point: Real) -> Array:
         """mean − point, with the digits that the mean alone has lost."""
         return (self.mean - point) + self.residue
 
-    def factor_about(self, point: Array, weight: Array | None = None) -> Array:
+    def factor_about(self, point: Real, weight: Array | None = None) -> Array:
         """F with F Fᵀ = scatter + weight × offset offsetᵀ: by default Σ (x − point)(x − point)ᵀ."""
         gap = np.sqrt(self.weight if weight is None else weight)[..., None] * self.offset(point)
         return np.concatenate([gap[..., None], np.broadcast_to(self.cholesky, (*gap.shape, gap.shape[-1]))], axis=-1)
@@ -81,7 +90,7 @@ class Gaussian(Statistic):
         """A factor of the scatter of these rows and of `kappa` more at `mu`."""
         return self.factor_about(mu, kappa * share(self.weight, kappa + self.weight))
 
-    def about(self, point: Array) -> "Gaussian":
+    def about(self, point: Real) -> "Gaussian":
         """The statistic with its scatter taken about a known mean."""
         cholesky = cholesky_of_sum(self.factor_about(point))
         return Gaussian(self.weight, point + 0 * self.mean, 0 * self.mean, cholesky)
@@ -106,17 +115,18 @@ class Gaussian(Statistic):
         return _shifted(weight, origin, shift, cholesky_of_sum(between[..., None], self.cholesky, other.cholesky))
 
     def log_likelihood(self, *parameters: Array) -> Array:
-        """At a mean and the root of a covariance."""
+        """At a mean and the Cholesky factor of a covariance."""
         mean, cholesky = parameters
         distance = (solve_lower(cholesky, self.factor_about(mean)) ** 2).sum((-2, -1))
-        return -0.5 * (self.weight * (cholesky.shape[-1] * LOG_2PI + log_det(cholesky)) + distance)
+        likelihood: Array = -0.5 * (self.weight * (cholesky.shape[-1] * LOG_2PI + log_det(cholesky)) + distance)
+        return likelihood
 
     def mle(self, ddof: float = 0) -> tuple[Array, Array]:
         """The mean and covariance; `ddof=1` gives the unbiased covariance."""
         refuse(
             (self.weight <= ddof) | is_singular(self.cholesky),
             NoUniqueModeError,
-            "The likelihood has no highest point: the rows are too few, or do not vary in every direction.",
+            "The likelihood has no maximum: the rows are too few, or do not vary in every direction.",
         )
         return self.mean, self.covariance(ddof)
 
@@ -127,7 +137,7 @@ class Measurements(Gaussian):
 
     log_base: Array
 
-    fields = (*Gaussian.fields, "log_base")  # type: ignore[assignment]
+    fields = (*Gaussian.fields, "log_base")
 
     @classmethod
     def from_noisy_rows(cls, rows: Array, sigma: Array, segments: Segments = POOLED) -> Self:
@@ -144,7 +154,7 @@ class Measurements(Gaussian):
 def _shifted(weight: Array, origin: Array, shift: Array, cholesky: Array) -> Gaussian:
     mean = origin + shift
     # Centring a constant column twice can leave the square of the rounding error, which is no spread.
-    dust = 1e-28 * np.sqrt(weight)[..., None] * np.abs(mean)
+    dust = _SQUARED_ROUNDING * np.sqrt(weight)[..., None] * np.abs(mean)
     return Gaussian(weight, mean, (origin - mean) + shift, np.where(np.abs(cholesky) < dust[..., None], 0.0, cholesky))
 
 
@@ -177,34 +187,49 @@ def _by_qr(rows: Array, segments: Segments) -> Gaussian:
 
 def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | None:
     """One pass at the speed of a matrix product, or None where that would lose digits."""
+    from conjugate.numerics.batches import in_parallel  # small updates need not wait for its imports
+
     count, width = rows.shape
     origin = rows[:: count // 256 + 1].mean(0, dtype=float)
-    origins = np.empty_like(rows[:step], dtype=float)  # a full block subtracts faster than a broadcast row
-    origins[:] = origin
-    buffer, ones = np.empty_like(origins), np.ones(step)
+    span = step * _BLOCKS_A_THREAD
+    parts = [(rows[at : at + span], segments.take(slice(at, at + span)), origin, step) for at in range(0, count, span)]
+    # In any other thread, such as one of Dask's, the cores are already shared out.
+    alone = width >= _BLAS_SHARES_FROM or threading.current_thread() is not threading.main_thread()
     products, sums = np.zeros((width, width)), np.zeros(width)
-    for start in range(0, count, step):
-        size = min(step, count - start)
-        block = np.subtract(rows[start : start + size], origins[:size], out=buffer[:size])
-        scale = ones[:size]
-        if segments.weights is not None:
-            scale = np.sqrt(segments.weights[start : start + size])
-            block *= scale[:, None]
-        products += block.T @ block
-        sums += scale @ block
+    for own_products, own_sums in starmap(_products, parts) if alone else in_parallel(_products, parts, None):
+        products += own_products
+        sums += own_sums
     weight = segments.total(count)
     shift = share(sums, weight)
     scatter = products - np.outer(shift, sums)
     if not np.isfinite(scatter).all():
         return None
     size = np.sqrt(np.diagonal(products))
-    varies = np.ix_(size > 0, size > 0)  # a constant column, such as an intercept, has a root of zeros
+    varies = np.ix_(size > 0, size > 0)  # a constant column, such as an intercept, has a Cholesky factor of zeros
     scaled = scatter[varies] / np.outer(size, size)[varies]
     if np.linalg.eigvalsh(scaled).min(initial=1) * _GRAM_CONDITION < 1:
         return None
     cholesky = np.zeros_like(scatter)
     cholesky[varies] = np.linalg.cholesky(scatter[varies])
     return _shifted(weight, origin, shift, cholesky)
+
+
+def _products(rows: Array, segments: Segments, origin: Array, step: int) -> tuple[Array, Array]:
+    """The weighted sums of products, and of values, about the origin."""
+    origins = np.empty_like(rows[:step], dtype=float)  # a full block subtracts faster than a broadcast row
+    origins[:] = origin
+    buffer, ones = np.empty_like(origins), np.ones(step)
+    products, sums = np.zeros((len(origin), len(origin))), np.zeros(len(origin))
+    for start in range(0, len(rows), step):
+        size = min(step, len(rows) - start)
+        block = np.subtract(rows[start : start + size], origins[:size], out=buffer[:size])
+        scale = ones[:size]
+        if segments.weights is not None:
+            scale = np.sqrt(segments.weights[start : start + size])
+            block *= scale[:, None]
+        products += np.dot(block.T, block)  # `@` would hold the interpreter's lock for so small a result
+        sums += np.dot(scale, block)
+    return products, sums
 
 
 def _by_gram_schmidt(rows: Array, segments: Segments) -> Gaussian:

@@ -76,27 +76,27 @@ def test_the_evidence_is_the_product_of_predictives(case, rows, post):
 
 def test_marginals_integrate_to_their_moments_and_tails(post):
     for name in post.variables:
-        law = post[name][(0,) * len(post[name].shape)]
-        if law.discrete:
-            assert law.pdf(GRID) @ GRID == pytest.approx(law.mean())
-            assert law.pdf(GRID)[GRID <= 0.45].sum() == pytest.approx(law.cdf(0.45))
+        dist = post[name][(0,) * len(post[name].shape)]
+        if dist.discrete:
+            assert dist.pdf(GRID) @ GRID == pytest.approx(dist.mean())
+            assert dist.pdf(GRID)[GRID <= 0.45].sum() == pytest.approx(dist.cdf(0.45))
             continue
-        edges = law.ppf([1e-13, 1e-6, 0.01, 0.3, 0.7, 0.99, 1 - 1e-6, 1 - 1e-13])
+        edges = dist.ppf([1e-13, 1e-6, 0.01, 0.3, 0.7, 0.99, 1 - 1e-6, 1 - 1e-13])
         mass, mean, square = (
-            integrate.tanhsinh(lambda x, k=k, law=law: x**k * law.pdf(x), edges[:-1], edges[1:], rtol=1e-10).integral
+            integrate.tanhsinh(lambda x, k=k, dist=dist: x**k * dist.pdf(x), edges[:-1], edges[1:], rtol=1e-10).integral
             for k in range(3)
         )
         assert_allclose(mass.cumsum()[[2, 3, -1]], [0.3, 0.7, 1], atol=1e-8)
-        assert_allclose([mean.sum(), square.sum()], [law.mean(), law.var() + law.mean() ** 2], rtol=1e-6)
+        assert_allclose([mean.sum(), square.sum()], [dist.mean(), dist.var() + dist.mean() ** 2], rtol=1e-6)
 
 
 def test_draws_follow_the_marginals(post):
     for name, draws in post.sample(20_000, random_seed=3).items():
-        law = post[name]
-        assert draws.shape == (20_000, *law.shape)
+        dist = post[name]
+        assert draws.shape == (20_000, *dist.shape)
         for q in (0.05, 0.5, 0.9):
-            cut = law.ppf(q)
-            assert_allclose((draws <= cut).mean(0), law.cdf(cut), atol=5 * np.sqrt(q * (1 - q) / 20_000))
+            cut = dist.ppf(q)
+            assert_allclose((draws <= cut).mean(0), dist.cdf(cut), atol=5 * np.sqrt(q * (1 - q) / 20_000))
 
 
 def test_draws_are_joint(case, rows, post):
@@ -113,6 +113,9 @@ def test_predictive_draws_follow_the_predictive(case, rows, post):
     low, high = predictive.interval(0.8)
     assert_allclose((draws <= low).mean(0), predictive.cdf(low), atol=0.018)
     assert_allclose((draws > high).mean(0), predictive.sf(high), atol=0.018)
+    if isinstance(post, cj.GammaPareto):  # which allows shapes below 1
+        assert predictive.mean() == predictive.std() == np.inf
+        return
     assert np.all(np.abs(draws.mean(0) - predictive.mean()) < 5 * predictive.std() / np.sqrt(20_000))
     assert_allclose(draws.std(0), predictive.std(), rtol=0.06)
 

@@ -7,6 +7,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.logprob.abstract import _logccdf
+from pymc.logprob.utils import ParameterValueError
+from pytensor.tensor.random.basic import ExponentialRV
 from scipy import stats
 
 import conjugate as cj
@@ -82,6 +85,14 @@ CASES = {
         "GammaExponential", BETA, {"x": REALS, "censored": FLIPS == 1}, {"rate": 1.7},
         lambda x, censored, rate: gamma(rate) + stats.expon.logpdf(x[~censored], scale=1 / rate).sum()
         + stats.expon.logsf(x[censored], scale=1 / rate).sum(),
+    ),
+    "gamma_pareto": Case(
+        "GammaPareto", {"m": 0.3, **BETA}, {"x": REALS}, {"shape": 1.7},
+        lambda x, shape: gamma(shape) + stats.pareto.logpdf(x, shape, scale=0.3).sum(),
+    ),
+    "pareto_uniform": Case(
+        "ParetoUniform", {"alpha": 2.5, "m": 1}, {"x": REALS}, {"upper": 4.7},
+        lambda x, upper: stats.pareto.logpdf(upper, 2.5) + stats.uniform.logpdf(x, 0, upper).sum(),
     ),
     "normal_inverse_gamma": Case(
         "NormalInverseGamma", {"mu": 1, "kappa": 0.5, **BETA}, {"x": REALS}, {"mu": 2.2, "variance": 1.44},
@@ -196,9 +207,14 @@ def test_a_variable_can_be_fixed_or_observed(name):
 @pytest.mark.slow
 @every_builder
 def test_verify_passes(name):
-    # Each run has a 1% chance of a false alarm, and there are many builders; a real fault fails a second run too.
+    # The builders share one 1% risk of a false alarm.
     model = build(name, **CASES[name].data, weights=4)
-    result = cj.verify(model, random_seed=1, progressbar=False)
-    if result.verdict == "fail":
-        result = cj.verify(model, draws=4000, random_seed=2, progressbar=False)
+    result = cj.verify(model, alpha=0.01 / len(CASES), random_seed=1, progressbar=False)
     assert result.verdict == "pass", str(result)
+
+
+def test_pymcs_exponential_is_left_as_it_was():
+    assert _logccdf.dispatch(ExponentialRV).__module__.startswith("pymc")
+    assert pm.logccdf(pm.Exponential.dist([1.0, 2.0]), 3.0).eval(mode="FAST_COMPILE") == pytest.approx([-3, -6])
+    with pytest.raises(ParameterValueError):
+        pm.logccdf(pm.Exponential.dist(-1.0), 3.0).eval(mode="FAST_COMPILE")

@@ -136,6 +136,7 @@ def test_samplers_start_at_a_value_that_the_data_allow():
         lambda: models.gamma_poisson([0, 3, 1], 2, 1, exposure=[0, 1, 2], by=[0, 0, 1]),
         lambda: models.gamma_exponential([0, 0, 3000], 2, 1, censored=[True, False, True]),
         lambda: models.beta_bernoulli([0, 3], trials=[0, 3]),
+        lambda: models.pareto_uniform([2, 0, 3000], 1, 1, by=[0, 0, 1]),
     ],
 )
 def test_extreme_rows_leave_the_gradient_finite(build):

@@ -46,8 +46,8 @@ def test_gaussian_mle_reproduces_scikit_learn(data, smoothing):
 def test_multinomial_predictive_is_dirichlet_multinomial(table):
     X, y = table
     alpha, rows = np.linspace(0.1, 2, 6), np.array([[0, 1, 0, 70, 2, 0], [1, 0, 0, 0, 0, 0], [3, 3, 1, 0, 5, 2]])
-    laws = [alpha + X[y == c].sum(0) for c in range(3)]
-    joint = np.transpose([stats.dirichlet_multinomial.logpmf(rows, law, rows.sum(1)) for law in laws])
+    dists = [alpha + X[y == c].sum(0) for c in range(3)]
+    joint = np.transpose([stats.dirichlet_multinomial.logpmf(rows, dist, rows.sum(1)) for dist in dists])
     expected = special.softmax(joint + np.log(class_shares(y)), axis=1)
     assert_allclose(MultinomialNB(alpha=alpha).fit(X, y).predict_proba(rows), expected, rtol=1e-10)
 

@@ -16,8 +16,8 @@ from conjugate.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
 
 def held_out(model, X, y, **options):
-    chances = cross_val_predict(model, X, y, method="predict_proba", **options)
-    return np.mean(np.unique(y)[chances.argmax(1)] == y), log_loss(y, chances)
+    probabilities = cross_val_predict(model, X, y, method="predict_proba", **options)
+    return np.mean(np.unique(y)[probabilities.argmax(1)] == y), log_loss(y, probabilities)
 
 
 @pytest.mark.parametrize("prediction", ["predictive", "map", "mle"])
@@ -46,7 +46,7 @@ def test_zero_variance_and_single_examples(X, y, prediction):
     assert np.isfinite(model.predict_log_proba(np.add(X, 0.01))).all()
 
 
-def test_a_class_without_spread_still_claims_its_neighbourhood():
+def test_a_class_without_spread_still_wins_its_neighbourhood():
     model = GaussianNB().fit([[1], [1], [4], [5], [6]], [0, 0, 1, 1, 1])
     assert model.predict([[1.2]]) == [0]
 
@@ -74,7 +74,7 @@ def test_few_telling_features_among_more_than_there_are_rows(signal):
 
 def test_the_chosen_strength_has_more_evidence_than_its_neighbours():
     rng = np.random.default_rng(0)
-    counts = np.array([rng.multinomial(2000, chances) for chances in rng.dirichlet(np.full(30, 2.0), 20)])
+    counts = np.array([rng.multinomial(2000, probabilities) for probabilities in rng.dirichlet(np.full(30, 2.0), 20)])
     model = MultinomialNB().fit(counts, np.arange(20))
     alpha = model.posterior(0)["theta"].alpha - counts[0]
     evidence = [stats.dirichlet_multinomial.logpmf(counts, alpha * k, 2000).sum() for k in (0.5, 1, 2)]
@@ -116,3 +116,32 @@ def test_fmri(data_file):
     accuracy, loss = held_out(GaussianNB(), X, scans.label, groups=scans.run, cv=LeaveOneGroupOut())
     peer = held_out(theirs.GaussianNB(), X.astype(float), scans.label, groups=scans.run, cv=LeaveOneGroupOut())
     assert accuracy >= peer[0] and loss <= 0.7 * peer[1]
+
+
+def standard_errors_off(model, label):
+    """How far each posterior mean lies from the class's own counts, by the score test."""
+    counts = model.feature_count_[model.classes_.tolist().index(label)]
+    expected = model.posterior(label)["theta"].mean() * counts.sum()
+    return np.abs(counts - expected) / np.sqrt(expected)
+
+
+@pytest.mark.parametrize("strength", ["evidence", 1e5])
+def test_a_few_telling_words_among_many_that_are_alike_keep_their_counts(strength):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.outer([10, 3, 0.1], rng.gamma(0.5, 4, 3000)))
+    counts[:, :3] = [[0, 900, 0], [300, 0, 0], [0, 0, 40]]
+    model = MultinomialNB(strength=strength).fit(counts, range(3))
+    assert max(standard_errors_off(model, label).max() for label in range(3)) < (1.2 if strength == "evidence" else 2)
+
+
+def test_spam_words_agree_with_their_counts_and_beat_a_grid_search(data_file):
+    sms, words = pd.read_csv(data_file("sms_spam.csv")), CountVectorizer()
+    X, folds = words.fit_transform(sms.text), StratifiedKFold(5, shuffle=True, random_state=0)
+    model = MultinomialNB().fit(X, sms.label)
+    top = model.top_features("spam", 30, feature_names=words.get_feature_names_out())
+    ham, spam = model.feature_count_[:, [words.vocabulary_[word] for word in top.index]]
+    for counts, total, side in zip((ham, spam), model.feature_count_.sum(1), ("versus_", ""), strict=True):
+        assert np.all(stats.poisson.cdf(counts, top[f"{side}eti89_ub"] * total) > 0.001)
+        assert np.all(stats.poisson.sf(counts - 1, top[f"{side}eti89_lb"] * total) > 0.001)
+    best = min(held_out(theirs.MultinomialNB(alpha=a), X, sms.label, cv=folds)[1] for a in np.logspace(-2, 1, 7))
+    assert held_out(MultinomialNB(), X, sms.label, cv=folds)[1] < best

@@ -38,7 +38,7 @@ def test_log_rising(k):
 @given(magnitudes(-300, 300), magnitudes(-300, 300), st.integers(0, 50), st.integers(0, 50))
 def test_marginal_likelihoods_at_any_concentration(a, b, s, f):
     expected = approx(float(exact_rising(a, s) + exact_rising(b, f) - exact_rising(mp.mpf(a) + b, s + f)), abs=1e-9)
-    assert nm.beta_log_marginal(a, b, s, f) == expected
+    assert Beta(a, b).log_evidence(Counts.from_sequence(np.array([s, f], float))) == expected
     assert nm.dirichlet_log_marginal(np.array([a, b]), np.array([s, f])) == expected
 
 
@@ -49,6 +49,7 @@ def test_evidence_at_any_concentration_and_count(a, b, s, f):
     data = Counts.from_binomial(np.array([s]), np.array([s + f]))
     coefficient = exact_rising(s + 1, f) - mp.loggamma(f + 1)
     assert Beta(a, b).log_evidence(data) == approx(float(sequence + coefficient), rel=1e-12, abs=1e-7)
+    assert Dirichlet([a, b]).log_evidence(data) == approx(float(sequence + coefficient), rel=1e-12, abs=1e-7)
     assert data.log_base == approx(float(coefficient), rel=1e-12)
     kernel = exact_rising(a, s) + a * mp.log(b) - (mp.mpf(a) + s) * mp.log(mp.mpf(b) + f)
     assert nm.gamma_log_marginal(a, b, s, f) == approx(float(kernel), rel=1e-12, abs=1e-13 * s)
@@ -56,6 +57,40 @@ def test_evidence_at_any_concentration_and_count(a, b, s, f):
     base = s * mp.log(f) - mp.loggamma(s + 1)
     assert Gamma(a, b).log_evidence(events) == approx(float(kernel + base), rel=1e-12, abs=1e-7)
     assert events.log_base == approx(float(base), rel=1e-12, abs=1e-13 * s)
+
+
+@pytest.mark.parametrize("events", [0, 3, 1e6])
+@pytest.mark.parametrize("others", [1, 1e9])
+def test_events_without_exposure(events, others):
+    data = Events.from_totals(np.array([events, others], float), np.array([0, 1.0]))
+    assert Gamma(2.5, 0.3).log_evidence(data)[0] == approx(float(exact_rising(2.5, events) - events * mp.log(0.3)))
+
+
+@pytest.mark.parametrize("count", [9, 1e5, 1e14])
+def test_symbolic_evidence_and_its_gradient(count):
+    import pytensor.tensor as pt
+
+    from conjugate.structures.backends import PYTENSOR
+
+    a, s, f = pt.dscalar(), np.array([0, count, 2 * count]), np.array([count, 0, count])
+    both = (
+        nm.beta_log_occam(a, np.float64(3), s, f, PYTENSOR).sum()
+        + nm.gamma_log_occam(a, np.float64(3), s, f + 1, PYTENSOR).sum()
+    )
+
+    def exact(x):
+        beta = sum(exact_rising(x, k) - exact_rising(x + 3, k + j) for k, j in zip(s, f, strict=True))
+        return beta + sum(exact_rising(x, k) + x * mp.log(mp.mpf(3) / (j + 4)) for k, j in zip(s, f, strict=True))
+
+    slope = pt.grad(both, a).eval({a: 1.5}, mode="FAST_COMPILE")
+    assert slope == approx(float(mp.diff(exact, mp.mpf(1.5))), rel=1e-9)
+
+
+def test_rows_that_threads_share():
+    X = np.random.default_rng(0).normal(1e6, 1, (400_000, 24))
+    weights = np.arange(len(X)) % 3
+    found = Gaussian.from_rows(X, nm.Segments(weights=weights))
+    assert_allclose(found.covariance(1), np.cov(X.T, fweights=weights), atol=1e-12)
 
 
 @pytest.mark.parametrize("size", [1e-5, 3.0, 1e8, 1e15])
@@ -69,7 +104,7 @@ def test_log_densities_at_huge_parameters(size):
 
 
 @pytest.mark.parametrize(
-    "law",
+    "dist",
     [
         Gamma(2e5, 1),
         Gamma(1e8, 1),
@@ -81,19 +116,19 @@ def test_log_densities_at_huge_parameters(size):
     ],
     ids=str,
 )
-def test_tails_where_scipys_fail(law):
-    a, b, sd = mp.mpf(law.alpha), mp.mpf(law.beta), law.std()
+def test_tails_where_scipys_fail(dist):
+    a, b, sd = mp.mpf(dist.alpha), mp.mpf(dist.beta), dist.std()
     with mp.workdps(40):
-        constant = -mp.loggamma(a) if isinstance(law, Gamma) else exact_rising(a, b) - mp.loggamma(b)
+        constant = -mp.loggamma(a) if isinstance(dist, Gamma) else exact_rising(a, b) - mp.loggamma(b)
 
         def density(x):
-            return mp.exp(constant + (a - 1) * mp.log(x) + (-x if isinstance(law, Gamma) else (b - 1) * mp.log1p(-x)))
+            return mp.exp(constant + (a - 1) * mp.log(x) + (-x if isinstance(dist, Gamma) else (b - 1) * mp.log1p(-x)))
 
         for q in (1e-12, 0.025):
-            low, high = law.ppf(q), law.isf(q)
+            low, high = dist.ppf(q), dist.isf(q)
             below = float(mp.quad(density, [low - 8 * sd, low - sd, low], method="gauss-legendre"))
             above = float(mp.quad(density, [high, high + sd, high + 8 * sd], method="gauss-legendre"))
-            assert_allclose([below, above, law.cdf(low), law.sf(high)], q, rtol=1e-6)
+            assert_allclose([below, above, dist.cdf(low), dist.sf(high)], q, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("rows", "columns", "groups"), [(40_000, 3, 0), (300, 4, 40), (6000, 12, 2)])
@@ -113,5 +148,5 @@ def test_every_route_to_the_scatter_keeps_its_small_directions(rows, columns, gr
 
 
 def test_cholesky_marks_only_the_failures():
-    roots = nm.cholesky_or_nan(np.array([4 * np.eye(2), -np.eye(2), np.eye(2)]))
-    assert_allclose(roots, [2 * np.eye(2), np.full((2, 2), np.nan), np.eye(2)])
+    factors = nm.cholesky_or_nan(np.array([4 * np.eye(2), -np.eye(2), np.eye(2)]))
+    assert_allclose(factors, [2 * np.eye(2), np.full((2, 2), np.nan), np.eye(2)])

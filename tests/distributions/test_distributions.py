@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from conjugate import distributions as d
 
 SCALE = np.array([[2.0, 1.3, -0.1], [1.3, 1.0, 0.0], [-0.1, 0.0, 3.0]])
-ROOT = np.linalg.cholesky(SCALE)
+CHOLESKY = np.linalg.cholesky(SCALE)
 A, B = np.array([0.4, 1.0, 2.5, 300.0]), np.array([0.7, 3.0, 1.0, 20.0])
 
 PAIRS = {
@@ -21,6 +21,7 @@ PAIRS = {
     "normal": (d.Normal(A, B), stats.norm(A, B)),
     "student": (d.StudentT(A + 2, 1, B), stats.t(A + 2, 1, B)),
     "lomax": (d.Lomax(A + 2, B), stats.lomax(A + 2, scale=B)),
+    "pareto": (d.Pareto(A + 2, B), stats.pareto(A + 2, scale=B)),
     "beta-binomial": (d.BetaBinomial([9, 1, 30, 7], A, B), stats.betabinom([9, 1, 30, 7], A, B)),
     "negative binomial": (d.NegativeBinomial(2.5, A, B), stats.nbinom(A, B / (B + 2.5))),
     "beta-geometric": (d.BetaNegativeBinomial(1, A + 3, B, 1), stats.betanbinom(1, A + 3, B, loc=1)),
@@ -29,34 +30,34 @@ PAIRS = {
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_elementwise_laws_match_scipy(name):
-    law, peer = PAIRS[name]
+def test_elementwise_distributions_match_scipy(name):
+    dist, peer = PAIRS[name]
     x = np.array([-1, 0, 0.3, 0.93, 1, 2, 7, 40])[:, None]
     q = np.array([0, 1e-3, 0.27, 0.8, 0.999, 1])[:, None]
     with np.errstate(all="ignore"):
-        expected = peer.logpmf(x) if law.discrete else peer.logpdf(x)
-    assert_allclose(law.logpdf(x), expected, rtol=1e-9, atol=1e-11)
-    assert_allclose([law.mean(), law.std()], [peer.mean(), peer.std()])
-    assert_allclose([law.cdf(x), law.sf(x)], [peer.cdf(x), peer.sf(x)], atol=1e-9)
-    assert_allclose(law.ppf(q[1:]), peer.ppf(q[1:]))
-    assert_allclose(law.ppf(0), np.broadcast_to(peer.support()[0], 4))
-    assert_allclose(law.interval(0.89), peer.interval(0.89))
+        expected = peer.logpmf(x) if dist.discrete else peer.logpdf(x)
+    assert_allclose(dist.logpdf(x), expected, rtol=1e-9, atol=1e-11)
+    assert_allclose([dist.mean(), dist.std()], [peer.mean(), peer.std()])
+    assert_allclose([dist.cdf(x), dist.sf(x)], [peer.cdf(x), peer.sf(x)], atol=1e-9)
+    assert_allclose(dist.ppf(q[1:]), peer.ppf(q[1:]))
+    assert_allclose(dist.ppf(0), np.broadcast_to(peer.support()[0], 4))
+    assert_allclose(dist.interval(0.89), peer.interval(0.89))
     cut = peer.ppf(0.6)
-    assert_allclose((law.sample(10_000, 0) <= cut).mean(0), peer.cdf(cut), atol=0.025)
+    assert_allclose((dist.sample(10_000, 0) <= cut).mean(0), peer.cdf(cut), atol=0.025)
 
 
 @given(st.floats(-2, 7), st.floats(-2, 7), st.sampled_from([0.05, 0.5, 0.94, 0.9999]))
 def test_no_interval_is_shorter_than_the_hdi(log_a, log_b, prob):
     a, b = 10**log_a, 10**log_b
     tails = np.linspace(0, 1 - prob, 101)
-    for law, peer in [
+    for dist, peer in [
         (d.Beta(a, b), stats.beta(a, b)),
         (d.Gamma(a, b), stats.gamma(a, scale=1 / b)),
         (d.InverseGamma(a + 0.2, b), stats.invgamma(a + 0.2, scale=b)),
     ]:
-        low, high = law.hdi(prob)
+        low, high = dist.hdi(prob)
         assert peer.cdf(np.nextafter(high, np.inf)) - peer.cdf(np.nextafter(low, 0)) >= prob - 1e-8
-        assert high - low <= np.min(law.isf(tails[::-1]) - law.ppf(tails)) * (1 + 1e-9) + 1e-15
+        assert high - low <= np.min(dist.isf(tails[::-1]) - dist.ppf(tails)) * (1 + 1e-9) + 1e-15
 
 
 def test_hdis_of_many_shapes_at_once_have_level_ends():
@@ -65,6 +66,34 @@ def test_hdis_of_many_shapes_at_once_have_level_ends():
     low, high = d.Beta(a, b).hdi(0.94)
     assert_allclose(stats.beta.cdf(high, a, b) - stats.beta.cdf(low, a, b), 0.94, rtol=1e-10)
     assert_allclose(stats.beta.pdf(low, a, b), stats.beta.pdf(high, a, b), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("dist", "prior", "given"),
+    [
+        (d.UniformPareto(3.5, 2), stats.pareto(3.5, scale=2), lambda upper: stats.uniform(0, upper)),
+        (d.LogPareto(3.5, 2, 1.5), stats.gamma(3.5, scale=0.5), lambda shape: stats.pareto(shape, scale=1.5)),
+    ],
+)
+def test_pareto_predictives_are_integrals_over_the_prior(dist, prior, given):
+    x = np.array([1.7, 2.5, 40])
+    edges = np.array([prior.support()[0], 2.5, 40, np.inf])
+    for name in ("pdf", "cdf", "sf"):
+        parts = integrate.tanhsinh(
+            lambda t, x, name=name: prior.pdf(t) * getattr(given(t), name)(x), edges[:-1], edges[1:], args=(x[:, None],)
+        )
+        assert_allclose(getattr(dist, name)(x), parts.integral.sum(1), rtol=1e-8)
+    assert_allclose([dist.ppf(dist.cdf(x)), dist.isf(dist.sf(x))], [x, x], rtol=1e-9)
+    assert (dist.pdf(-1), dist.cdf(-1), dist.sf(np.inf), dist.ppf(1)) == (0, 0, 0, np.inf)
+    assert dist.hdi(0.9) == approx((given(3).support()[0], dist.ppf(0.9)))
+
+
+def test_mixtures_of_paretos_have_a_mode_at_a_minimum():
+    dist = d.Mixture(np.log([0.2, 0.8]), (d.Pareto(9, 1), d.Pareto(30, 2)))
+    assert dist.mode() == approx(2)
+    (one, _), (two, _) = region = dist.hdr(0.9)
+    assert (one, two) == approx((1, 2))
+    assert sum(dist.cdf(high) - dist.cdf(low) for low, high in region) == approx(0.9)
 
 
 def test_regions_at_the_ends():
@@ -82,7 +111,7 @@ def test_a_u_shape_whose_ends_round_to_the_boundary():
     assert_allclose(d.Beta(0.5, 0.001).hdr(0.5), [(0, 0), (1, 1)], atol=1e-15)
 
 
-def test_waiting_for_a_success_of_known_chance():
+def test_waiting_for_a_success_of_known_probability():
     assert d.BetaNegativeBinomial(1, 1e12, 3e12, 1).cdf([1, 9]) == approx(stats.geom.cdf([1, 9], 0.25), rel=1e-9)
 
 
@@ -109,15 +138,15 @@ def test_tiny_concentrations():
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [(d.Wishart, stats.wishart), (d.InverseWishart, stats.invwishart)])
-def test_matrix_laws(ours, theirs):
+def test_matrix_distributions(ours, theirs):
     assert ours(2.5, np.eye(2)).logpdf(np.eye(2)) == approx(-3.4102420093)
-    law, peer = ours(14.5, ROOT), theirs(14.5, SCALE)
+    dist, peer = ours(14.5, CHOLESKY), theirs(14.5, SCALE)
     reference = peer.rvs(20_000, random_state=0)
-    assert_allclose(law.logpdf(reference[:5]), [peer.logpdf(matrix) for matrix in reference[:5]])
-    assert law.logpdf(-SCALE) == law.logpdf(np.tril(SCALE)) == -np.inf
-    entries = law.marginal()
-    assert_allclose([law.mode(), entries.mean(), entries.var()], [peer.mode(), peer.mean(), peer.var()], atol=1e-14)
-    for draws in (reference, law.sample(20_000, 0), entries.sample(20_000, 0)):
+    assert_allclose(dist.logpdf(reference[:5]), [peer.logpdf(matrix) for matrix in reference[:5]])
+    assert dist.logpdf(-SCALE) == dist.logpdf(np.tril(SCALE)) == -np.inf
+    entries = dist.marginal()
+    assert_allclose([dist.mode(), entries.mean(), entries.var()], [peer.mode(), peer.mean(), peer.var()], atol=1e-14)
+    for draws in (reference, dist.sample(20_000, 0), entries.sample(20_000, 0)):
         for q in (0.05, 0.5):
             assert_allclose((draws < entries.ppf(q)).mean(0), q, atol=5 * np.sqrt(q * (1 - q) / 20_000))
     low, high = entries.hdi(0.9)
@@ -128,8 +157,8 @@ def test_matrix_laws(ours, theirs):
 @pytest.mark.parametrize(("nu", "error"), [(0.5, 1e-2), (1, 1e-3), (3, 1e-3), (10, 1e-8), (500, 1e-8)])
 @pytest.mark.parametrize("rho", [0.0, -0.7, 0.72, 0.99])
 def test_off_diagonal_tails_have_their_stated_error(nu, rho, error):
-    root = np.linalg.cholesky([[1, rho], [rho, 1]])
-    wishart, inverse = d.Wishart(nu, root).marginal()[0, 1], d.InverseWishart(nu + 1, root).marginal()[0, 1]
+    cholesky = np.linalg.cholesky([[1, rho], [rho, 1]])
+    wishart, inverse = d.Wishart(nu, cholesky).marginal()[0, 1], d.InverseWishart(nu + 1, cholesky).marginal()[0, 1]
     q = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
     u = np.linspace(-8, 8, 4001)[:, None]
     chi = stats.chi2.ppf(stats.norm.cdf(u), nu)
@@ -140,8 +169,8 @@ def test_off_diagonal_tails_have_their_stated_error(nu, rho, error):
     assert_allclose(integrate.trapezoid(below * stats.norm.pdf(u), u, axis=0), q, atol=error)
 
 
-def test_vector_laws():
-    x, t = np.array([[0.3, -1, 2], [1, 1, 1]]), d.MultivariateT(4.5, [1, 2, 3], ROOT)
+def test_vector_distributions():
+    x, t = np.array([[0.3, -1, 2], [1, 1, 1]]), d.MultivariateT(4.5, [1, 2, 3], CHOLESKY)
     assert_allclose(t.logpdf(x), stats.multivariate_t([1, 2, 3], SCALE, 4.5).logpdf(x))
     assert d.MultivariateT(5, [0], [[2]]).marginal().sigma == approx([2])
     counts, peer = d.DirichletMultinomial(6, [0.5, 2, 3]), stats.dirichlet_multinomial([0.5, 2, 3], 6)
@@ -150,6 +179,6 @@ def test_vector_laws():
     assert d.Dirichlet([1e20, 1, 2]).marginal().beta[0] == 3
 
 
-def test_repeated_values_of_a_finite_law_add_up():
-    law = d.Finite.of([2, 5, 2], [0.3, 0.4, 0.3])
-    assert (law.mode(), law.pdf(2), law.ppf(0.6), law.isf(0.39)) == approx((2, 0.6, 2, 5))
+def test_repeated_values_of_a_finite_distribution_add_up():
+    dist = d.Finite.of([2, 5, 2], [0.3, 0.4, 0.3])
+    assert (dist.mode(), dist.pdf(2), dist.ppf(0.6), dist.isf(0.39)) == approx((2, 0.6, 2, 5))

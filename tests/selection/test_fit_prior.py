@@ -10,12 +10,12 @@ from scipy import optimize, special, stats
 
 import conjugate as cj
 from conjugate import families
-from conjugate.families.selection import RunawayPriorError, best_dirichlet
-from conjugate.families.selection.optima import DirichletProfile, GammaProfile
-from conjugate.families.selection.sums import condensed
+from conjugate.selection import RunawayPriorError
+from conjugate.selection.profiles import DirichletProfile, GammaProfile
+from conjugate.selection.sums import condensed
 
 
-def peak(log_likelihood, start):
+def maximiser(log_likelihood, start):
     """Nelder-Mead on SciPy's own densities, over the logs of the parameters."""
     options = {"xatol": 1e-7, "fatol": 1e-9, "maxfev": 5000}
     found = optimize.minimize(
@@ -27,7 +27,9 @@ def peak(log_likelihood, start):
 def test_rat_tumours(data_file):
     rats = pd.read_csv(data_file("rat_tumours.csv"))
     prior = cj.BetaBernoulli.fit_prior("tumours", trials="rats", by="group", data=rats)
-    assert [prior.alpha, prior.beta] == peak(lambda a, b: stats.betabinom.logpmf(rats.tumours, rats.rats, a, b), [1, 9])
+    assert [prior.alpha, prior.beta] == maximiser(
+        lambda a, b: stats.betabinom.logpmf(rats.tumours, rats.rats, a, b), [1, 9]
+    )
     assert cj.BetaBernoulli.fit_prior(rats.tumours, trials=rats.rats).alpha == pytest.approx(prior.alpha)
     scores = pickle.loads(pickle.dumps(prior)).scores
     expected = stats.betabinom.logpmf(rats.tumours, rats.rats, 2 * prior.alpha, 2 * prior.beta).sum()
@@ -38,7 +40,7 @@ def test_rat_tumours(data_file):
 def test_pumps(data_file):
     pumps = pd.read_csv(data_file("pumps.csv"))
     prior = cj.GammaPoisson.fit_prior(pumps.failures, exposure=pumps.time_khours, by=pumps.pump)
-    assert [prior.alpha, prior.beta] == peak(
+    assert [prior.alpha, prior.beta] == maximiser(
         lambda a, b: stats.nbinom.logpmf(pumps.failures, a, b / (b + pumps.time_khours)), [1, 1]
     )
 
@@ -48,14 +50,14 @@ def test_many_distinct_counts():
     n = rng.integers(1, 100_000, 1500)
     k = rng.binomial(n, rng.beta(3, 40, len(n)))
     prior = cj.BetaBernoulli.fit_prior(k, trials=n)
-    assert [prior.alpha, prior.beta] == peak(lambda a, b: stats.betabinom.logpmf(k, n, a, b), [3, 40])
+    assert [prior.alpha, prior.beta] == maximiser(lambda a, b: stats.betabinom.logpmf(k, n, a, b), [3, 40])
 
 
 def test_waiting_times():
     rng = np.random.default_rng(1)
     waits = rng.exponential(1 / rng.gamma(3, 2, 200))
     prior = cj.GammaExponential.fit_prior(waits)
-    assert [prior.alpha, prior.beta] == peak(lambda a, b: stats.lomax.logpdf(waits, a, scale=b), [3, 1])
+    assert [prior.alpha, prior.beta] == maximiser(lambda a, b: stats.lomax.logpdf(waits, a, scale=b), [3, 1])
 
 
 def test_dirichlet_with_labels():
@@ -63,16 +65,10 @@ def test_dirichlet_with_labels():
     counts = pd.DataFrame(rng.multinomial(30, rng.dirichlet([0.3, 2, 5], 40)), columns=list("abc"))
     prior = cj.DirichletMultinomial.fit_prior(counts=counts)
     assert prior.labels == ("a", "b", "c")
-    assert prior.alpha == peak(lambda *a: stats.dirichlet_multinomial.logpmf(counts.to_numpy(), a, 30), [1, 1, 1])
+    assert prior.alpha == maximiser(lambda *a: stats.dirichlet_multinomial.logpmf(counts.to_numpy(), a, 30), [1, 1, 1])
     long = counts.stack().reset_index()
     from_labels = cj.DirichletMultinomial.fit_prior(long.level_1, by=long.level_0, weights=long[0])
     assert from_labels.alpha == pytest.approx(prior.alpha)
-
-
-def test_a_fixed_mean():
-    counts, mean = np.array([[9.0, 0, 1, 0], [2, 0, 6, 2]]), np.full(4, 0.25)
-    expected = peak(lambda s: stats.dirichlet_multinomial.logpmf(counts, s * mean, 10), [1])
-    assert [best_dirichlet(counts, mean).concentration] == expected
 
 
 def test_normal_means_far_from_zero():
@@ -80,7 +76,7 @@ def test_normal_means_far_from_zero():
     noise = rng.uniform(0.5, 2, 50)
     x = (1e9 + rng.normal(5, np.hypot(2, noise))) - 1e9
     prior = cj.NormalNormal.fit_prior(x + 1e9, noise_sigma=noise)
-    assert [prior.mu - 1e9, prior.sigma] == peak(lambda m, s: stats.norm.logpdf(x, m, np.hypot(s, noise)), [5, 2])
+    assert [prior.mu - 1e9, prior.sigma] == maximiser(lambda m, s: stats.norm.logpdf(x, m, np.hypot(s, noise)), [5, 2])
 
 
 def test_normal_means_and_variances():
@@ -92,14 +88,14 @@ def test_normal_means_and_variances():
         return stats.multivariate_t.logpdf(x, np.full(5, mu), beta / alpha * (np.eye(5) + 1 / kappa), 2 * alpha)
 
     prior = cj.NormalInverseGamma.fit_prior(x.ravel(), by=np.repeat(np.arange(40), 5))
-    assert list(prior.hyperparameters.values()) == peak(rows, [10, 1, 3, 3])
+    assert list(prior.hyperparameters.values()) == maximiser(rows, [10, 1, 3, 3])
 
 
-def test_the_higher_of_two_peaks():
-    """Two large, equal groups make infinity a peak too, but the small ones outweigh them."""
+def test_the_higher_of_two_local_maxima():
+    """Two large, equal groups make infinity a local maximum too, but the small ones outweigh them."""
     k, n = np.array([5000, 5000] + [0, 4, 1, 3] * 5 + [0, 4] * 8), np.array([10_000] * 2 + [4] * 36)
     prior = cj.BetaBernoulli.fit_prior(k, trials=n)
-    assert [prior.alpha, prior.beta] == peak(lambda a, b: stats.betabinom.logpmf(k, n, a, b), [1, 1])
+    assert [prior.alpha, prior.beta] == maximiser(lambda a, b: stats.betabinom.logpmf(k, n, a, b), [1, 1])
     with pytest.raises(RunawayPriorError, match="infinite"):
         cj.BetaBernoulli.fit_prior(k[:8], trials=n[:8])
 
@@ -165,6 +161,52 @@ def test_a_runaway_is_reported(family, arguments, limit):
     assert caught.value.limit == limit
 
 
+ROWS = np.array([-1.0, 0, 1] * 4)
+
+
+@pytest.mark.parametrize(
+    ("family", "means", "spreads", "options", "advice"),
+    [
+        (cj.NormalInverseGamma, [0, 10, 25, 40, 70], [1] * 5, {}, "variances are alike, but their means differ"),
+        (cj.NormalInverseGamma, [3] * 5, [1, 5, 20, 90, 400], {}, "means are alike, but their variances differ"),
+        (cj.NormalInverseGamma, [3] * 5, [1, 5, 20, 90, 400], {"method": "cv"}, "spreads.* may still differ"),
+        (cj.NormalInverseWishart, [3] * 5, [1, 5, 20, 90, 400], {}, "spreads.* may still differ"),
+        (cj.LinearRegression, [3] * 5, [1, 5, 20, 90, 400], {"X": np.ones(60)}, "spreads.* may still differ"),
+        (cj.LinearRegression, [0] * 5, [1] * 5, {"X": np.ones(60), "by": None}, "zero coefficients"),
+        (cj.NormalInverseGamma, [3] * 5, [1] * 5, {}, "pool them"),
+    ],
+)
+def test_pooling_is_advised_only_for_groups_that_are_alike_in_everything(family, means, spreads, options, advice):
+    x = (np.c_[means] + np.c_[spreads] * ROWS).ravel()
+    with pytest.raises(RunawayPriorError, match=advice) as caught:
+        family.fit_prior(x, **{"by": np.repeat(range(5), 12), **options})
+    assert ("pool" in str(caught.value).lower()) == (advice == "pool them")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_upper_ends_against_a_search_of_every_minimum(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 5 * (1 + rng.pareto(1.5, (25, 1))), (25, 6))
+    alpha, m, largest = np.geomspace(0.1, 100, 3000)[:, None, None], x.max(1)[:, None], x.max(1)
+    # Prior × likelihood / posterior at one upper end, by SciPy's densities.
+    at = 2 * largest.max()
+    grid = stats.pareto.logpdf(at, alpha, scale=m) - stats.pareto.logpdf(at, alpha + 6, scale=np.maximum(m, largest))
+    best = (grid + 6 * stats.uniform.logpdf(0, 0, at)).sum(-1).max()
+    data = {"x": x.ravel(), "by": np.repeat(range(25), 6)}
+    assert 0 <= cj.ParetoUniform.fit_prior(**data).update(**data).log_evidence - best < 1e-4
+
+
+def test_upper_ends_by_cross_validation_predict_as_well_as_the_true_prior():
+    rng = np.random.default_rng(0)
+    seen, new = rng.uniform(0, 1 + rng.pareto(3, 300), (2, 5, 300))
+    data = {"x": seen.ravel(), "by": np.tile(range(300), 5)}
+    found, true = (
+        prior.update(**data).predictive().logpdf(new).mean()
+        for prior in (cj.ParetoUniform.fit_prior(**data, method="cv"), cj.ParetoUniform(3, 1))
+    )
+    assert found > true - 0.02
+
+
 def test_held_out_scores_by_hand():
     x, held = np.array([1, 1, 0, 1, 1, 0, 1, 0]), np.arange(8) >= 5
     grid = {"alpha": [1, 2, 5], "beta": [1, 2]}
@@ -220,6 +262,8 @@ def simulated():
         f.NormalInverseWishart: ({"X": mu + X}, ([0, 0], 1, 9, 9), ([5, 5], 99, 99, 1)),
         f.LinearRegression: ({"y": y, "X": X}, ([0, 0], 1, 9, 9), ([5, 5], 99, 99, 1)),
         f.RegressionKnownNoise: ({"y": y, "X": X, "noise_sigma": 1}, ([0, 0], 1), ([5, 5], 99)),
+        f.ParetoUniform: ({"x": rng.uniform(0, (1 + rng.pareto(3, 60))[by])}, (3, 1), (90, 50)),
+        f.GammaPareto: ({"x": 1 + rng.pareto(rate)}, (4, 2, 1), (900, 100, 1)),
         f.NormalKnownMean: ({"x": X[:, 0]}, (9, 9), (99, 1)),
         f.MvNormalKnownMean: ({"X": X}, (9, 9 * eye), (99, eye)),
         f.MvNormalKnownCovariance: ({"X": mu + X}, ([0, 0], 1, 1), ([5, 5], 0.01, 1)),
@@ -242,6 +286,9 @@ def test_every_family_prefers_the_true_prior(family, options):
     if family is families.Mixture and "score" in options:
         data = {**data, "by": data["by"] % 2}
     chosen = family.fit_prior(candidates={"poor": poor, "good": good}, **data, **options)
+    if family is cj.ParetoUniform and "score" in options:  # its MAP, the largest value seen, rules out any larger one
+        assert chosen.scores.log_map["good"] == -np.inf
+        return
     assert chosen.scores.chosen.to_dict() == {"poor": False, "good": True}
     assert repr(chosen) == repr(good)
     assert good.scores is None

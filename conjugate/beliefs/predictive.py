@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from conjugate.data import Labels
+from conjugate.data import Data, Labels
 from conjugate.data.parameters import aligned
-from conjugate.distributions import check_draws
-from conjugate.numerics import Array, Seed
+from conjugate.distributions import Distribution, check_draws
+from conjugate.numerics import Array, Index, Seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,28 +29,33 @@ class Predictive:
             raise AttributeError(name)
         return getattr(self.law, name)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self.law[index]
+    def __getitem__(self, index: Index) -> Distribution:
+        part: Distribution = self.law[index]
+        return part
 
-    def logpdf(self, x: Any) -> Array:
+    def logpdf(self, x: Data) -> Array:
         """The log density, or the log probability of counts."""
-        return self.law.logpdf(aligned("x", x, self.labels))
+        density: Array = self.law.logpdf(aligned("x", x, self.labels))
+        return density
 
-    def pdf(self, x: Any) -> Array:
+    def pdf(self, x: Data) -> Array:
         """The density, or the probability of counts."""
         return np.exp(self.logpdf(x))
 
-    def cdf(self, x: Any) -> Array:
+    def cdf(self, x: Data) -> Array:
         """P(X ≤ x) for each element."""
-        return self.law.cdf(aligned("x", x, self.labels))
+        values: Array = self.law.cdf(aligned("x", x, self.labels))
+        return values
 
-    def sf(self, x: Any) -> Array:
+    def sf(self, x: Data) -> Array:
         """P(X > x) for each element."""
-        return self.law.sf(aligned("x", x, self.labels))
+        values: Array = self.law.sf(aligned("x", x, self.labels))
+        return values
 
     def sample(self, draws: int = 1000, random_seed: Seed = None) -> Array:
         """Joint draws along a new first axis."""
         if self.simulate is None:
-            return self.law.sample(draws, random_seed)
+            values: Array = self.law.sample(draws, random_seed)
+            return values
         check_draws(draws, int(np.prod(self.law.shape)))
         return self.simulate(draws, np.random.default_rng(random_seed))

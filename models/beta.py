@@ -1,28 +1,29 @@
-"""Models of a chance of success, `theta`."""
+"""Models of a success probability, `theta`."""
 
-from typing import Any, Unpack
+from collections.abc import Hashable
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from conjugate.data import Rows, binary_rows, geometric_rows, negative_binomial_rows
+from conjugate.data import Data, Rows, binary_rows, geometric_rows, negative_binomial_rows
 from conjugate.data.parameters import finite_prior
 from conjugate.errors import InputError
-from conjugate.numerics import Array
+from conjugate.numerics import Array, IntArray
 
 from .layout import dims, known, new_model, per_row, positive, whole
 from .reading import Options, read
 
 
 def beta_bernoulli(
-    x: Any,
+    x: Data,
     alpha: float = 1.0,
     beta: float = 1.0,
     *,
-    trials: Any = None,
-    success: Any = None,
+    trials: Data | None = None,
+    success: Hashable = None,
     **options: Unpack[Options],
 ) -> pm.Model:
     """theta ~ Beta(alpha, beta); y ~ Bernoulli(theta), or with `trials` Binomial(trials, theta).
@@ -51,7 +52,7 @@ def beta_bernoulli(
     return model
 
 
-def beta_geometric(x: Any, alpha: float = 1.0, beta: float = 1.0, **options: Unpack[Options]) -> pm.Model:
+def beta_geometric(x: Data, alpha: float = 1.0, beta: float = 1.0, **options: Unpack[Options]) -> pm.Model:
     """theta ~ Beta(alpha, beta); y ~ Geometric(theta): the trials up to and including the first success.
 
     Examples
@@ -66,7 +67,7 @@ def beta_geometric(x: Any, alpha: float = 1.0, beta: float = 1.0, **options: Unp
 
 
 def beta_negative_binomial(
-    x: Any, alpha: float = 1.0, beta: float = 1.0, *, successes: Any, **options: Unpack[Options]
+    x: Data, alpha: float = 1.0, beta: float = 1.0, *, successes: Data, **options: Unpack[Options]
 ) -> pm.Model:
     """theta ~ Beta(alpha, beta); y ~ NegativeBinomial(successes, theta): the failures before `successes`.
 
@@ -83,14 +84,14 @@ def beta_negative_binomial(
 
 
 def discrete_bernoulli(
-    x: Any,
-    values: Any,
-    weights: Any = None,
+    x: Data,
+    values: Data,
+    weights: Data | None = None,
     *,
-    trials: Any = None,
-    success: Any = None,
-    row_weights: Any = None,
-    **options: Any,
+    trials: Data | None = None,
+    success: Hashable = None,
+    row_weights: Data | None = None,
+    **options: object,
 ) -> pm.Model:
     """index ~ Categorical(weights) and theta = values[index]; y is as in `beta_bernoulli`.
 
@@ -134,16 +135,16 @@ def _observe_trials(rows: Rows, theta: TensorVariable) -> None:
         pm.Bernoulli("y", theta, observed=successes, dims="row")
 
 
-def _start(rows: Rows, values: Array, weights: Array) -> Array | None:
+def _start(rows: Rows, values: Array, weights: Array) -> IntArray | None:
     """Where samplers start, if the data rule out PyMC's own choice: a heaviest value of 0 or 1.
 
     Otherwise None, because `pm.do` and `pm.observe` refuse a model with any `initval`.
     """
-    succeeded = rows.segments.sum(1.0 * (rows["x"] > 0)) > 0
-    failed = rows.segments.sum(1.0 * (rows["x"] < rows.columns.get("trials", 1))) > 0
+    succeeded = rows.segments.sum(rows["x"] > 0) > 0
+    failed = rows.segments.sum(rows["x"] < rows.columns.get("trials", 1)) > 0
     ruled_out = np.multiply.outer(succeeded, values == 0) | np.multiply.outer(failed, values == 1)
     possible = np.where(ruled_out, 0, weights)
     if not possible.any(-1).all():
         raise InputError("`x` is impossible under every one of `values` that has a weight above 0.")
-    start: Array = possible.argmax(-1)
+    start: IntArray = possible.argmax(-1)
     return None if (start == weights.argmax()).all() else start

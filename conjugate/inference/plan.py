@@ -10,8 +10,11 @@ from conjugate.errors import ImproperPosteriorError
 from conjugate.graph import evaluate, ops
 from conjugate.graph.snapshot import Site, Snapshot
 from conjugate.structures import Block
+from conjugate.structures.choice import choose
 from conjugate.structures.gaussian.match import is_gaussian
-from conjugate.structures.matching import find_blocks, has_conjugate_prior
+from conjugate.structures.matching import has_conjugate_prior
+from conjugate.structures.pieces import whole_of
+from conjugate.structures.reader import names as names
 
 from .priors import is_flat, is_proper
 
@@ -23,7 +26,7 @@ class Plan:
     """The free variables in three kinds: those of `blocks`, `forward` and `remaining`."""
 
     snapshot: Snapshot
-    sites: list[Site]  # those whose densities make up the posterior: all but `forward`
+    sites: list[Site]  # those whose densities make up the posterior: all but `forward`, some in pieces
     forward: list[Site]  # no data depend on them, so they are drawn from their own distributions, last
     candidates: list[Block] = field(default_factory=list)  # all that is conjugate given the rest
     blocks: list[Block] = field(default_factory=list)  # those chosen, which share no site
@@ -49,7 +52,9 @@ class Plan:
 
     @property
     def has_proper_prior(self) -> bool:
-        return is_proper(self.sites)
+        # A block takes a variable whose transform cuts its prior only if the data rule out what is cut off.
+        harmless = {site for block in self.candidates for site in block.match.latents if not site.keeps_its_prior}
+        return is_proper(set(map(whole_of, self.sites)) - harmless)
 
     def without(self, block: Block, reason: str) -> "Plan":
         """The plan in which the variables of `block` remain."""
@@ -76,14 +81,16 @@ def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None) -> Plan:
     everything = snapshot.sites if sites is None else list(sites)
     barren = _barren(everything)
     # A variable without data still has a closed form if it has a known prior, or joins a solved Gaussian block.
-    roots = {site for site in barren if has_conjugate_prior(site) and not site.parents}
-    joined = set(roots)
+    parentless = {site for site in barren if has_conjugate_prior(site) and not site.parents}
+    joined = set(parentless)
     for site in everything:
         if site in barren and is_gaussian(site) and not site.parents & (barren - joined):
             joined.add(site)
-    if joined != roots and not (plan := _plan(snapshot, everything, barren - joined)).remaining:
+    if joined != parentless and not (plan := _plan(snapshot, everything, barren - joined)).remaining:
         return plan
-    return _plan(snapshot, everything, barren - roots)
+    plan = _plan(snapshot, everything, barren - parentless)
+    unsolved = parentless.intersection(plan.remaining)  # such as a count with too many values to list
+    return _plan(snapshot, everything, (barren - parentless) | unsolved) if unsolved else plan
 
 
 def _barren(sites: list[Site]) -> set[Site]:
@@ -104,34 +111,10 @@ def _barren(sites: list[Site]) -> set[Site]:
 
 
 def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site]) -> Plan:
-    plan = Plan(snapshot, [s for s in sites if s not in forward], [s for s in sites if s in forward])
-    found = find_blocks(snapshot, plan.sites)
-    plan.candidates, plan.reasons, plan.improper = found.blocks, found.reasons, found.improper
+    choice = choose(snapshot, [site for site in sites if site not in forward])
+    plan = Plan(snapshot, forward=[site for site in sites if site in forward], **vars(choice))
+    with_children = {parent for site in plan.sites for parent in site.parents}
     for site in plan.sites:
-        if site.free and is_flat(site) and not set(site.children).intersection(plan.sites):
+        if site.free and is_flat(site) and site not in with_children:
             plan.improper = plan.reasons[site] = f"the posterior is improper: {site.name} has a flat prior and no data"
-    _choose(plan)
     return plan
-
-
-def _choose(plan: Plan) -> None:
-    """Of two blocks that share a site the larger is marginalised, and on a tie the one in the mean."""
-    owners: dict[Site, Block] = {}
-    for block in sorted(plan.candidates, key=lambda b: (b.match.size, is_gaussian(b.match.latents[0])), reverse=True):
-        match = block.match
-        if rival := next((owners[site] for site in match.sites if site in owners), None):
-            reason = (
-                f"conjugate only given {names(match.given)}, and {names(rival.match.latents)} is integrated out instead"
-            )
-        elif match.given and all(child.free for child in match.children):
-            reason = f"conjugate only given {names(match.given)}; with no data of its own, that would not pay"
-        else:
-            plan.blocks.append(block)
-            owners |= dict.fromkeys(match.sites, block)
-            continue
-        plan.reasons |= dict.fromkeys(match.latents, reason)
-
-
-def names(sites: Iterable[Site]) -> str:
-    listed = sorted(site.name for site in sites)
-    return ", ".join(listed[:6]) + (f" and {len(listed) - 6} more" if len(listed) > 6 else "")

@@ -17,7 +17,7 @@ from conjugate.graph import ops
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.ops import Variable
 from conjugate.numerics import Array, Seed
-from conjugate.structures.finite import is_finite
+from conjugate.structures.discrete.support import is_finite
 
 from .analysis import Analysis, analyse
 from .datatree import Frame
@@ -92,7 +92,7 @@ class Solution:
     @property
     def observed(self) -> dict[str, Array]:
         """The data, by the name of the observed variable."""
-        return {site.name: site.value.data for site in self._plan.sites if site.op and not site.free}
+        return {site.name: site.value.data for site in self._plan.snapshot.sites if site.op and not site.free}
 
     def labels(self, name: str) -> list[str]:
         """ArviZ's label for each element of a variable."""

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from . import base, finite, gamma, normal, normal_gamma, pareto, simplex, wishart
+from . import base, gamma, normal, normal_gamma, pareto, simplex, wishart
+from .discrete import indicators
 
 type Block = base.Block[Any]
 type Structure = base.Structure[Any]
@@ -15,7 +16,7 @@ STRUCTURES: tuple[Structure, ...] = (
     pareto.STRUCTURE,
     wishart.STRUCTURE,
     normal.STRUCTURE,
-    finite.STRUCTURE,
+    indicators.STRUCTURE,
 )
 
 __all__ = ["STRUCTURES", "Block", "Structure"]

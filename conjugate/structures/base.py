@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from conjugate.distributions import Distribution, Elementwise
+from conjugate.errors import NoClosedFormError
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable
@@ -49,6 +50,10 @@ class Conditional(ABC):
         """
         return None
 
+    def mode(self) -> Point:
+        """With a leading axis of points where it differs between them."""
+        raise NoClosedFormError("The joint mode has no closed form here.")
+
 
 class Posterior(Conditional):
     """The posterior of a block that depends on no other variable."""
@@ -60,10 +65,6 @@ class Posterior(Conditional):
 
     @abstractmethod
     def logpdf(self, point: Point) -> Array: ...
-
-    @abstractmethod
-    def mode(self) -> Point:
-        """Without a batch axis."""
 
     @abstractmethod
     def mle(self) -> Point: ...
@@ -152,7 +153,7 @@ class SitePosterior[D: Elementwise](Posterior):
 
     def mode(self) -> Point:
         assert isinstance(self.distribution, _HasMode)
-        return {self.site: np.reshape(self.distribution.mode(), self.site.shape)}
+        return {self.site: np.reshape(self.distribution.mode(), (*self.distribution.shape[:-1], *self.site.shape))}
 
     def mle(self) -> Point:
         return {self.site: self._mle().reshape(self.site.shape)}

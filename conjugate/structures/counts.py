@@ -1,11 +1,12 @@
 """Read likelihoods of the form `prod(p ** counts)`: the data of a Beta or Dirichlet prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
+import pytensor.tensor as pt
 
-from conjugate.graph import ops
+from conjugate.graph import evaluate, ops
 from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.selection import positions
@@ -13,6 +14,8 @@ from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array, IntArray, Real, Segments
 from conjugate.statistics import Counts
 
+from .discrete.regimes import Switched, unswitched
+from .discrete.support import log_density_by_row
 from .reader import Reader, check_possible
 
 
@@ -34,15 +37,11 @@ class CountRows(NamedTuple):
         return Counts(counts.counts, counts.max_log_likelihood + segments.sum(self.log_factor))
 
 
-def _data(reader: Reader, site: Site, child: Site, kinds: tuple[type, ...]) -> tuple[Variable, list[Array]]:
-    """The child's probability parameter, and its observed value followed by any number of trials."""
-    if type(child.op) not in kinds:
-        raise reader.misuse(site, child)
-    *others, probability = child.parameters
-    reader.check_only_in(site, child, probability, others)
-    if not all(isinstance(known, ops.Constant) for known in (child.value, *others)):
-        raise reader.misuse(site, child, "and its counts are not all known")
-    return probability, [known.data.astype(float) for known in (child.value, *others)]
+class VaryingCounts(NamedTuple):
+    """Counts that depend on other variables: an expression of all the groups' counts, then the log base measure."""
+
+    totals: Variable
+    cost: float
 
 
 _OUTCOMES: dict[type, Callable[..., tuple[Real, Real]]] = {  # successes and failures
@@ -53,12 +52,57 @@ _OUTCOMES: dict[type, Callable[..., tuple[Real, Real]]] = {  # successes and fai
 }
 
 
-def read_outcomes(reader: Reader, site: Site, child: Site) -> CountRows:
-    probability, data = _data(reader, site, child, tuple(_OUTCOMES))
+def _data(reader: Reader, site: Site, child: Site, kinds: Collection[type]) -> tuple[Variable, list[Variable]]:
+    """The child's probability parameter, and its value followed by any number of trials."""
+    if type(child.op) not in kinds:
+        raise reader.misuse(site, child)
+    *others, probability = child.parameters
+    reader.check_only_in(site, child, probability, others)
+    return probability, [child.value, *others]
+
+
+def _known(child: Site, data: list[Variable]) -> list[Array] | None:
+    if isinstance(child, Switched) or not all(isinstance(v, ops.Constant) for v in data):
+        return None
+    return [v.data.astype(float) for v in data]
+
+
+def _varying(reader: Reader, child: Site, cells: IntArray, counts: Variable, size: int) -> VaryingCounts:
+    """`counts` (the child's rows by categories) add to these `cells` of all the groups' `size` counts."""
+    inner, categories = unswitched(child), cells.shape[-1]
+    counts = pt.maximum(counts, 0).reshape((-1, categories))
+    # The base measure is PyMC's own density at equal probabilities, less what those contribute.
+    node = inner.distribution.owner
+    shape = (categories,) if node.op.ndims_params[-1] else ()
+    level = node.op.make_node(*node.inputs[:-1], pt.constant(np.full(shape, 1 / categories))).outputs[1]
+    density = log_density_by_row(reader.snapshot, Site(inner.name, inner.value, inner.shape, level))
+    log_base = density.ravel() + counts.sum(axis=1) * np.log(categories)
+    cells = cells.reshape(-1, categories)
+    if isinstance(child, Switched):
+        if not reader.snapshot.sources(counts, log_base) and child.can_tabulate(size + 1):
+            own, bases = (value[0] for value in evaluate([counts, log_base], {}))
+            columns = np.zeros((size, len(cells)))
+            columns[cells, np.arange(len(cells))[:, None]] = own
+            return VaryingCounts(child.total(np.vstack([columns, bases])), size)
+        counts, log_base = counts * child.mask[:, None], pt.where(child.mask, log_base, 0.0)
+    totals = pt.zeros(size)[cells.ravel()].inc(counts.ravel())
+    return VaryingCounts(pt.concatenate([totals, log_base.sum()[None]]), 10.0 * cells.size)
+
+
+def read_outcomes(reader: Reader, site: Site, piece: Site) -> CountRows | VaryingCounts:
+    child = unswitched(piece)
+    probability, data = _data(reader, site, child, _OUTCOMES)
     group, flipped = (
         np.broadcast_to(a, child.shape).ravel() for a in _p_or_complement(reader, site, child, probability)
     )
-    successes, failures = (np.broadcast_to(a, child.shape).ravel() for a in _OUTCOMES[type(child.op)](*data))
+    if (known := _known(piece, data)) is None:
+        both = [
+            outcome * np.ones(child.shape)
+            for outcome in _OUTCOMES[type(child.op)](*(v.astype("float64") for v in data))
+        ]
+        cells = 2 * group[:, None] + (flipped[:, None] ^ np.array([False, True]))
+        return _varying(reader, piece, cells, pt.stack(both, axis=-1), 2 * site.size)
+    successes, failures = (np.broadcast_to(a, child.shape).ravel() for a in _OUTCOMES[type(child.op)](*known))
     waiting = type(child.op) is random.NegBinomialRV
     check_possible(child, ((successes > 0) if waiting else (successes >= 0)) & (failures >= 0))
     outcomes = (np.where(flipped, failures, successes), np.where(flipped, successes, failures))
@@ -91,8 +135,9 @@ def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Varia
     return (columns[own] - 1).reshape(form.shape), flipped.reshape(form.shape)
 
 
-def read_categories(reader: Reader, site: Site, child: Site) -> CountRows:
-    probability, (y, *trials) = _data(reader, site, child, (random.CategoricalRV, random.MultinomialRV))
+def read_categories(reader: Reader, site: Site, piece: Site) -> CountRows | VaryingCounts:
+    child = unswitched(piece)
+    probability, data = _data(reader, site, child, (random.CategoricalRV, random.MultinomialRV))
     categories = site.shape[-1]
     product = reader.product(probability)
     factor = reader.product.factor_of(product, site)
@@ -104,6 +149,12 @@ def read_categories(reader: Reader, site: Site, child: Site) -> CountRows:
     if category.shape[-1] != categories or (np.sort(category) != np.arange(categories)).any():
         raise refusal
 
+    if (known := _known(piece, data)) is None:
+        is_label = type(child.op) is random.CategoricalRV
+        shape = (*child.shape, categories) if is_label else child.shape
+        own = pt.eq(child.value[..., None], np.arange(categories)) if is_label else child.value
+        return _varying(reader, piece, np.broadcast_to(factor.index, shape), own * np.ones(shape), site.size)
+    y, *trials = known
     if type(child.op) is random.CategoricalRV:
         check_possible(child, (y >= 0) & (y < categories))
         cells = np.broadcast_to(factor.index, (*child.shape, categories))

@@ -17,6 +17,7 @@ from conjugate.numerics.sparse import summing
 from conjugate.statistics import Events
 
 from .backends import NUMPY, Backend
+from .discrete.regimes import Switched, unswitched
 from .reader import Reader, Signed, check_possible
 
 type Terms = tuple[Real, Real, Real]  # of each row: events, exposure, log base measure
@@ -69,10 +70,11 @@ class RateRows(NamedTuple):
     multiplier: Product
     likelihood: Likelihood
     arguments: list[Product]
+    regime: Switched | None  # if only its rows count
 
     @property
     def varies(self) -> bool:
-        return any(product.factors for product in (self.multiplier, *self.arguments))
+        return self.regime is not None or any(product.factors for product in (self.multiplier, *self.arguments))
 
     def terms(self, values: Values, xp: Backend) -> list[Array]:
         """Each row's events, exposure and log base measure, with the known part of its multiplier."""
@@ -96,6 +98,7 @@ class RateRows(NamedTuple):
 
 
 def read_events(reader: Reader, site: Site, child: Site, signed: Signed) -> RateRows:
+    regime, child, already_signed = child if isinstance(child, Switched) else None, unswitched(child), len(signed)
     likelihood, parameters = _likelihood(reader, site, child)
     parameter = parameters.pop(likelihood.position)
     reader.check_only_in(site, child, parameter, parameters)
@@ -123,8 +126,10 @@ def read_events(reader: Reader, site: Site, child: Site, signed: Signed) -> Rate
         reader.product(child.value),
         *(reader.positive(p, child, signed) if likelihood.positive else reader.product(p) for p in parameters),
     ]
-    group = np.broadcast_to(factor.index, child.shape).ravel()
-    return RateRows(child, group, multiplier.flat(child.shape), likelihood, [a.flat(child.shape) for a in arguments])
+    if regime and len(signed) > already_signed:  # rows outside the regime need not be valid
+        raise reader.misuse(site, child, "beside a factor that may be negative")
+    group, arguments = np.broadcast_to(factor.index, child.shape).ravel(), [a.flat(child.shape) for a in arguments]
+    return RateRows(child, group, multiplier.flat(child.shape), likelihood, arguments, regime)
 
 
 def _likelihood(reader: Reader, site: Site, child: Site) -> tuple[Likelihood, list[Variable]]:
@@ -134,7 +139,7 @@ def _likelihood(reader: Reader, site: Site, child: Site) -> tuple[Likelihood, li
         raise reader.misuse(site, child)
     inner, lower, upper = child.parameters
     known = all(isinstance(v, ops.Constant) for v in (child.value, lower, upper))
-    if not known or type(inner.owner.op) is not random.ExponentialRV or (child.value.data <= lower.data).any():
+    if not known or not isinstance(inner.owner.op, random.ExponentialRV) or (child.value.data <= lower.data).any():
         raise Refusal(
             f"{child.name} is censored, which breaks the conjugate form of {site.name}; "
             "only Exponential waits censored from above at known limits keep it"
@@ -153,11 +158,28 @@ class VaryingEvents:
         cell, example = distinct(rows.group, *(factor.index for factor in multiplier.factors))
         self._multiplier = Product(np.ones(len(example)), multiplier.map(lambda array: array[example]).factors)
         self._to_cells, self._to_groups = summing(cell, len(example)), summing(rows.group[example], groups)
-        self._cells = None if any(argument.factors for argument in rows.arguments) else self._sum({}, NUMPY)
-        self.cost = 8.0 * len(example if self._cells else cell)
+        self._cells: list[Array] | None = None  # their events, exposures and log base measure, if these are known
+        self._table: Variable | None = None  # the same end to end, if they are known for each joint value
+        known, regime = not any(argument.factors for argument in rows.arguments), rows.regime
+        if regime is None:
+            self._cells = self._sum({}) if known else None
+        elif known and regime.can_tabulate(2 * len(example) + 1):
+            events, exposure, log_base = rows.terms({}, NUMPY)
+            member = self._to_cells.toarray()
+            self._table = regime.total(np.vstack([member * events, member * exposure, log_base]))
+            self.atoms.append(self._table)
+        else:
+            self.atoms.append(regime.mask)
+        self.cost = 8.0 * len(example if self._cells or self._table is not None else cell)
 
-    def _sum(self, values: Values, xp: Backend) -> list[Array]:
-        events, exposure, log_base = self._rows.terms(values, xp)
+    def _sum(self, values: Values, xp: Backend = NUMPY) -> list[Array]:
+        if self._table is not None:
+            table, cells = values[self._table], self._to_cells.shape[0]
+            return [table[..., :cells], table[..., cells:-1], table[..., -1]]
+        terms = self._rows.terms(values, xp)
+        if regime := self._rows.regime:
+            terms = [xp.where(values[regime.mask] > 0, term, 0.0) for term in terms]
+        events, exposure, log_base = terms
         return [xp.apply(self._to_cells, events), xp.apply(self._to_cells, exposure), xp.sum(log_base, axis=-1)]
 
     def totals(self, values: Values, xp: Backend) -> tuple[Array, Array, Array]:

@@ -39,7 +39,7 @@ def is_rate(site: Site) -> bool:
 
 def match_gamma(reader: Reader, site: Site, children: list[Site] | None = None) -> GammaMatch:
     """With all its children, or with these."""
-    reader.check_latent(site)
+    reader.check_latent(site, reads_regimes=True)
     children = reader.children(site) if children is None else children
     signed: Signed = []
     *alpha, scale = (reader.positive(parameter, site, signed) for parameter in site.parameters)

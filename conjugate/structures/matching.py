@@ -1,12 +1,13 @@
 """Find every set of variables that is conjugate given the rest, and a reason for each variable that is not."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 
 from . import STRUCTURES, Block, Structure
+from .discrete.support import is_discrete
 from .reader import Reader, RuledOut
 
 
@@ -21,11 +22,11 @@ def has_conjugate_prior(site: Site) -> bool:
     return any(structure.is_prior(site) for structure in STRUCTURES)
 
 
-def find_blocks(snapshot: Snapshot, sites: Iterable[Site]) -> Matches:
+def find_blocks(snapshot: Snapshot, sites: Iterable[Site], given: Collection[Site] = ()) -> Matches:
     """Offer each free variable to each structure that takes its prior. The last refusal is its reason."""
-    reader = Reader(snapshot, sites)
-    free = [site for site in snapshot.free if site in reader.sites]
-    found = Matches(reasons={site: f"the {site.kind} prior of {site.name} has no conjugate form" for site in free})
+    reader = Reader(snapshot, sites, given)
+    free = [site for site in snapshot.free if site in reader.unmatched]
+    found = Matches(reasons={site: _no_structure(site) for site in free})
     for structure in STRUCTURES:
         for site in filter(structure.is_prior, free):
             try:
@@ -37,6 +38,12 @@ def find_blocks(snapshot: Snapshot, sites: Iterable[Site]) -> Matches:
         for site in filter(structure.is_prior, free):
             _offer(reader, site, structure, found)
     return found
+
+
+def _no_structure(site: Site) -> str:
+    if is_discrete(site):
+        return f"{site.name} is a {site.kind} variable with data below it, and its values have no end to sum to"
+    return f"the {site.kind} prior of {site.name} has no conjugate form"
 
 
 def _offer(reader: Reader, site: Site, structure: Structure, found: Matches) -> None:

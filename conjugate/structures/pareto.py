@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+import pytensor.tensor as pt
 
 from conjugate.distributions import Pareto
 from conjugate.graph import ops
@@ -31,20 +32,35 @@ class ParetoMatch(Match):
 
 
 def _match(reader: Reader, site: Site) -> ParetoMatch:
-    reader.check_latent(site)
+    reader.check_children(site)
     signed: Signed = []
     prior = [reader.positive(parameter, site, signed).flat(site.shape) for parameter in site.parameters]
     children = reader.children(site)
     rows = [_rows(reader, site, child) for child in children]
+    data = reduce(Maximum.merge, (data for data, _ in rows), Maximum(*np.zeros((2, site.size))))
+    least = data.maximum if prior[1].factors else np.maximum(data.maximum, prior[1].coefficient)
+    data_are_left_out = not children and any(not child.free for child in site.children)  # the prior is asked for
+    if not (site.keeps_its_prior or data_are_left_out or _cuts_only_below(site, least)):
+        reader.check_transform(site)
     return ParetoMatch(
         latents=[site],
         children=children,
         name=pair_name(site.kind, children),
         signed=signed,
         prior=prior,
-        data=reduce(Maximum.merge, (data for data, _ in rows), Maximum(*np.zeros((2, site.size)))),
+        data=data,
         log_base=sum(log_base for _, log_base in rows),
     )
+
+
+def _cuts_only_below(site: Site, least: Array) -> bool:
+    """NUTS needs a transform that starts at the data's maximum. It cuts off only what the data rule out."""
+    if not isinstance(site.transform, ops.IntervalTransform) or site.distribution is None:
+        return False
+    lower, upper = site.transform.args_fn(*site.distribution.owner.inputs)
+    if upper is not None or lower is None or not isinstance(lower := pt.as_tensor(lower), ops.Constant):
+        return False
+    return bool((lower.data <= least.reshape(site.shape)).all())
 
 
 def _rows(reader: Reader, site: Site, child: Site) -> tuple[Maximum, float]:

@@ -1,17 +1,21 @@
 """What every matcher shares: the sites that count, the common checks, and the wording of refusals."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from pytensor.graph.traversal import toposort
 
+from conjugate.data import listed
 from conjugate.graph import ops
 from conjugate.graph.ops import Variable
 from conjugate.graph.product import Product, Products
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import BoolArray, IntArray
+
+from .discrete.regimes import Switched, unswitched
+from .pieces import Piece
 
 type Signed = list[tuple[Variable, IntArray]]  # atoms, and the elements of each that must be positive
 
@@ -49,12 +53,12 @@ class Match:
 
 
 class Reader:
-    """A snapshot in which only `sites` count; the others have been integrated out."""
+    """A snapshot in which only `sites` count; the others have been integrated out. Those `given` are not matched."""
 
-    def __init__(self, snapshot: Snapshot, sites: Iterable[Site]) -> None:
+    def __init__(self, snapshot: Snapshot, sites: Iterable[Site], given: Collection[Site] = ()) -> None:
         self.snapshot = snapshot
         self.sites = dict.fromkeys(sites)  # parents first
-        self.unmatched = {site for site in self.sites if site.free}
+        self.unmatched = {site for site in self.sites if site.free and site not in given}
         self.product = Products(snapshot)
         self._children: defaultdict[Site, list[Site]] = defaultdict(list)
         for site in self.sites:
@@ -64,11 +68,22 @@ class Reader:
     def children(self, site: Site) -> list[Site]:
         return list(self._children[site])
 
-    def check_latent(self, site: Site) -> None:
+    def check_transform(self, site: Site) -> None:
         if not site.keeps_its_prior:
             raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
+
+    def check_latent(self, site: Site, reads_regimes: bool = False) -> None:
+        self.check_transform(site)
+        self.check_children(site, reads_regimes)
+
+    def check_children(self, site: Site, reads_regimes: bool = False) -> None:
         for child in self.children(site):
-            if child.op is None:
+            if isinstance(child, Piece) and child.op is None:
+                if not (reads_regimes and isinstance(child, Switched)):
+                    raise Refusal(
+                        f"{child.whole.name} ({child.whole.kind}) uses {site.name} in a form that is not conjugate"
+                    )
+            elif child.op is None:
                 raise Refusal(f"the Potential {child.name} depends on {site.name}")
 
     def check_only_in(self, site: Site, child: Site, parameter: Variable, others: Iterable[Variable]) -> None:
@@ -87,7 +102,7 @@ class Reader:
         signed += self.product.signed(product)
         return product
 
-    def misuse(self, site: Site, child: Site, problem: str = "", hint: str = "") -> Refusal:
+    def misuse(self, site: Site, child: Site, problem: str = "") -> Refusal:
         """A refusal that names the child, and the operations on the way to it."""
         assert child.distribution is not None
         steps = [
@@ -100,15 +115,21 @@ class Reader:
         route = f" through {', '.join(dict.fromkeys(steps))}" if steps else ""
         problem = problem or f"which is not conjugate to its {site.kind} prior"
         separator = " " if problem.startswith("in ") else ", "
-        return Refusal(f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}{hint and '; ' + hint}")
+        return Refusal(f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}")
 
 
 def check_possible(child: Site, possible: BoolArray) -> None:
     if not possible.all():
         row = int(np.argmin(possible.ravel()))
+        if isinstance(child, Piece):
+            child, row = child.whole, int(child.rows[row % len(child.rows)])
         raise Refusal(f"row {row} of {child.name} is impossible under its {child.kind} distribution")
 
 
 def pair_name(prior: str, children: Iterable[Site]) -> str:
-    kinds = dict.fromkeys(child.kind for child in children)
+    kinds = dict.fromkeys(unswitched(child).kind for child in children)
     return f"{prior} prior with {' and '.join(kinds) or 'no'} data"
+
+
+def names(sites: Iterable[Site]) -> str:
+    return listed(sorted(site.name for site in sites), 6, text=str)

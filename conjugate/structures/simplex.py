@@ -7,6 +7,7 @@ B(α + n) / B(α) (Gelman et al. 2013, Bayesian Data Analysis, 2.4 and 3.4).
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
@@ -16,13 +17,14 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.product import Product
+from conjugate.graph.selection import positions
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, beta_log_marginal, dirichlet_log_marginal
+from conjugate.numerics import Array, Real, beta_log_marginal, dirichlet_log_marginal
 from conjugate.statistics import Counts
 
-from .backends import Backend
+from .backends import NUMPY, Backend
 from .base import MOST_EVENTS, Block, Posterior, Residuals, SitePosterior, Structure, alike_groups, draw_each, shaped
-from .counts import CountRows, read_categories, read_outcomes
+from .counts import CountRows, VaryingCounts, read_categories, read_outcomes
 from .reader import Match, Reader, Signed, pair_name
 
 _LEAST_CONCENTRATION = 0.5  # under less, what earlier categories leave over may round to zero
@@ -32,7 +34,7 @@ _LEAST_CONCENTRATION = 0.5  # under less, what earlier categories leave over may
 class SimplexMatch(Match):
     prior: list[Product]  # alpha and beta of a Beta, by group; the one matrix of a Dirichlet, groups by categories
     layout: tuple[int, int]  # groups, categories
-    rows: list[CountRows]
+    rows: list[CountRows | VaryingCounts]
 
 
 def _is_prior(site: Site) -> bool:
@@ -45,7 +47,7 @@ def _is_prior(site: Site) -> bool:
 
 
 def _match(reader: Reader, site: Site) -> SimplexMatch:
-    reader.check_latent(site)
+    reader.check_latent(site, reads_regimes=True)
     signed: Signed = []
     read, layout = read_outcomes, (site.size, 2)
     if type(site.op) is random.UniformRV:
@@ -72,11 +74,13 @@ def _match(reader: Reader, site: Site) -> SimplexMatch:
 
 class SimplexBlock(Block[SimplexMatch]):
     def __init__(self, match: SimplexMatch) -> None:
-        super().__init__(match, *(atom for parameter in match.prior for atom in parameter.atoms))
+        varying = [rows for rows in match.rows if isinstance(rows, VaryingCounts)]
+        self._varying = [rows.totals for rows in varying]
+        super().__init__(match, *(atom for parameter in match.prior for atom in parameter.atoms), *self._varying)
         [self._site], self._is_beta = match.latents, len(match.prior) == 2
-        each = [rows.statistic(match.layout[0]) for rows in match.rows]
+        each = [rows.statistic(match.layout[0]) for rows in match.rows if isinstance(rows, CountRows)]
         self._data = reduce(Counts.merge, each) if each else Counts.from_sequence(np.zeros(match.layout))
-        self.cost = 10.0 * self._data.counts.size
+        self.cost = 10.0 * self._data.counts.size + sum(rows.cost for rows in varying)
         if match.given and self._data.total.sum() > MOST_EVENTS:
             raise Refusal(f"{self._site.name} has over {MOST_EVENTS:.0e} trials, too many to integrate out accurately")
 
@@ -85,8 +89,14 @@ class SimplexBlock(Block[SimplexMatch]):
         prior, example, repeats = alike_groups(self.match.prior, self._data.counts)
         return prior, self._data.counts[example], repeats, float(self._data.log_base.sum())
 
+    def _totals(self, values: Values, xp: Backend) -> tuple[list[Product], Array, Real, Array]:
+        """As `_distinct`, with the counts that vary."""
+        totals = reduce(add, (values[own] for own in self._varying))
+        counts = xp.gather(totals, positions(self.match.layout)) + self._data.counts
+        return self.match.prior, counts, 1.0, totals[..., -1] + self._data.log_base.sum()
+
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
-        prior, counts, repeats, log_base = self._distinct
+        prior, counts, repeats, log_base = self._totals(values, xp) if self._varying else self._distinct
         concentration = [parameter.value(values) for parameter in prior]
         if self._is_beta:
             each = beta_log_marginal(concentration[0], concentration[1], counts[..., 0], counts[..., 1], xp)
@@ -96,9 +106,10 @@ class SimplexBlock(Block[SimplexMatch]):
 
     def given(self, values: Values) -> Posterior:
         concentration = [parameter.value(values) for parameter in self.match.prior]
+        data = Counts.from_sequence(self._totals(values, NUMPY)[1]) if self._varying else self._data
         if self._is_beta:
-            return _BetaPosterior(self._site, Beta(*concentration), self._data)
-        return _DirichletPosterior(self._site, Dirichlet(*concentration), self._data)
+            return _BetaPosterior(self._site, Beta(*concentration), data)
+        return _DirichletPosterior(self._site, Dirichlet(*concentration), data)
 
 
 class _BetaPosterior(SitePosterior[Beta]):
@@ -154,7 +165,7 @@ class _DirichletPosterior(Posterior):
         return np.asarray(np.sum(self._distribution.logpdf(point[self._site].reshape(-1, *self._layout)), axis=1))
 
     def mode(self) -> Point:
-        return {self._site: self._distribution.mode().reshape(self._site.shape)}
+        return {self._site: self._distribution.mode().reshape(*self._distribution.shape[:-1], *self._site.shape)}
 
     def mle(self) -> Point:
         return {self._site: self._data.mle().reshape(self._site.shape)}

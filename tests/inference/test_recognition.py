@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 import pytest
 from conjugate.models import InverseWishart
 from oracle import identity_gap, model_logp
+from pymc.distributions.transforms import Interval
 from scipy import stats
 
 import conjugate as cj
@@ -83,6 +84,12 @@ def chain():
         pm.Normal(f"y{step}", level, 1, observed=y[step])
 
 
+def two_arms():
+    sds = [pt.sqrt(pm.InverseGamma(f"v{arm}", 3, 2)) for arm in range(2)]
+    means = [pm.Normal(f"m{arm}", 1, 2 * sd) for arm, sd in enumerate(sds)]
+    observe(pt.stack(means)[flips], pt.stack(sds)[flips])
+
+
 def niw(spell):
     cov = inverse_wishart()
     pm.MvNormal("y", pm.MvNormal("mu", [1, 2], **spell(cov / 0.5)), **spell(cov), observed=Y)
@@ -128,6 +135,9 @@ MODELS = {
     "upper end": lambda: pm.Uniform("y", 0, pm.Pareto("u", 3, 2), observed=waits),
     "upper end by group": lambda: pm.Uniform(
         "y", 0, pm.Pareto("u", 5, 2, shape=4)[group] * (1 + other), observed=waits
+    ),
+    "upper end above the data": lambda: pm.Uniform(
+        "y", 0, pm.Pareto("u", 3, 2, default_transform=Interval(waits.max(), None)), observed=waits
     ),
     "both ends": lambda: pm.Uniform("y", -(u := pm.Pareto("u", 3, 0.5)), 2 * u, observed=y),
     "precision": lambda: pm.Normal("y", x, tau=gamma() * waits, observed=y),
@@ -195,6 +205,47 @@ MODELS = {
     "listed values by group": lambda: pm.Binomial(
         "y", 12, pt.as_tensor([0.1, 0.3])[pm.Bernoulli("k", 0.4, shape=4)][group], observed=counts
     ),
+    "stacked betas": lambda: pm.Bernoulli("y", pt.stack([beta(), 1 - pm.Beta("q", 1, 4), 0.3])[other], observed=flips),
+    "switched betas": lambda: pm.Binomial(
+        "y", 12, pt.where(x > 0, beta(shape=4)[group], pm.Uniform("q")), observed=counts
+    ),
+    "stacked gammas": lambda: pm.Poisson(
+        "y", waits * pt.concatenate([gamma(shape=3), 2 * pm.Exponential("e", 1, shape=1)])[group], observed=counts
+    ),
+    "nested switches": lambda: pm.Exponential(
+        "y", pt.where(x > 0, gamma(), pt.where(other == 1, 1 / variance(), pm.Exponential("e", 1))), observed=waits
+    ),
+    "dummy coding": lambda: pm.Poisson("y", gamma() * flips + pm.Exponential("e", 1) * (1 - flips), observed=counts),
+    "stacked columns": lambda: pm.Binomial(
+        "y", 10, pt.stack([beta(), pm.Uniform("q"), pm.Uniform("r")]), observed=table
+    ),
+    "stacked dirichlets": lambda: pm.Categorical(
+        "y", pt.stack([dirichlet(), pm.Dirichlet("e", np.ones(3))])[flips], observed=labels
+    ),
+    "stacked censored rates": lambda: pm.Censored(
+        "y",
+        pm.Exponential.dist(pt.stack([gamma(), pm.Exponential("e", 1)])[flips]),
+        None,
+        2.0,
+        observed=np.minimum(waits, 2),
+    ),
+    "two arms declared apart": two_arms,
+    "hurdle log-normal": lambda: pm.HurdleLogNormal(
+        "y", beta(), pm.Normal("m", 1, 2 * (s := variance() ** 0.5)), s, observed=flips * waits
+    ),
+    "hurdle log-normal by arm": lambda: pm.HurdleLogNormal(
+        "y",
+        beta(shape=4)[group],
+        pm.Normal("m", 1, tau=(g := gamma(shape=4)) / 2)[group],
+        tau=g[group],
+        observed=flips * waits,
+    ),
+    "hurdle regression": lambda: pm.HurdleLogNormal("y", 1 - beta(), X @ normal(shape=3), 0.7, observed=flips * waits),
+    "hurdle gamma by arm": lambda: pm.HurdleGamma(
+        "y", pt.stack([beta(), pm.Uniform("q"), 0.5])[other], 2.5, gamma(shape=3)[other], observed=flips * waits
+    ),
+    "hurdle of zeros": lambda: pm.HurdleGamma("y", beta(), 2.5, gamma(), observed=np.zeros(3)),
+    "hurdle poisson of known rate": lambda: pm.HurdlePoisson("y", beta(shape=4)[group], waits, observed=flips * counts),
     "independent blocks": lambda: (pm.Bernoulli("z", beta(), observed=flips), observe(normal())),
     "constant terms": lambda: (observe(normal()), pm.Poisson("z", 2, observed=counts), pm.Potential("c", pt.ones(2))),
     "no data": lambda: (beta(), gamma(), dirichlet(), wishart(), pm.Normal("b", normal(), 1)),

@@ -160,6 +160,10 @@ NEAR_MISSES = {
         "missing",
     ),
     "shifted upper end": (lambda: pm.Uniform("y", -9, pm.Pareto("t", 2, 1), observed=y), "from 0"),
+    "upper end cut short": (
+        lambda: pm.Uniform("y", 0, pm.Pareto("t", 2, 1, default_transform=transforms.Interval(3, None)), observed=[2]),
+        "transform",
+    ),
     "two ends": (lambda: pm.Uniform("y", -(t := pm.Pareto("t", 2, 1, shape=2))[0], t[1], observed=y), "from 0"),
     "below the lower end": (lambda: pm.Uniform("y", 0, pm.Pareto("t", 2, 1), observed=[1, -1.0]), "row 1"),
     "below the minimum": (lambda: pm.Pareto("y", gamma(), 2, observed=[3, 1.0]), "row 1"),

@@ -12,7 +12,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from conjugate.graph import ops
+from conjugate.graph import evaluate, ops
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import IntArray
@@ -116,6 +116,8 @@ def _by_source(layouts: Layouts, site: Site, wanted: Collection[Site]) -> Iterat
         piece = pick_rows(picker, site, rows, f"{site.name} (part {count + 1})")
         branch = next((fork.branch for fork in picker.forks if not fork.sources.isdisjoint(wanted)), None)
         if branch is None:
+            if not piece.parents and not np.isfinite(evaluate([piece.log_density()], {})[0]).all():
+                raise Refusal("some rows are impossible")  # which is better said of the whole
             count += 1
             yield piece
             continue

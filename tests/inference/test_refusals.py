@@ -92,7 +92,7 @@ NEAR_MISSES = {
     "product of two rates": (lambda: flipped(beta() * pm.Beta("u", 1, 1)), "product"),
     "mean of rates": (lambda: flipped(beta(shape=2).mean()), "sum"),
     "random index": (lambda: flipped(beta(shape=2)[pm.Bernoulli("k", 0.5)]), "t"),
-    "unknown trials": (lambda: pm.Binomial("y", pm.Poisson("n", 30), beta(), observed=counts), "not all known"),
+    "unknown trials": (lambda: pm.Binomial("y", pm.Poisson("n", 30), beta(), observed=counts), "given n"),
     "beta as a poisson rate": (lambda: counted(beta()), "Poisson"),
     "one good child, one bad": (lambda: (flipped(t := beta()), pm.Normal("z", t, 1, observed=y)), "z (Normal)"),
     "background rate": (lambda: counted(gamma() + 1), "sum"),

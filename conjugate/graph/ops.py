@@ -1,5 +1,7 @@
 """PyMC's and PyTensor's internal names. A new release of either is met here and nowhere else."""
 
+from functools import cache
+
 import pytensor.scalar as scalar
 from pymc import distributions
 from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
@@ -10,19 +12,23 @@ from pymc.distributions.custom import CustomDistRV
 from pymc.distributions.discrete import DiscreteUniformRV
 from pymc.distributions.distribution import PartialObservedRV
 from pymc.distributions.multivariate import WishartRV
+from pymc.distributions.simulator import SimulatorRV
 from pymc.distributions.transforms import CholeskyCovPacked, LogExpM1, _default_transform
-from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform
+from pymc.distributions.truncated import TruncatedRV
+from pymc.logprob.transforms import IntervalTransform, LogOddsTransform, LogTransform, Transform
 from pymc.logprob.utils import CheckParameterValue
 from pymc.model.core import BaseModel
 from pymc.pytensorf import constant_fold
 from pymc.util import get_random_generator
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.compile import optdb
 from pytensor.compile.builders import OpFromGraph
-from pytensor.compile.ops import ViewOp
+from pytensor.compile.ops import FromFunctionOp, ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.rewriting.basic import NodeRewriter
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
@@ -42,6 +48,7 @@ from pytensor.tensor.linalg.summary import Det, SLogDet
 from pytensor.tensor.math import Argmax, Dot, Sum
 from pytensor.tensor.random import basic as random
 from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
@@ -49,6 +56,8 @@ from pytensor.tensor.special import LogAddExp, LogSoftmax, LogSumExp, Softmax
 from pytensor.tensor.subtensor import AdvancedSubtensor, unflatten_index_variables
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.utils import import_func_from_string
+from pytensor.xtensor.basic import XOp, XTypeCastOp
+from pytensor.xtensor.type import XTensorType
 
 from .inverse_wishart import InverseWishartRV, WhiteningTransform
 
@@ -98,6 +107,7 @@ __all__ = [
     "OpFromGraph",
     "PartialObservedRV",
     "RNGConsumerOp",
+    "RandomType",
     "RandomVariable",
     "Reshape",
     "SLogDet",
@@ -107,6 +117,7 @@ __all__ = [
     "Shape",
     "Shape_i",
     "SharedVariable",
+    "SimulatorRV",
     "Softmax",
     "Solve",
     "SolveBase",
@@ -116,6 +127,8 @@ __all__ = [
     "Sum",
     "TensorFromScalar",
     "TensorType",
+    "Transform",
+    "TruncatedRV",
     "Variable",
     "ViewOp",
     "WhiteningTransform",
@@ -130,6 +143,7 @@ __all__ = [
     "import_func_from_string",
     "random",
     "scalar",
+    "subtensor",
     "unflatten_index_variables",
 ]  # fmt: skip
 
@@ -148,6 +162,8 @@ SELECTIONS = (
     subtensor.Subtensor,
 )
 OF_VARYING_SHAPE = (basic.ARange, basic.Nonzero, extra_ops.Unique)
+# Ops that the evaluator is sure to take, whatever their inputs.
+EVERYDAY = (Elemwise, CAReduce, Dot, Join, MakeVector, CumOp, Softmax, ScalarFromTensor, TensorFromScalar)
 SUBTENSORS = (subtensor.AdvancedSubtensor, subtensor.Subtensor)
 ASSIGNMENTS = (subtensor.AdvancedIncSubtensor, subtensor.IncSubtensor)
 
@@ -168,9 +184,80 @@ def is_linear_algebra(node: Apply) -> bool:
     return type(operation(node.outputs[0])).__module__.startswith("pytensor.tensor.linalg")
 
 
+def is_eigenvectors(variable: Variable) -> bool:
+    name = type(operation(variable)).__name__
+    return name in ("Eig", "Eigh", "SVD") and variable.ndim == variable.owner.inputs[0].ndim
+
+
 def is_sparse_product(op: Op) -> bool:
     """By name, since importing `pytensor.sparse` is slow."""
     return type(op).__module__.startswith("pytensor.sparse") and type(op).__name__ in ("Dot", "StructuredDot")
+
+
+def is_black_box(op: Op) -> bool:
+    """Whether it runs code that is not PyTensor's, or a solver, at a cost and with failures that cannot be foreseen."""
+    op = getattr(op, "scalar_op", getattr(op, "core_op", op))
+    if isinstance(op, OpFromGraph | Scan):
+        return any(is_black_box(node.op) for node in op.fgraph.apply_nodes)
+    if isinstance(op, RNGConsumerOp):
+        return False
+    module = type(op).__module__
+    foreign = not module.startswith(("pytensor.", "pymc.")) or module.startswith(("pymc.ode", "pytensor.link"))
+    return foreign or isinstance(op, FromFunctionOp) or module == "pytensor.tensor.optimize"
+
+
+def is_custom_distribution(op: Op) -> bool:
+    """Whether a user's code gives its density."""
+    shipped = type(op).__module__.startswith(("pytensor.", "pymc.distributions", __package__))
+    custom = (CustomDistRV, distributions.custom.CustomSymbolicDistRV, distributions.timeseries.EulerMaruyamaRV)
+    return not shipped or isinstance(op, (*custom, SimulatorRV))
+
+
+def draws_from_its_density(op: Op) -> bool:
+    """False if it cannot draw, or if a user wrote its draws and its density apart."""
+    if isinstance(op, distributions.custom.CustomSymbolicDistRV):
+        return bool(op.inline_logprob)
+    improper = (FlatRV, HalfFlatRV, distributions.multivariate.ICARRV, distributions.multivariate.CARRV)
+    own = isinstance(op, distributions.timeseries.EulerMaruyamaRV) or not is_custom_distribution(op)
+    return own and not isinstance(op, (*improper, PartialObservedRV, MinibatchRandomVariable))
+
+
+def has_dims(variable: Variable) -> bool:
+    return isinstance(variable.type, XTensorType)
+
+
+def only_names_axes(op: Op) -> bool:
+    return isinstance(op, XTypeCastOp)
+
+
+def without_dims(node: Apply) -> list[Variable] | None:
+    """If `node` works on named axes: its outputs, as plain operations on its inputs would give them."""
+    if not isinstance(node.op, XOp) or only_names_axes(node.op):
+        return None
+    results = (rewriter.transform(None, node) for rewriter in _lowerings(type(node.op)))
+    return next(list(outputs) for outputs in results if outputs)
+
+
+@cache
+def _lowerings(kind: type) -> list[NodeRewriter]:
+    rewriters = [optdb["lower_xtensor"][name] for name in sorted(optdb["lower_xtensor"]._names)]
+    return [r for r in rewriters if any(isinstance(t, type) and issubclass(kind, t) for t in r.tracks() or ())]
+
+
+def differenced(node: Apply) -> Variable | None:
+    """x, if `node` is x[..., 1:] − x[..., :-1]."""
+    if not isinstance(operation(node.outputs[0]), scalar.Sub):
+        return None
+    wholes = []
+    for part, wanted in zip(node.inputs, (slice(1, None), slice(None, -1)), strict=True):
+        if not isinstance(operation(part), subtensor.Subtensor):
+            return None
+        whole, *bounds = part.owner.inputs
+        index = unflatten_index_variables([getattr(bound, "data", bound) for bound in bounds], part.owner.op.idx_list)
+        if index != (*[slice(None)] * (whole.ndim - 1), wanted):
+            return None
+        wholes.append(whole)
+    return wholes[0] if wholes[0] is wholes[1] else None
 
 
 def given_factor(matrix: Variable) -> Variable | None:

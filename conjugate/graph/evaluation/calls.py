@@ -90,20 +90,25 @@ class Call:
     node: ops.Apply = field(compare=False)
     run: Kernel = field(compare=False)
     lower: Lower = field(compare=False)
+    identity: object = None  # tells two draws from one distribution apart
 
     def results(self, args: Sequence[Term], shapes: Sequence[Shape]) -> list[Term]:
         call = make("call", args, (), np.dtype(object), self)
         outputs = enumerate(zip(self.node.outputs, shapes, strict=True))
-        return [make("item", [call], shape, widened(output.dtype), i) for i, (output, shape) in outputs]
+        return [
+            make("item", [call], shape, widened(getattr(output, "dtype", object)), i) for i, (output, shape) in outputs
+        ]
 
     def pullback(self, args: Sequence[Term], adjoints: Mapping[int, Term], wanted: Sequence[int]) -> dict[int, Term]:
         """The adjoints of the wanted arguments, from those of the results."""
-        if isinstance(self.op, ops.scalar.ScalarOp):  # as vectors of one length, since a slope is not summed here
+        if isinstance(self.op, ops.scalar.ScalarOp):
             inputs = [pt.tensor(dtype=arg.dtype.name, shape=()) for arg in args]
             outputs = ops.Elemwise(self.op).make_node(*inputs).outputs
         else:
             inputs = [variable.type() for variable in self.node.inputs]
             outputs = self.node.clone_with_new_inputs(inputs).outputs
+        if any(ops.is_eigenvectors(outputs[i]) for i in adjoints):  # PyTensor's is wrong where eigenvalues repeat
+            raise NotEvaluable("eigenvectors have no derivative where eigenvalues repeat")
         seeds = {outputs[i]: outputs[i].type() for i in adjoints}
         try:
             slopes = pytensor.grad(None, [inputs[i] for i in wanted], known_grads=seeds, disconnected_inputs="ignore")
@@ -161,7 +166,8 @@ def result_shapes(node: ops.Apply, args: Sequence[Term]) -> list[Shape]:
 
 def _stand_in(variable: ops.Variable, arg: Term) -> ops.Variable:
     if type(variable.type) is not ops.TensorType:
-        return variable.type.make_constant(plain(arg)) if arg.fixed else variable.type()
+        known = arg.fixed and not isinstance(variable.type, ops.RandomType)
+        return variable.type.make_constant(plain(arg)) if known else variable.type()
     if arg.value is not None and prod(arg.shape) <= 32:  # it may be a shape
         return pt.constant(arg.value.astype(variable.dtype))
     return pt.tensor(dtype=variable.dtype, shape=arg.shape)

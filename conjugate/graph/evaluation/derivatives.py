@@ -52,6 +52,8 @@ def gradients(output: Term, inputs: Sequence[Term]) -> list[Term]:
         wanted = [i for i, arg in enumerate(term.args) if arg in active]
         if term.op == "item":
             of_results[term.args[0]][term.param] = _total(parts[term]).settled()
+        elif term.op == "simplex":
+            parts[term.args[0]].extend(parts[term])
         elif term.op == "call":
             for i, value in term.param.pullback(term.args, of_results[term], wanted).items():
                 parts[term.args[i]].append(Adjoint(value))

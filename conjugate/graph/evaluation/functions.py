@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from .kernels import COMPARISONS, COSTLY, TRANSCENDENTAL
-from .moves import broadcast, distinct_elements, interleave, like, padded, positions, reshape, take, transpose
+from .moves import MANY, broadcast, distinct_elements, interleave, like, padded, positions, reshape, take, transpose
 from .terms import BOOL, FLOAT, Term, constant, make
 
-_MANY = 64  # elements, from which it pays to look for equal ones or to split them between the sides of a switch
 _DEEPEST = 8  # levels of a product or sum in which an exponential is looked for
 _POSITIVE = ("exp", "sigmoid", "ndtr", "erfc")  # their logs have forms that neither overflow nor underflow
 
@@ -84,7 +83,7 @@ def _rewritten(op: str, args: list[Term], dtype: np.dtype[Any]) -> Term | None:
         return args[1] if bool(args[0].number) != (op == "or") else args[0]
     if dtype != FLOAT:
         return None
-    if op in ("gammaln", "psi", "trigamma") and args[0].size >= _MANY and (found := distinct_elements(args[0])):
+    if op in ("gammaln", "psi", "trigamma") and args[0].size >= MANY and (found := distinct_elements(args[0])):
         return take(apply(op, take(args[0], found[0], always=True)), found[1])
     if op == "log":
         return _log(args[0])
@@ -268,7 +267,7 @@ def _switch(condition: Term, a: Term, b: Term) -> Term | None:
         return reshape(apply("switch", reshape(condition, a.args[0].shape), *a.args, *b.args), a.shape)
     shape = np.broadcast_shapes(condition.shape, a.shape, b.shape)
     chosen = np.broadcast_to(condition.value, shape)
-    if chosen.size < _MANY or not (a.costly or b.costly):
+    if chosen.size < MANY or not (a.costly or b.costly):
         return None
     places = [positions(shape)[chosen], positions(shape)[~chosen]]
     parts = [take(broadcast(side, shape), own) for side, own in zip((a, b), places, strict=True)]

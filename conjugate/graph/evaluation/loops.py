@@ -8,10 +8,13 @@ import numpy as np
 from .. import ops
 from ..refusal import NotEvaluable
 from .kernels import Kernel, Shape, Tensor
+from .moves import join, positions, reshape, take
 from .schedule import Schedule
-from .terms import Term, placeholder
+from .terms import Term, constant, placeholder
 
 type Lower = Callable[[Sequence[ops.Variable], dict[ops.Variable, Term]], list[Term]]
+
+_MOST_UNROLLED = 1000  # steps; each takes about a millisecond to lower
 
 
 def _body(
@@ -28,54 +31,82 @@ def _count(steps: Term) -> int:
     return int(steps.number)
 
 
-def scan(op: ops.Op, args: Sequence[Term], lower: Lower) -> tuple[Kernel, list[Shape]]:
-    """A Scan's function and the shapes of its results.
+class Recursion:
+    """A Scan. Each state has a buffer along time, from which a step reads some taps and to which it writes others."""
 
-    Each recurrent state has a buffer along time, from which a step reads some taps and to which it writes others.
-    """
-    info, steps = op.info, _count(args[0])
-    if info.as_while:
-        raise NotEvaluable("a scan stops on a condition, so its length is not known")
-    reads = [[tap - min(taps) for tap in taps] for taps in info.tap_array]
-    written = [*info.mit_mot_out_slices, *[(0,)] * (len(reads) - info.n_mit_mot)]
-    writes = [[tap - min(taps) for tap in own] for taps, own in zip(info.tap_array, written, strict=True)]
-    sizes = [1, info.n_seqs, len(reads), info.n_untraced_sit_sot, info.n_nit_sot, info.n_non_seqs]
+    def __init__(self, op: ops.Op, args: Sequence[Term], lower: Lower) -> None:
+        self._op, self._lower, self._args, info = op, lower, args, op.info
+        if info.as_while:
+            raise NotEvaluable("a scan stops on a condition, so its length is not known")
+        self._steps = _count(args[0])
+        self._reads = [[tap - min(taps) for tap in taps] for taps in info.tap_array]
+        written = [*info.mit_mot_out_slices, *[(0,)] * (len(self._reads) - info.n_mit_mot)]
+        self._writes = [[tap - min(taps) for tap in own] for taps, own in zip(info.tap_array, written, strict=True)]
+        self._sizes = [1, info.n_seqs, len(self._reads), info.n_untraced_sit_sot, info.n_nit_sot, info.n_non_seqs]
+        states = _split(args, self._sizes)[2]
+        if any(state.shape[0] < self._steps + max(own) for state, own in zip(states, self._writes, strict=True)):
+            raise NotEvaluable("a scan keeps only some of its steps")
 
-    def split[T](values: Sequence[T]) -> list[list[T]]:
-        rest = iter(values)
-        return [list(islice(rest, size)) for size in sizes]
-
-    _, sequences, states, untraced, lengths, others = split(args)
-    if any(state.shape[0] < steps + max(own) for state, own in zip(states, writes, strict=True)):
-        raise NotEvaluable("a scan keeps only some of its steps")
-    sliced = [*sequences, *(state for state, taps in zip(states, reads, strict=True) for _ in taps)]
-    inner = [placeholder(term.shape[1:], term.dtype) for term in sliced]
-    inner += [placeholder(term.shape, term.dtype) for term in untraced]
-    inner += [term if term.fixed else placeholder(term.shape, term.dtype) for term in others]
-    body, results = _body(op.inner_inputs, op.inner_outputs, inner, lower)
-    first = sum(map(len, writes))
-    traced = [((_count(n), *term.shape), term.dtype) for n, term in zip(lengths, results[first:], strict=False)]
-    writes += [[0]] * len(traced)
-
-    def run(*arrays: Tensor) -> list[Tensor]:
-        points = max(len(array) for array in arrays if isinstance(array, np.ndarray))
-        _, sequences, initial, carried, _, others = split(arrays)
-        sequences = [np.ascontiguousarray(x.swapaxes(0, 1)) for x in sequences]
-        buffers = [np.broadcast_to(x, (points, *x.shape[1:])).swapaxes(0, 1).copy() for x in initial]
-        buffers += [np.zeros((shape[0], points, *shape[1:]), dtype) for shape, dtype in traced]
-        sources = [(x, 0) for x in sequences] + [
-            (x, tap) for x, taps in zip(buffers, reads, strict=False) for tap in taps
+    def looped(self) -> tuple[Kernel, list[Shape]]:
+        """A function that runs one schedule again and again, and the shapes of its results."""
+        sizes, steps, reads = self._sizes, self._steps, self._reads
+        _, sequences, states, untraced, lengths, others = _split(self._args, sizes)
+        inner = [
+            placeholder(x.shape[1:], x.dtype)
+            for x, _ in _taps(sequences, [[0]] * len(sequences)) + _taps(states, reads)
         ]
-        targets = [(x, tap) for x, taps in zip(buffers, writes, strict=True) for tap in taps]
-        for step in range(steps):
-            # A gradient's step writes where it reads, and a result may be a view of what it read.
-            values = body(*[x[step + tap].copy() for x, tap in sources], *carried, *others)
+        inner += [placeholder(term.shape, term.dtype) for term in untraced]
+        inner += [term if term.fixed else placeholder(term.shape, term.dtype) for term in others]
+        body, results = _body(self._op.inner_inputs, self._op.inner_outputs, inner, self._lower)
+        first = sum(map(len, self._writes))
+        traced = [((_count(n), *term.shape), term.dtype) for n, term in zip(lengths, results[first:], strict=False)]
+        writes = self._writes + [[0]] * len(traced)
+
+        def run(*arrays: Tensor) -> list[Tensor]:
+            points = max(len(array) for array in arrays if isinstance(array, np.ndarray))
+            _, sequences, initial, carried, _, others = _split(arrays, sizes)
+            buffers = [np.broadcast_to(x, (points, *x.shape[1:])).swapaxes(0, 1).copy() for x in initial]
+            buffers += [np.zeros((shape[0], points, *shape[1:]), dtype) for shape, dtype in traced]
+            sources = [(np.ascontiguousarray(x.swapaxes(0, 1)), 0) for x in sequences] + _taps(buffers, reads)
+            targets = _taps(buffers, writes)
+            for step in range(steps):
+                # A gradient's step writes where it reads, and a result may be a view of what it read.
+                values = body(*[x[step + tap].copy() for x, tap in sources], *carried, *others)
+                for (x, tap), value in zip(targets, values, strict=False):
+                    x[step + tap] = value
+                carried = values[len(targets) :]
+            return [x.swapaxes(0, 1) for x in buffers] + carried
+
+        return run, [*(x.shape for x in states), *(shape for shape, _ in traced), *(x.shape for x in untraced)]
+
+    def unrolled(self) -> list[Term]:
+        """The results with terms for each step, whose shapes may then differ, as those of x[:t] do."""
+        if not 0 < self._steps <= _MOST_UNROLLED:
+            raise NotEvaluable(f"the steps of a scan differ in shape, and there are more than {_MOST_UNROLLED:,}")
+        _, sequences, states, carried, lengths, others = _split(self._args, self._sizes)
+        buffers = [*map(_rows, states), *([constant(0)] * self._steps for _ in lengths)]
+        sources = [(_rows(x), 0) for x in sequences] + _taps(buffers, self._reads)
+        targets = _taps(buffers, self._writes + [[0]] * len(lengths))
+        for step in range(self._steps):
+            inner = [*(x[step + tap] for x, tap in sources), *carried, *others]
+            values = self._lower(self._op.inner_outputs, dict(zip(self._op.inner_inputs, inner, strict=True)))
             for (x, tap), value in zip(targets, values, strict=False):
                 x[step + tap] = value
             carried = values[len(targets) :]
-        return [x.swapaxes(0, 1) for x in buffers] + carried
+        return [join([reshape(row, (1, *row.shape)) for row in rows]) for rows in buffers] + carried
 
-    return run, [*(term.shape for term in states), *(shape for shape, _ in traced), *(term.shape for term in untraced)]
+
+def _split[T](values: Sequence[T], sizes: Sequence[int]) -> list[list[T]]:
+    rest = iter(values)
+    return [list(islice(rest, size)) for size in sizes]
+
+
+def _taps[T](buffers: Sequence[T], taps: Sequence[Sequence[int]]) -> list[tuple[T, int]]:
+    return [(buffer, tap) for buffer, own in zip(buffers, taps, strict=False) for tap in own]
+
+
+def _rows(x: Term) -> list[Term]:
+    return [take(x, index) for index in positions(x.shape)]
 
 
 def scalar_loop(op: ops.Op, args: Sequence[Term], lower: Lower) -> Kernel:

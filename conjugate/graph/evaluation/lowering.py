@@ -15,9 +15,11 @@ from ..refusal import NotEvaluable
 from . import indexing, linalg, loops
 from .calls import Call, perform, plain, point_by_point, result_shapes, scalar_function, value_of
 from .derivatives import gradients
+from .draws import draw
 from .functions import apply, cast
 from .kernels import FUNCTIONS, Kernel, Shape, Tensor
 from .moves import broadcast, join, padded, reshape, transpose
+from .ordinal import with_logs
 from .reductions import log_softmax, matmul, reduce
 from .schedule import Schedule
 from .terms import BOOL, FLOAT, INT, Term, constant, in_order, make, opaque, placeholder, remake, widened
@@ -58,7 +60,7 @@ def lower(outputs: Sequence[Variable], terms: dict[Variable, Term]) -> list[Term
     with np.errstate(all="ignore"):
         for node in toposort(outputs, blockers=terms):
             args = [term_of(variable) for variable in node.inputs]
-            results = _gradient(node, terms) if isinstance(node.op, Gradient) else _lower_node(node, args, terms)
+            results = _lower_node(node, args, terms)
             for output, result in zip(node.outputs, results, strict=True):
                 terms.setdefault(output, result)
         return [term_of(variable) for variable in outputs]
@@ -66,9 +68,8 @@ def lower(outputs: Sequence[Variable], terms: dict[Variable, Term]) -> list[Term
 
 def _gradient(node: Apply, terms: dict[Variable, Term]) -> list[Term]:
     expression, *variables = node.inputs
-    actual = [terms[variable] for variable in variables]
     if all(variable.owner is None and terms[variable].op == "input" for variable in variables):
-        return gradients(terms[expression], actual)
+        return gradients(terms[expression], [terms[variable] for variable in variables])
     # Simplifying may bypass an intermediate, so the expression is lowered anew, with inputs in their places.
     inputs = {variable: placeholder(terms[variable].shape, FLOAT) for variable in variables}
     changed = set(variables)
@@ -87,9 +88,16 @@ def _gradient(node: Apply, terms: dict[Variable, Term]) -> list[Term]:
 def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> list[Term]:
     op = node.op
     if isinstance(op, ops.Elemwise | scalar.ScalarOp):
-        return _elementwise(node, getattr(op, "scalar_op", op), args)
+        results = _elementwise(node, getattr(op, "scalar_op", op), args)
+        return [with_logs(results[0], terms[whole])] if (whole := ops.differenced(node)) in terms else results
+    if isinstance(op, Gradient):
+        return _gradient(node, terms)
+    if ops.only_names_axes(op):
+        return args
+    if (plainer := ops.without_dims(node)) is not None:
+        return lower(plainer, terms)
     if isinstance(op, ops.RNGConsumerOp):
-        return _draw(node, args)
+        return draw(node, args, lower)
     if (result := _own_term(node, args, terms)) is not None:
         return [result]
     if isinstance(op, ops.OpFromGraph):
@@ -98,7 +106,11 @@ def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> l
         sides = zip(args[1:], args[1 + len(node.outputs) :], strict=False)
         return [_either(args[0], a, b) for a, b in sides]
     if isinstance(op, ops.Scan):
-        return _called(node, args, *loops.scan(op, args, lower))
+        recursion = loops.Recursion(op, args, lower)
+        try:
+            return _called(node, args, *recursion.looped())
+        except NotEvaluable:
+            return recursion.unrolled()
     core = op.core_op if isinstance(op, ops.Blockwise) else op
     if (run := linalg.batched(core)) is not None:
         return _called(node, [cast(arg, FLOAT) for arg in args], run, _linalg_shapes(node, core, args))
@@ -166,7 +178,7 @@ def _own_term(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> Ter
 
 def _dropped(op: str, x: Term, axes: Sequence[int] | None) -> Term:
     kept = () if axes is None else tuple(length for axis, length in enumerate(x.shape) if axis not in axes)
-    return reshape(reduce(op, x, axes), kept)
+    return reshape(reduce(op, x, axes if x.ndim else None), kept)  # PyTensor lets a scalar be summed over an axis
 
 
 def _either(condition: Term, a: Term, b: Term) -> Term:
@@ -247,18 +259,3 @@ def _sparse_product(matrix: sparse.csr_matrix, x: Tensor, axis: int) -> Tensor:
     moved = np.moveaxis(x, axis, 0)
     product = matrix @ moved.reshape(len(moved), prod(moved.shape[1:]))
     return np.moveaxis(product.reshape(len(product), *moved.shape[1:]), 0, axis)
-
-
-def _draw(node: Apply, args: Sequence[Term]) -> list[Term]:
-    """A draw has no value, but an expression may ask for its shape."""
-    op = node.op
-    if isinstance(op, ops.RandomVariable) and op.ndim_supp == 0 and not any(op.ndims_params) and args[1].fixed:
-        size = () if args[1].value is None else tuple(map(int, args[1].value))
-        shapes = [(), np.broadcast_shapes(size, *(arg.shape for arg in args[2:]))]
-    else:
-        shapes = result_shapes(node, args)
-    reason = "an expression holds a random draw that is not a variable of the model"
-    return [
-        Term("missing", (), shape, widened(getattr(output, "dtype", object)), reason)
-        for output, shape in zip(node.outputs, shapes, strict=True)
-    ]

@@ -9,6 +9,7 @@ import pandas as pd
 from .kernels import Shape, Tensor
 from .terms import INT, Term, constant, make
 
+MANY = 64  # elements, from which it pays to compute only some of them
 _DEEPEST = 24  # levels through which a selection sinks; a sum of hundreds of terms would overflow the stack
 
 
@@ -118,15 +119,17 @@ class _Selection:
                 return self._of_broadcast(x.args[0], x.shape, index, depth)
             case "take" if x.args[1].value is not None:
                 return self(x.args[0], x.args[1].value.reshape(-1)[index], depth)
-        if index.size >= x.size or not (x.costly or self._always):
+            case "simplex" if index.size * x.shape[-1] <= x.size:
+                return make("exp", [self(x.args[1], index, depth)], index.shape, x.dtype)
+        if index.size >= x.size or not (x.costly or self._always or (x.size >= MANY and 3 * index.size <= x.size)):
             return None
         if x.elementwise:
             args = [
                 reshape(arg, (1,) * index.ndim) if arg.size == 1 else self._of_broadcast(arg, x.shape, index, depth)
                 for arg in x.args
             ]
-            return like(x, args)
-        return self._of_join(x, index, depth) if x.op == "join" else None
+            return broadcast(like(x, args), index.shape)
+        return self._of_join(x, index, depth) if x.op == "join" and x.costly and x.size >= MANY else None
 
     def _of_broadcast(self, x: Term, shape: Shape, index: Tensor, depth: int) -> Term:
         return self(x, index if x.shape == shape else np.broadcast_to(positions(x.shape), shape).flat[index], depth)

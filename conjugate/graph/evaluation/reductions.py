@@ -8,7 +8,7 @@ import numpy as np
 from .functions import apply, cast
 from .kernels import Shape
 from .moves import broadcast, like, padded, reshape
-from .terms import BOOL, FLOAT, Term, make
+from .terms import BOOL, FLOAT, Term, constant, make
 
 _INCREASING = ("exp", "expm1", "sigmoid", "softplus", "ndtr")
 _OPPOSITE = {"min": "max", "max": "min"}
@@ -40,6 +40,12 @@ def _rewritten(op: str, x: Term, axes: Shape, whole: bool) -> Term | None:
             return apply("neg", reduce(op, y, axes))
         case "sum", Term("exp", (Term("log_softmax") as y,)) if y.param == axes:
             return apply("add", 1, apply("sub", largest := reduce("max", y, axes), largest))  # one, or NaN
+        case "sum", Term("simplex") if axes == (x.ndim - 1,):
+            return constant(1.0)
+        case "all", (
+            Term("ge", (Term("simplex") as p, Term(number=0))) | Term("le", (Term("simplex") as p, Term(number=1)))
+        ) if whole:
+            return p.args[2]
         # A check of every element against a bound needs only the extreme one, and that passes through a link.
         case "all", Term("ge" | "gt" | "le" | "lt", (a, b)) if whole and 1 in (a.size, b.size):
             lower, upper = ("min", "max") if x.op in ("ge", "gt") else ("max", "min")

@@ -73,7 +73,9 @@ def _expanded(outputs: Sequence[Term]) -> list[Term]:
         if op in ("softplus", "sigmoid"):
             shared = make("decay", args[0].args if args[0].op == "neg" else args, term.shape, FLOAT)
             args.append(shared if op == "sigmoid" else make("log1p_to_one", [shared], term.shape, FLOAT))
-        if op == "switch" and not args[0].fixed:
+        if op == "simplex":
+            new[term] = args[0]
+        elif op == "switch" and not args[0].fixed:
             flag = make("throughout", args[:1], (), np.dtype(object))
             new[term] = make("lazy_switch", [flag, *args], term.shape, term.dtype)
         else:

@@ -40,6 +40,9 @@ class Snapshot(Copier):
     def __init__(self, model: pm.Model) -> None:
         super().__init__(model)
         self.sites: list[Site] = []
+        for variable in model.named_vars.values():
+            if ops.has_dims(variable):
+                raise Refusal(f"{variable.name} is a pymc.dims variable, and those are not read")
         with in_double():
             for variable in model.basic_RVs:
                 self._density_part(variable)
@@ -99,10 +102,13 @@ class Snapshot(Copier):
         check_observed(name, data.data, distribution.dtype)
         shape, expected = value.data.shape, self.shape(distribution)
         if shape != expected:  # the density shows how PyMC broadcasts them, if it can
+            misfit = InputError(f"{name}: its data have the shape {shape}, and its distribution {expected}")
             try:
                 batch = self.shape(pm.logp(distribution, value))
             except (ValueError, TypeError, AssertionError):
-                raise InputError(f"{name}: its data have the shape {shape}, and its distribution {expected}") from None
+                raise misfit from None
+            if any(static is None and n != m for static, n, m in zip(given.type.shape, shape, batch, strict=False)):
+                raise misfit  # a pm.Data of length one is not repeated
             shape = batch + shape[len(batch) :]
         return Site(name, value, shape, distribution, parents=self.sources(distribution))
 

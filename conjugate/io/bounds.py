@@ -10,7 +10,7 @@ import numpy as np
 from conjugate.errors import InputError
 from conjugate.numerics import BoolArray
 
-from .arrow import has_letters, matches
+from .arrow import bytes_of, has_letters, matches, select
 from .batch import Batch
 from .cells import ERROR_CODE, MISSING
 from .header import NUMBER_LIKE, count_filled, has_names, is_number_like
@@ -57,7 +57,8 @@ class Bounds:
 
     def interruptions(self, batch: Batch) -> BoolArray:
         """Comments; and the header again, as in files that were joined and on the pages of a printout."""
-        found = matches(batch.columns[0], COMMENT)
+        first = batch.columns[0]
+        found = matches(first, COMMENT) if ord("#") in bytes_of(first) else np.zeros(len(batch), dtype=bool)
         for at in np.flatnonzero(found).tolist():
             found[at] = self.notes.may_be_note(batch.line(at)) and not self._after_gap(batch, at)
         if count_filled(self._titles) > 1 or self.numeric:  # a single word may be a label
@@ -93,7 +94,7 @@ class Bounds:
         """The first of the notes that end above this row."""
         rows = range(end - 1, max(end - NOTE_ROWS, 0) - 1, -1)
         notes = reversed(list(takewhile(lambda at: self.notes.may_be_note(batch.line(at)), rows)))
-        return next((at for at in notes if self.notes.begins_notes(batch.line(at), self._after_gap(batch, at))), end)
+        return next((at for at in notes if self.notes.begins_notes(batch.line(at)) or self._after_gap(batch, at)), end)
 
     def _table_starts(self, batch: Batch, is_last: bool) -> list[int]:
         """The rows that stand apart from those above, and have words where the table has values."""
@@ -104,7 +105,10 @@ class Bounds:
             unlike |= batch.widths != len(self._titles)
         unlike &= count >= least
         for at in self.numeric:
-            unlike[unlike] = ~matches(batch[unlike].columns[at], _VALUE_LIKE)
+            if has_letters(batch.columns[at]):
+                unlike[unlike] = ~matches(select(batch.columns[at], unlike), _VALUE_LIKE)
+            else:
+                unlike &= ~batch.filled[at]
         unlike[-1:] &= not (is_last and self.notes.numbers)  # with no rows below it, it is a bad value
         rows = np.array(sorted({*np.flatnonzero(unlike).tolist(), *self._headers(batch)} - {0}), dtype=np.intp)
         if not len(rows):

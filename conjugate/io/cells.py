@@ -7,7 +7,7 @@ from .formulas import UNCALCULATED
 
 NOT_AVAILABLE = "#N/A"  # the one way in which a label can be missing, but for an empty cell
 MISSING = ("", "na", "n/a", NOT_AVAILABLE.lower(), "<na>", "nan", "null", "--")
-ERROR_CODE = r"^#[A-Za-z/0]+[!?]$"  # of a spreadsheet, such as #DIV/0!
+ERROR_CODE = r"^#¡?[A-Z/0]+[!?]$"  # of a spreadsheet, such as #DIV/0!
 
 
 class CellError(InputError):

@@ -56,9 +56,9 @@ class Notes:
             return False
         return self.stands_out(cell) or (count_filled(row) == 1 and len(row) > 1 and not is_number_like(cell))
 
-    def begins_notes(self, row: Sequence[str], after_gap: bool) -> bool:
+    def begins_notes(self, row: Sequence[str]) -> bool:
         """Whether a row that may be a note is surely no label whose values are missing."""
-        return after_gap or self.stands_out(first_cell(row)) or self._is_sentence(first_cell(row))
+        return self.stands_out(first_cell(row)) or self._is_sentence(first_cell(row))
 
     def is_doubtful(self, row: Sequence[str], after_gap: bool) -> bool:
         """Whether a row with data reads like a note, as "Source: Census, 2020" does."""

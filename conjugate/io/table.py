@@ -153,10 +153,8 @@ class Table:
     def _pass_over(self, first: Batch, others: Iterable[Batch], last: int) -> None:
         for batch in chain([first], others):
             self._bounds.refuse_second_table(batch, last)
-        self.remarks.append(
-            f"{self.source.place(first.rows[0])}: the table ends above {first_cell(first.line(0))[:40]!r}, and the "
-            "rest was left out."
-        )
+        start = first_cell(first.line(0))[:40]
+        self.remarks.append(f"{self.source.name}: left out what follows the table, from {start!r} on.")
 
 
 def _data_columns(positions: Mapping[Field, int]) -> tuple[list[int], list[int], list[int]]:

@@ -13,11 +13,11 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from .arrow import has_letters, is_text, matches, select
+from .arrow import Cells, bytes_of, has_letters, is_blank, is_text, matches, select
 from .batch import Batch, cell_text
 from .source import Source, folded
 from .sums import NONE, agree
-from .unmarked import MOST_SHARE, NO_LABEL, DataRows, Tally
+from .unmarked import KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally
 from .words import CANDIDATE, Word, total_word
 
 _LEVELS = np.arange(2, 6)  # that a table with unmarked subtotals may have, with the data
@@ -105,15 +105,16 @@ class Totals:
     def remarks(self) -> list[str]:
         """What was left out, for the user."""
         rows = np.union1d(self._known, self._aside.rows)
-        return [f"{self._source.name}: left out the totals in {self._named(rows)}."] if len(rows) else []
+        if not len(rows):
+            return []
+        where = self._named(rows) if rows[-1] < KEPT_ROWS else f"{len(rows):,} of its rows"  # numbers take a pass
+        return [f"{self._source.name}: left out the totals in {where}."]
 
     def _marked(self, batch: Batch, column: int) -> BoolArray:
         """The rows whose cell in this column says that they are totals. Those that may be become hints."""
         marked, cells = np.zeros(len(batch), dtype=bool), batch.columns[column]
-        if column == self._label_column and self._has_numbers and is_text(cells):
-            distinct, which = batch.coded(column)
-            if (bare := ~matches(distinct, r"[^-–—\s]")).any():
-                self._hints[column, NO_LABEL] = "", bare[which]
+        if column == self._label_column and self._has_numbers and (bare := _lack_labels(cells)).any():
+            self._hints[column, NO_LABEL] = "", bare
         if has_letters(cells) and (words := _words(batch, column)):
             distinct, which = batch.coded(column)
             grouped = any(word.group for _, word in words.values())
@@ -174,6 +175,12 @@ class Totals:
     def _named(self, rows: IntArray) -> str:
         numbers = [*self._source.row_numbers(rows[:_NAMED_ROWS]).tolist(), *rows[_NAMED_ROWS:].tolist()]
         return f"row{'s' * (len(rows) > 1)} {listed(numbers, _NAMED_ROWS, last=' and ')}"
+
+
+def _lack_labels(cells: Cells) -> BoolArray:
+    """Where cells are blank, or hold only a dash."""
+    has_dash = is_text(cells) and ord("-") in bytes_of(cells)
+    return is_blank(cells) | (matches(cells, r"^\s*-+\s*$") if has_dash else False)
 
 
 def _words(batch: Batch, column: int) -> dict[int, tuple[str, Word]]:

@@ -50,17 +50,20 @@ class Weights:
     """Products of slots, one for each row of `table`, ready to evaluate."""
 
     def __init__(self, slots: Slots, table: IntArray) -> None:
-        used, compact = np.unique(np.append(table.ravel(), ONE), return_inverse=True)
-        self._table = compact[:-1].reshape(table.shape)
+        self._kind, example = distinct(np.zeros(len(table), np.intp), *table.T)
+        used, compact = np.unique(np.append(table[example].ravel(), ONE), return_inverse=True)
+        self._table = compact[:-1].reshape(len(example), table.shape[1])
         self._owners = slots.owners(used)
         self.atoms = [atom for atom, _, _ in self._owners]
+        self.cost = float(self._table.size + len(table))
 
     def value(self, values: Values, xp: SparseNamespace) -> Array:
         if not self._owners:
-            return np.ones(len(self._table))
-        parts = [values[atom][..., index] ** power for atom, power, index in self._owners]
+            return np.ones(len(self._kind))
+        parts = [xp.take(values[atom], index) ** power for atom, power, index in self._owners]
         slots = xp.concatenate([parts[0][..., :1] ** 0, *parts], axis=-1)
-        return reduce(mul, (xp.take(slots, column) for column in self._table.T))
+        products = reduce(mul, (xp.take(slots, column) for column in self._table.T))
+        return products if len(self._table) == len(self._kind) else xp.take(products, self._kind)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,6 @@ from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.sparse import math as sparse_math
 from scipy.sparse import csr_array, eye_array, issparse, kron
 
 from conjugate.numerics import BoolArray, IntArray
@@ -133,7 +132,7 @@ class Linears:
         if not isinstance(variable.owner.op, ops.Blockwise):
             if isinstance(operation, ops.ASSIGNMENTS) and all(isinstance(v, ops.Constant) for v in inputs[2:]):
                 return _assigned(variable, *(yield from each(inputs[:2])))
-            if isinstance(operation, sparse_math.StructuredDot | sparse_math.Dot) and _is_sparse(inputs[0]):
+            if ops.is_sparse_product(operation) and _is_sparse(inputs[0]):
                 form = yield inputs[1]
                 matrix = csr_array(kron(inputs[0].data, eye_array(prod(form.shape[1:]))))
                 return self.mapped(form, matrix, (inputs[0].data.shape[0], *form.shape[1:]))

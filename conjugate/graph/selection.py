@@ -33,7 +33,7 @@ def positions(shape: tuple[int, ...]) -> IntArray:
 
 
 def distinct(*keys: IntArray) -> tuple[IntArray, IntArray]:
-    """Number the distinct combinations of non-negative keys: each row's number, and one row for each number."""
+    """Number the combinations of non-negative keys as they first occur: each row's number, and a row for each."""
     codes = np.zeros(len(keys[0]), np.intp)
     count = min(len(codes), 1)
     for key in keys:

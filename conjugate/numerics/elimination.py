@@ -9,16 +9,26 @@ Unknown ONE is never eliminated. It stands for the number one, so its row carrie
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import BoolArray, IntArray
+from .arrays import Array, BoolArray, IntArray
 from .sparse import Terms, pairs_within
 
 ONE = 0
 
+_SMALL_TOP = 8  # so few unknowns, such as an intercept and slopes, stay in the top, where a QR can refine them
 _LARGEST_TOP = 6000  # its matrix takes 300 MB
 _MOST_TERMS = 50_000_000  # of all the sparse updates, whose indices take 24 bytes each
+_LOW_DEGREE = 0.25  # the quantile up to which degrees count as least; a higher one takes fewer rounds, and more fill
+_WORTH_COMPILING = 15_000  # entries of the matrix: from here on a typical run saves the second that Numba takes to load
+# Costs, in elements of a plain array operation.
+_NUMPY_TERM, _COMPILED_TERM = 3.0, 1.0
+_ROUND = 200.0  # Python's overhead, shared among a batch
+_DENSE_TERM = 1 / 40  # a multiplication inside BLAS
+_PATIENCE = 4  # rounds that are tried after the last that paid
+_MOST_ROUNDS = 300  # each takes a pass over the pattern to plan
 _GOLDEN = 0.6180339887498949
 
 
@@ -35,23 +45,26 @@ class Round:
     links: slice  # of the entries, sorted by pivot
     owner: IntArray  # for each link, the position of its pivot in the round
     other: IntArray  # and the later unknown
+    compiled: bool
 
     @cached_property
     def backward(self) -> Terms:
-        return Terms(self.pivots[self.owner], np.arange(len(self.owner)), self.other)
+        return Terms(self.pivots[self.owner], np.arange(len(self.owner)), self.other, self.compiled)
 
     @cached_property
     def forward(self) -> Terms:
-        return Terms(self.other, np.arange(len(self.owner)), self.pivots[self.owner])
+        return Terms(self.other, np.arange(len(self.owner)), self.pivots[self.owner], self.compiled)
 
     @cached_property
     def inverse_diagonal(self) -> Terms:
         links = np.arange(len(self.owner))
-        return Terms(self.diagonal.start + self.owner, links, self.links.start + links)
+        return Terms(self.diagonal.start + self.owner, links, self.links.start + links, self.compiled)
 
 
 class Elimination:
     """The schedule for symmetric matrices of `size` rows with entries at (first, second) and on the diagonal.
+
+    `repeated` says that many such matrices will be factorised.
 
     The entries of a matrix and of its factor are stored alike: the diagonal in the order of elimination, the
     links of each round, the rest of the top, and one zero.
@@ -62,24 +75,28 @@ class Elimination:
         The unknowns as they are eliminated; it ends with `top`, which ends with ONE.
     updates
         For each round but the last, what it subtracts from later entries: products of two of its links.
-        The last round updates the top by a dense product.
+        The last round, which may be empty, updates the top by a dense product.
     cost
         Roughly the array elements that one factorisation touches.
     """
 
-    def __init__(self, first: IntArray, second: IntArray, size: int) -> None:
-        self.size = size
-        steps, self.top, self.cost = _choose_rounds(first, second, size)
-        self.order = np.concatenate([*(pivots for pivots, _, _ in steps), self.top])
+    def __init__(self, first: IntArray, second: IntArray, size: int, repeated: bool = True) -> None:
+        high, low = _edges(first, second, size)
+        self.size, self.compiled = size, repeated and len(high) > _WORTH_COMPILING
+        self.cost, steps = _choose_rounds(high, low, size, _COMPILED_TERM if self.compiled else _NUMPY_TERM)
+        eliminated = np.concatenate([[ONE], *(step.pivots for step in steps)])
+        self.top = np.append(np.flatnonzero(np.bincount(eliminated, minlength=size) == 0), ONE)
+        self.order = np.append(eliminated[1:], self.top)
         self._position = np.argsort(self.order)
         self.rounds: list[Round] = []
         keys, done, stored = [], 0, size
         for pivots, owner, other in steps:
             keys.append(np.sort((done + owner) * size + self._position[other]))
             diagonal, links = slice(done, done + len(pivots)), slice(stored, stored + len(owner))
-            self.rounds.append(Round(pivots, diagonal, links, keys[-1] // size - done, self.order[keys[-1] % size]))
+            early, late = np.divmod(keys[-1], size)
+            self.rounds.append(Round(pivots, diagonal, links, early - done, self.order[late], self.compiled))
             done, stored = diagonal.stop, links.stop
-        self._keys, self._eliminated, self._top_start = np.concatenate(keys), done, stored
+        self._keys, self.eliminated, self._top_start = np.concatenate(keys), done, stored
         self.entries = stored + len(self.top) * (len(self.top) - 1) // 2 + 1
         self.updates = [self._update(round_) for round_ in self.rounds[:-1]]
         self.top_entries = self.entry(*np.meshgrid(self.top, self.top))
@@ -88,13 +105,13 @@ class Elimination:
         self.coupling[self.place_in_top(last.other), last.owner] = np.arange(last.links.start, last.links.stop)
 
     def place_in_top(self, unknowns: IntArray) -> IntArray:
-        return self._position[unknowns] - self._eliminated
+        return self._position[unknowns] - self.eliminated
 
     def entry(self, first: IntArray, second: IntArray) -> IntArray:
         """Where these elements of the pattern are stored."""
         a, b = self._position[first], self._position[second]
         early, late = np.minimum(a, b), np.maximum(a, b)
-        row, column = late - self._eliminated, early - self._eliminated
+        row, column = late - self.eliminated, early - self.eliminated
         found = self._top_start + row * (row - 1) // 2 + column
         sparse = column < 0
         found[sparse] = self.size + np.searchsorted(self._keys, early[sparse] * self.size + late[sparse])
@@ -107,44 +124,65 @@ class Elimination:
         for round_, update in zip(self.rounds, self.updates, strict=False):
             twice = update.left != update.right
             link, partner = np.append(update.left, update.right[twice]), np.append(update.right, update.left[twice])
-            terms.append(Terms(round_.links.start + link, partner, np.append(update.target, update.target[twice])))
+            terms.append(
+                Terms(round_.links.start + link, partner, np.append(update.target, update.target[twice]), self.compiled)
+            )
         return terms
 
     def _update(self, round_: Round) -> Terms:
         left, right = pairs_within(np.bincount(round_.owner))
-        return Terms(self.entry(round_.other[left], round_.other[right]), left, right)
+        return Terms(self.entry(round_.other[left], round_.other[right]), left, right, self.compiled)
 
 
-def _choose_rounds(
-    first: IntArray, second: IntArray, size: int
-) -> tuple[list[tuple[IntArray, IntArray, IntArray]], IntArray, float]:
-    """Each round's pivots and links (the position of the pivot, the other unknown); the top; the cost."""
-    high, low = _edges(first, second, size)
+class _Step(NamedTuple):
+    pivots: IntArray
+    owner: IntArray
+    other: IntArray
+
+
+def _choose_rounds(high: IntArray, low: IntArray, size: int, term_cost: float) -> tuple[float, list[_Step]]:
+    """The cheapest way found, and its cost: some sparse rounds, one by a dense product, and the top."""
     waiting = np.arange(size) != ONE
-    steps, terms, cost = [], 0.0, float(len(high) + size)
+    steps: list[_Step] = []
+    best: tuple[float, list[_Step]] = (np.inf, [])
+    spent, terms, empty = float(len(high) + size), 0.0, _Step(*np.zeros((3, 0), np.intp))
     while True:
-        chosen = _independent(high, low, waiting)
-        waiting &= ~chosen
+        chosen = _next_pivots(high, low, waiting, first=not steps)
         linked = chosen[high] | chosen[low]
         pivot = np.where(chosen[high], high, low)[linked]
         by_pivot = np.argsort(pivot, kind="stable")
         owner, other = (np.cumsum(chosen) - 1)[pivot[by_pivot]], ((high + low)[linked] - pivot)[by_pivot]
-        steps.append((np.flatnonzero(chosen), owner, other))
+        step, degrees = _Step(np.flatnonzero(chosen), owner, other), np.bincount(owner)
+        small = bool(steps) and waiting.sum() <= _SMALL_TOP
+        for last in (empty,) if small else (empty, step):
+            cost = spent + _dense_cost(len(last.pivots), int(waiting.sum()) + 1 - len(last.pivots))
+            best = (cost, [*steps, last]) if cost < best[0] else best
 
-        count, rest, degrees = int(chosen.sum()), float(waiting.sum() + 1), np.bincount(owner)
         pairs = float(degrees @ (degrees + 1.0)) / 2
-        sparse_cost = 3 * (pairs + len(owner))
-        coupling_cost = 2 * count * rest + count * rest**2 / 16
-        top_cost = rest**3 / 24 + rest**2
-        saving = top_cost * min(3 * count / rest, 1) / 2  # were the next round half as large
-        if not waiting.any() or sparse_cost >= coupling_cost + saving or (terms := terms + pairs) > _MOST_TERMS:
+        spent, terms = spent + term_cost * pairs + 2 * len(owner) + _ROUND, terms + pairs
+        stalled = best[1] and len(steps) >= len(best[1]) + _PATIENCE
+        if (
+            small
+            or not waiting.any()
+            or spent >= best[0]
+            or terms > _MOST_TERMS
+            or stalled
+            or len(steps) > _MOST_ROUNDS
+        ):
             break
-        cost += sparse_cost
+        steps.append(step)
+        waiting &= ~chosen
         left, right = pairs_within(degrees)
         high, low = _edges(np.append(high[~linked], other[left]), np.append(low[~linked], other[right]), size)
-    if rest > _LARGEST_TOP or count * rest > _LARGEST_TOP**2:
-        raise TooDense(f"leaves {rest + count:,.0f} densely coupled unknowns, too many to factorise")
-    return steps, np.append(np.flatnonzero(waiting), ONE), cost + coupling_cost + top_cost
+    if not best[1]:
+        raise TooDense(f"leaves {waiting.sum():,} densely coupled unknowns, too many to factorise")
+    return best
+
+
+def _dense_cost(pivots: int, top: int) -> float:
+    if top > _LARGEST_TOP or pivots * top > _LARGEST_TOP**2:
+        return np.inf
+    return 3 * top * (pivots + top) + _DENSE_TERM * top**2 * (pivots + top / 3)
 
 
 def _edges(first: IntArray, second: IntArray, size: int) -> tuple[IntArray, IntArray]:
@@ -153,19 +191,28 @@ def _edges(first: IntArray, second: IntArray, size: int) -> tuple[IntArray, IntA
     return np.divmod(keys[np.diff(keys, prepend=-1) > 0], size)
 
 
-def _independent(high: IntArray, low: IntArray, candidates: BoolArray) -> BoolArray:
-    """A maximal set of candidates no two of which are linked, preferring those with few links (Luby 1986)."""
-    size = len(candidates)
-    inside = candidates[high] & candidates[low]
+def _next_pivots(high: IntArray, low: IntArray, waiting: BoolArray, first: bool) -> BoolArray:
+    size = len(waiting)
+    inside = waiting[high] & waiting[low]
     a, b = high[inside], low[inside]
+    degree = np.bincount(np.append(a, b), minlength=size)
     # Scrambled ties thin a chain by a constant share each round; ties in order would take one end at a time.
-    rank = np.bincount(np.append(a, b), minlength=size) + np.arange(size) * _GOLDEN % 1
-    chosen, open_ = np.zeros(size, bool), candidates.copy()
+    rank = np.log1p(degree) + 1e-6 * (np.arange(size) * _GOLDEN % 1)
+    if first:  # Degrees relative to the neighbours' take one side of a crossed design whole.
+        around = np.bincount(a, rank[b], size) + np.bincount(b, rank[a], size)
+        return _independent(a, b, waiting, rank - around / np.maximum(degree, 1))
+    limit = np.quantile(degree[waiting], _LOW_DEGREE) if waiting.any() else 0
+    return _independent(a, b, waiting & (degree <= limit), rank)
+
+
+def _independent(a: IntArray, b: IntArray, candidates: BoolArray, rank: Array) -> BoolArray:
+    """A maximal set of candidates no two of which are linked, preferring those of low rank (Luby 1986)."""
+    chosen, open_ = np.zeros_like(candidates), candidates.copy()
     while open_.any():
+        a, b = a[both := open_[a] & open_[b]], b[both]
         winners = open_.copy()
-        winners[np.where(rank[a] < rank[b], b, a)] = False
+        winners[np.where(rank[a] < rank[b], b, a)] = False  # a > b, so ties have a winner too
         chosen |= winners
         open_ &= ~winners
         open_[b[winners[a]]] = open_[a[winners[b]]] = False
-        a, b = a[both := open_[a] & open_[b]], b[both]
     return chosen

@@ -6,13 +6,17 @@ gathered element is one contiguous run.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse import csr_array
 
 from .arrays import Array, IntArray
 from .linalg import cholesky_or_nan
+
+_LARGE_SIDE = 48  # of a matrix: beyond it, NumPy's copies cost more than a loop in Python
 
 
 def summing(target: IntArray, size: int) -> csr_array:
@@ -49,6 +53,12 @@ class Terms:
     target: IntArray
     left: IntArray
     right: IntArray
+    compiled: bool  # whether they are enough work to repay loading Numba
+
+    @cached_property
+    def packed(self) -> NDArray[np.uint32]:
+        """For the compiled loop, which is bound by reading them."""
+        return np.stack([self.target, self.left, self.right], axis=1, dtype=np.uint32, casting="unsafe")
 
     @cached_property
     def sums(self) -> tuple[IntArray, csr_array]:
@@ -58,10 +68,56 @@ class Terms:
 
 
 def subtract_products(out: Array, terms: Terms, a: Array, b: Array) -> Array:
-    """In place."""
+    """In place. No target may be a factor of another term."""
+    if not len(terms.target):
+        return out
+    if terms.compiled:
+        rows = (np.ascontiguousarray(x.T if len(x) == len(out) else np.repeat(x.T, len(out), axis=1)) for x in (a, b))
+        assert out.flags.f_contiguous
+        _compiled_loop()(out.T, terms.packed, *rows)
+        return out
     targets, sums = terms.sums
-    out.T[targets] -= apply(sums, take(a, terms.left) * take(b, terms.right)).T
+    products = take(b, terms.right)
+    products *= take(a, terms.left)
+    out.T[targets] -= sums @ products.T
     return out
+
+
+def _loop(out: Array, indices: NDArray[np.uint32], a: Array, b: Array) -> None:
+    points = out.shape[1]
+    for k in range(len(indices)):
+        target, left, right = indices[k, 0], indices[k, 1], indices[k, 2]
+        if points == 1:  # without the set-up of a vectorised loop
+            out[target, 0] -= a[left, 0] * b[right, 0]
+        elif points == 2:
+            out[target, 0] -= a[left, 0] * b[right, 0]
+            out[target, 1] -= a[left, 1] * b[right, 1]
+        else:
+            for point in range(points):
+                out[target, point] -= a[left, point] * b[right, point]
+
+
+@cache
+def _compiled_loop() -> Callable[..., None]:
+    import numba
+
+    return numba.njit(cache=True, nogil=True)(_loop)
+
+
+def _with_corner(matrices: Array, value: float) -> Array:
+    matrices[..., -1, -1] = value
+    return matrices
+
+
+def _cholesky(matrices: Array) -> Array:
+    """Overwrites large ones."""
+    if matrices.shape[-1] < _LARGE_SIDE:
+        return cholesky_or_nan(matrices)
+    matrices = np.ascontiguousarray(matrices)
+    for matrix in matrices:
+        if dpotrf(matrix.T, overwrite_a=True)[1]:
+            matrix[:] = np.nan
+    return matrices
 
 
 @dataclass(frozen=True)
@@ -70,6 +126,7 @@ class SparseNamespace:
     take: Callable[[Array, IntArray], Array]
     gather: Callable[[Array, IntArray], Array]  # elements of a vector into a matrix
     subtract_products: Callable[[Array, Terms, Array, Array], Array]
+    with_corner: Callable[[Array, float], Array]  # a matrix with its last element set
     cholesky: Callable[[Array], Array]
     concatenate: Callable[..., Array]
 
@@ -77,8 +134,9 @@ class SparseNamespace:
 NUMPY = SparseNamespace(
     apply=apply,
     take=take,
-    gather=lambda x, index: np.take(x, index, axis=-1),
+    gather=lambda x, index: np.ascontiguousarray(take(x, index.ravel())).reshape(*x.shape[:-1], *index.shape),
     subtract_products=subtract_products,
-    cholesky=cholesky_or_nan,
+    with_corner=_with_corner,
+    cholesky=_cholesky,
     concatenate=np.concatenate,
 )

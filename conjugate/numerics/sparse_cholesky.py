@@ -27,23 +27,21 @@ _LARGE_CORNER = 1e200
 
 def factorise(plan: Elimination, entries: Array, xp: SparseNamespace = NUMPY) -> "Factor":
     """The factor of the matrices with these entries, which it overwrites. NaN marks those not positive definite."""
-    diagonal = entries[..., : plan.size] + 0.0
-    pivots, multipliers = [], []
+    multipliers = []
     for round_, update in zip(plan.rounds, [*plan.updates, None], strict=True):
         links = entries[..., round_.links]
-        pivots.append(entries[..., round_.diagonal] + 0.0)
-        multipliers.append(links / xp.take(pivots[-1], round_.owner))
+        multipliers.append(links / xp.take(entries[..., round_.diagonal], round_.owner))
         if update:
             entries = xp.subtract_products(entries, update, multipliers[-1], links)
     top = xp.gather(entries, plan.top_entries)
     if plan.coupling.size:
-        coupling = xp.gather(entries, plan.coupling) / pivots[-1][..., None, :] ** 0.5
+        coupling = xp.gather(entries, plan.coupling) / entries[..., None, plan.rounds[-1].diagonal] ** 0.5
         top -= coupling @ coupling.mT
-    cholesky = xp.cholesky(top + np.diag((plan.top == ONE) * _LARGE_CORNER))
-    minimum = top[..., -1, -1] - (cholesky[..., -1, :-1] ** 2).sum(axis=-1)
-    inner = np.arange(len(plan.top) - 1)
-    all_pivots = xp.concatenate([*pivots, cholesky[..., inner, inner] ** 2], axis=-1)
-    return Factor(plan, diagonal, all_pivots, multipliers, cholesky, minimum)
+    corner, inner = top[..., -1, -1] + 0.0, np.arange(len(plan.top) - 1)
+    cholesky = xp.cholesky(xp.with_corner(top, _LARGE_CORNER))
+    minimum = corner - (cholesky[..., -1, :-1] ** 2).sum(axis=-1)
+    pivots = xp.concatenate([entries[..., : plan.eliminated], cholesky[..., inner, inner] ** 2], axis=-1)
+    return Factor(plan, pivots, multipliers, cholesky, minimum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +49,7 @@ class Factor:
     """L, as unit triangular multipliers and pivots for each round, and as a dense factor for the top."""
 
     plan: Elimination
-    diagonal: Array  # of the matrix itself, in the order of elimination
-    pivots: Array  # the squares of L's diagonal, in that order
+    pivots: Array  # the squares of L's diagonal, in the order of elimination
     multipliers: list[Array]
     cholesky: Array  # of the top; its last row is the whitened right-hand side
     minimum: Array
@@ -62,30 +59,21 @@ class Factor:
         """Of the precision."""
         return np.asarray(np.log(self.pivots).sum(axis=-1))
 
-    @property
-    def cancellation(self) -> Array:
-        """By what factor each pivot is smaller than the terms it was computed from."""
-        return self.diagonal[..., :-1] / self.pivots
-
     @cached_property
     def mean(self) -> Array:
         """The unknowns at the minimum, with one in column ONE."""
-        x = np.zeros((len(self.pivots), self.plan.size), order="F")
-        x[:, ONE] = 1
-        x[:, self.plan.top[:-1]] = self._solve_top(-self.cholesky[:, -1, :-1], transposed=True)
-        return self._substitute(x)
+        return self.unwhiten(np.zeros((1, self.plan.size)), with_mean=True)
 
     def take(self, points: IntArray) -> "Factor":
         """The factor at some of its points, which may repeat."""
-        diagonal, pivots, *multipliers = (
-            np.take(array.T, points, axis=1).T for array in (self.diagonal, self.pivots, *self.multipliers)
-        )
-        return Factor(self.plan, diagonal, pivots, multipliers, self.cholesky[points], self.minimum[points])
+        pivots, *multipliers = (np.take(array.T, points, axis=1).T for array in (self.pivots, *self.multipliers))
+        return Factor(self.plan, pivots, multipliers, self.cholesky[points], self.minimum[points])
 
-    def unwhiten(self, noise: Array) -> Array:
-        """L⁻ᵀ noise: deviations from the mean, if the noise is standard normal. Column ONE is ignored, and is zero."""
+    def unwhiten(self, noise: Array, with_mean: bool = False) -> Array:
+        """L⁻ᵀ noise: deviations from the mean, if the noise is standard normal. Its column ONE is ignored."""
         x = np.multiply(noise, self._spread, order="F")
-        x[:, self.plan.top[:-1]] = self._solve_top(take(x, self.plan.top[:-1]), transposed=True)
+        top = take(x, self.plan.top[:-1]) - with_mean * self.cholesky[:, -1, :-1]
+        x[:, self.plan.top[:-1]], x[:, ONE] = self._solve_top(top, transposed=True), with_mean
         return self._substitute(x)
 
     def whiten_gradient(self, gradient: Array) -> Array:
@@ -93,7 +81,8 @@ class Factor:
         g = np.array(gradient, order="F")
         for number, round_ in enumerate(self.plan.rounds):
             if len(self.pivots) == 1:
-                g -= (self._shared_multipliers[number].T @ take(g, round_.pivots).T).T
+                targets, multipliers = self._shared_transposes[number]
+                g.T[targets] -= multipliers @ take(g, round_.pivots).T
             else:
                 subtract_products(g, round_.forward, self.multipliers[number], g)
         g[:, self.plan.top[:-1]] = self._solve_top(take(g, self.plan.top[:-1]), transposed=False)
@@ -145,26 +134,30 @@ class Factor:
         return total
 
     def directions(self) -> Array:
-        """For a factor of one point: each unknown of the top moved by one, and the eliminated ones following it."""
-        top = self.plan.top
-        x = np.zeros((len(top), self.plan.size), order="F")
-        x[np.arange(len(top)), top] = 1
-        return self._substitute(x)
+        """Each unknown of the top moved by one, and the eliminated ones following it; point after point."""
+        top, points = self.plan.top, len(self.pivots)
+        x = np.zeros((points * len(top), self.plan.size), order="F")
+        x[np.arange(len(x)), np.tile(top, points)] = 1
+        return (self if points == 1 else self.take(np.repeat(np.arange(points), len(top))))._substitute(x)
 
-    def with_top(self, cholesky: Array) -> "Factor":
-        """With a more accurate factor of the whole top, ONE included."""
+    def with_top(self, points: IntArray, cholesky: Array) -> "Factor":
+        """With a more accurate factor of the whole top, ONE included, at some points."""
+        pivots, tops, minimum = self.pivots.copy("F"), self.cholesky.copy(), self.minimum.copy()
         squares = np.diagonal(cholesky, axis1=1, axis2=2) ** 2
-        pivots = np.concatenate([self.pivots[:, : self.plan.size - len(self.plan.top)], squares[:, :-1]], axis=1)
-        cholesky = cholesky.copy()
-        cholesky[:, -1, -1] = 1  # a perfect fit would leave it singular
-        return replace(self, pivots=pivots, cholesky=cholesky, minimum=squares[:, -1])
+        pivots[points, self.plan.eliminated :], tops[points], minimum[points] = (
+            squares[:, :-1],
+            cholesky,
+            squares[:, -1],
+        )
+        tops[points, -1, -1] = 1  # a perfect fit would leave it singular
+        return replace(self, pivots=pivots, cholesky=tops, minimum=minimum)
 
     @cached_property
     def _spread(self) -> Array:
         """By unknown: the conditional standard deviation of the eliminated, one for the top, zero for ONE."""
-        eliminated = self.plan.size - len(self.plan.top)
+        eliminated = self.plan.eliminated
         spread = np.ones((len(self.pivots), self.plan.size), order="F")
-        spread[:, self.plan.order[:eliminated]] = 1 / np.sqrt(self.pivots[:, :eliminated])
+        spread.T[self.plan.order[:eliminated]] = 1 / np.sqrt(self.pivots.T[:eliminated])
         spread[:, ONE] = 0
         return spread
 
@@ -175,6 +168,12 @@ class Factor:
             csr_array((multipliers[0], (r.owner, r.other)), shape=(len(r.pivots), self.plan.size))
             for r, multipliers in zip(self.plan.rounds, self.multipliers, strict=True)
         ]
+
+    @cached_property
+    def _shared_transposes(self) -> list[tuple[IntArray, csr_array]]:
+        """For each round, the later unknowns that it touches, and those by its pivots."""
+        touched = [np.unique(round_.other) for round_ in self.plan.rounds]
+        return [(own, csr_array(m[:, own].T)) for own, m in zip(touched, self._shared_multipliers, strict=True)]
 
     @cached_property
     def _top_by_point(self) -> Array:
@@ -194,7 +193,7 @@ class Factor:
             return right
         if len(self.cholesky) == 1:
             lower = self.cholesky[0, :-1, :-1]
-            return solve_triangular(lower, right.T, lower=True, trans=int(transposed), check_finite=False).T
+            return solve_triangular(lower, right.T, "T" if transposed else "N", lower=True, check_finite=False).T
         if points < 4 * side:  # loop over the shorter of the two
             padded = np.column_stack([right, np.zeros(points)])  # for ONE, so that no factor is copied
             solved = [dtrsv(c.T, b, trans=int(not transposed)) for c, b in zip(self.cholesky, padded, strict=True)]

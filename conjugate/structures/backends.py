@@ -32,6 +32,7 @@ PYTENSOR = Backend(
     **{name: getattr(pt, name) for name in ("log", "log1p", "gammaln", "where", "sum", "sqrt", "concatenate")},
     branch=lambda condition, if_true, if_false: pt.where(condition, if_true(), if_false()),
     cholesky=pt.linalg.cholesky,
+    with_corner=lambda matrix, value: matrix[-1, -1].set(value),
     apply=_apply,
     take=lambda x, index: pt.as_tensor(x)[index],
     gather=lambda x, index: pt.as_tensor(x)[index.ravel()].reshape(index.shape),

@@ -30,9 +30,11 @@ def diagonal(size):
     return np.zeros((2, 0), int)
 
 
-@pytest.mark.parametrize("points", [1, 3, 60])
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("points", [1, 2, 30])
 @pytest.mark.parametrize("pattern", [chain, nested, crossed, lattice, diagonal])
-def test_against_dense_algebra(pattern, points):
+def test_against_dense_algebra(pattern, points, compiled, monkeypatch):
+    monkeypatch.setattr("conjugate.numerics.elimination._WORTH_COMPILING", -1 if compiled else np.inf)
     size, rng = 200, np.random.default_rng(1)
     matrices = np.zeros((points, size, size))
     matrices[:, *pattern(size)] = rng.normal(size=(points, len(pattern(size)[0])))

@@ -14,40 +14,26 @@ from conjugate.graph.linear import ONE, Linear
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import LOG_2PI, Array
-from conjugate.numerics.sparse_cholesky import Factor
 from conjugate.structures.backends import NUMPY, Backend
 from conjugate.structures.base import Block, Conditional, Posterior, Residuals
 
-from .least_squares import Singular, WeightedProblem, solve_once
+from .least_squares import Singular, solve_once
 from .match import GaussianMatch
-from .prior import GaussianPrior
-
-_EPSILON = float(np.finfo(float).eps)
+from .weighted import WeightedProblem
 
 
 class GaussianBlock(Block[GaussianMatch]):
     def __init__(self, match: GaussianMatch) -> None:
-        super().__init__(match)
-        self.unknowns = match.prior
         _check_flat_priors(match)
         self._problem = WeightedProblem(match.rows, match.slots, match.prior.size)
         self.cost = self._problem.cost
-        self._needs(*self._problem.weights.atoms, *self.unknowns.atoms, *match.data.atoms)
+        super().__init__(match, *self._problem.atoms, *match.prior.atoms, *match.data.atoms)
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
-        factor = self._problem.factorise(values, xp)
-        total = _log_volume(self.match, factor, values, xp) - factor.minimum / 2
-        rounding = _EPSILON * (xp.sum(factor.cancellation, axis=-1) + factor.diagonal[..., -1])
-        return xp.where(rounding < 1e-3 + 1e-9 * factor.minimum, total, np.nan)
+        return self._problem.log_integral(values, xp) + self.match.log_normaliser(values, xp)
 
-    def given(self, values: Values) -> Conditional:
-        return _Conditional(self.unknowns, self._problem, values)
-
-
-def _log_volume(match: GaussianMatch, factor: Factor, values: Values, xp: Backend) -> Array:
-    """The log integral over the unknowns, but for the least sum of squares."""
-    normalisers = match.data.log_normaliser(values, xp) + match.prior.density.log_normaliser(values, xp)
-    return (match.prior.size * LOG_2PI - xp.sum(xp.log(factor.pivots), axis=-1)) / 2 + normalisers
+    def given(self, values: Values) -> "GaussianConditional":
+        return GaussianConditional(self.match, self._problem, values)
 
 
 def _undetermined(match: GaussianMatch) -> Exception:
@@ -82,7 +68,10 @@ class Solved:
             raise _undetermined(match) from None
         self.mean = self.factor.mean
         self.errors = self._design @ self.mean[0]
-        self.log_volume = _log_volume(match, self.factor, {}, NUMPY).item()
+        # The log integral over the unknowns, but for the least sum of squares.
+        self.log_volume = (
+            match.log_normaliser({}, NUMPY) + (match.prior.size * LOG_2PI - self.factor.log_det) / 2
+        ).item()
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
         return self.factor.unwhiten(self.unknowns.noise(count, rng))
@@ -161,15 +150,36 @@ class KnownSpread(Posterior):
         return self._solved.least_squares()[0]
 
 
-class _Conditional(Conditional):
-    def __init__(self, unknowns: GaussianPrior, problem: WeightedProblem, values: Values) -> None:
-        self._unknowns, self._problem, self._values = unknowns, problem, values
-        self._factor = problem.factorise(values, NUMPY)
+class GaussianConditional(Conditional):
+    def __init__(self, match: GaussianMatch, problem: WeightedProblem, values: Values) -> None:
+        self._prior, self._problem, self._values = match.prior, problem, values
+        self._factor = problem.factorise(values)
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        x = self._problem.change_basis(self._factor.mean + self._factor.unwhiten(self._unknowns.noise(count, rng)))
-        return self._unknowns.to_latents(x, self._values)
+        x = self._factor.unwhiten(self._prior.noise(count, rng), with_mean=True)
+        return self._prior.to_latents(self._problem.change_basis(x), self._values)
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
-        x = self._problem.change_basis(self._unknowns.of_latents(point, self._values), back=True)
-        return self._unknowns.residuals(self._factor.whiten(x - self._factor.mean))
+        x = self._problem.change_basis(self._prior.of_latents(point, self._values), back=True)
+        return self._prior.residuals(self._factor.whiten(x - self._factor.mean))
+
+    def mode(self) -> Point:
+        """At each point."""
+        return self._prior.to_latents(self._problem.change_basis(self._factor.mean.copy("F")), self._values)
+
+    def marginal(self, expression: Variable) -> Normal | None:
+        """Each element takes one solve at every point."""
+        try:
+            form = self._prior.linear(expression)
+        except Refusal:
+            return None
+        predictor = self._prior.predictor(self._problem.in_new_basis(form))
+        if not set(predictor.atoms) <= set(self._values):
+            return None
+        design, elements = predictor.at(self._values), form.matrix.shape[0]
+        mean, sd = design(self._factor.mean), []
+        for element in range(elements):
+            gradient = design.transpose(np.broadcast_to(np.eye(1, elements, element), mean.shape))
+            sd.append(np.linalg.norm(self._factor.whiten_gradient(gradient), axis=1))
+        spread = np.column_stack(sd).reshape(-1, *form.shape)
+        return Normal(mean.reshape(spread.shape), spread) if (spread > 0).all() else None

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import Linear, Slots
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import IntArray
+from conjugate.numerics import Array, IntArray
+from conjugate.structures.backends import Backend
 from conjugate.structures.reader import Match, Reader, pair_name
 
 from .density import Density
@@ -38,6 +40,9 @@ class GaussianMatch(Match):
     @property
     def slots(self) -> Slots:
         return self.prior.linears.slots
+
+    def log_normaliser(self, values: Values, xp: Backend) -> Array:
+        return self.data.log_normaliser(values, xp) + self.prior.density.log_normaliser(values, xp)
 
 
 def check_gaussian(reader: Reader, site: Site) -> None:

@@ -14,6 +14,10 @@ from conjugate.structures.backends import NUMPY
 _DENSE_SHARE = 0.2  # of nonzero entries, above which a dense product is quicker
 
 
+def dense_if_quicker(matrix: csr_array) -> csr_array | Array:
+    return matrix.toarray() if matrix.nnz > _DENSE_SHARE * matrix.shape[0] * matrix.shape[1] else matrix
+
+
 class Predictor:
     """A form, flattened into rows. Unknowns are points by `1 + size`, with the number one in column ONE."""
 
@@ -28,8 +32,7 @@ class Predictor:
     @cached_property
     def matrix(self) -> csr_array | Array:
         """Rows by features."""
-        matrix = self.form.matrix
-        return matrix.toarray() if matrix.nnz > _DENSE_SHARE * matrix.shape[0] * matrix.shape[1] else matrix
+        return dense_if_quicker(self.form.matrix)
 
     @cached_property
     def transposed(self) -> csr_array | Array:
@@ -55,4 +58,8 @@ class Design:
         return apply(self._predictor.by_unknown, self._weighted(apply(self._predictor.transposed, rows)))
 
     def _weighted(self, features: Array) -> Array:
-        return features if self._weights is None else np.multiply(features, self._weights, order="F")
+        if self._weights is None:
+            return features
+        return np.multiply(
+            features, self._weights, features if len(features) >= len(self._weights) else None, order="F"
+        )

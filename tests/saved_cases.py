@@ -1,4 +1,4 @@
-"""What the files in io/version1 hold. Never change those files: every later release must open them."""
+"""What the files in io/version1 and io/version2 hold. Never change those files: every later release must open them."""
 
 from conjugate import families as f
 

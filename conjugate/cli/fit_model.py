@@ -131,18 +131,32 @@ def _data_fields(family: type[Family], takes: Mapping[str, inspect.Parameter], a
 
 
 def _default(family: type[Family]) -> str:
-    """Uniform where that is a proper prior, which is on chances; and otherwise the usual objective one."""
+    """Uniform where that is a proper prior, which is on probabilities; and otherwise the usual objective one."""
     if hasattr(family, "laplace"):
         return "uniform"
-    for name in _NAMED_PRIORS:
-        if hasattr(family, name):
-            return name
+    if named := _named_priors(family):
+        return named[0]
     raise InputError(f"{command_name(family)} needs --prior {_form(family)}.")
 
 
+def _named_priors(family: type[Family]) -> list[str]:
+    return [name for name in _NAMED_PRIORS if hasattr(family, name)]
+
+
+def _parameters(family: type[Family], prior: str) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(getattr(family, prior)).parameters
+
+
+def _named(family: type[Family], prior: str, labels: Sequence[object], known: Mapping[str, object]) -> Family:
+    for name, parameter in list(_parameters(family, prior).items())[len(labels) :]:
+        if parameter.default is parameter.empty and name not in known:
+            raise InputError(f"{command_name(family)} needs its known `{name}`, as in --prior {name}=1.")
+    built: Family = getattr(family, prior)(*labels, **known)
+    return built
+
+
 def _form(family: type[Family]) -> str:
-    named = [name for name in _NAMED_PRIORS if hasattr(family, name)]
-    return " or ".join([",".join(f"{name}=…" for name in inspect.signature(family).parameters), *named])
+    return " or ".join([",".join(f"{name}=…" for name in inspect.signature(family).parameters), *_named_priors(family)])
 
 
 def _parse(text: str) -> Given:
@@ -194,10 +208,11 @@ def _numbered(labels: list[Hashable], given: Given, column: str) -> list[Hashabl
 def _build(family: type[Family], given: Given, labels: Sequence[Hashable]) -> Family:
     expected = f"{command_name(family)} takes {_form(family)}"
     if isinstance(given, str):
-        if given not in _NAMED_PRIORS or not hasattr(family, given):
+        if given not in _named_priors(family):
             raise InputError(f"--prior is {given!r}; {expected}.")
-        named: Family = getattr(family, given)(*([labels] if labels else []))
-        return named
+        return _named(family, given, [labels] if labels else [], {})
+    if not labels and (usual := _named_priors(family)) and given.keys() <= _parameters(family, usual[0]).keys():
+        return _named(family, usual[0], [], given)  # only what is known, such as the mean of normal-known-mean
     signature = inspect.signature(family)
     if unknown := [name for name in given if name not in signature.parameters]:
         raise InputError(f"--prior has {unknown[0]!r}; {expected}.")

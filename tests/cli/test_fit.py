@@ -56,6 +56,9 @@ def fit(conjugate):
         ),
         ("gamma-poisson --column k --exposure v", f.GammaPoisson.jeffreys(), "k", {"exposure": "v"}),
         ("gamma-exponential --column v --censored hit", f.GammaExponential.jeffreys(), "v", {"censored": "hit"}),
+        ("gamma-pareto --column n --prior m=5", f.GammaPareto.jeffreys(5), "n", {}),
+        ("pareto-uniform --column v", f.ParetoUniform.reference(), "v", {}),
+        ("normal-known-mean --column u --prior mu=1", f.NormalKnownMean.reference(1), "u", {}),
         ("normal-inverse-gamma --column u", f.NormalInverseGamma.reference(), "u", {}),
         ("normal-normal --column u --noise-sigma v", f.NormalNormal.reference(), "u", {"noise_sigma": "v"}),
         (
@@ -147,6 +150,7 @@ def test_labels_from_python_are_matched_by_their_spelling(fit):
         ("beta-bernoulli d.csv --column hit --prior a=1", "alpha=…,beta=…"),
         ("beta-bernoulli d.csv --column hit --prior alpha=x", "alpha=x"),
         ("gamma-poisson d.csv --column k --prior alpha=1", "beta"),
+        ("gamma-pareto d.csv --column n", "as in --prior m=1"),
         ("normal-normal d.csv --column u", "needs --noise-sigma"),
         ("normal-inverse-gamma d.csv --column u --by v", "--prior"),
         ("dirichlet-multinomial d.csv --column site --prior x=1,y=1", "found 'z'"),

@@ -14,7 +14,8 @@ from conjugate import storage
 from conjugate.errors import InputError
 from conjugate.families import load
 
-VERSION_1 = Path(__file__).parent / "version1"
+VERSION_1 = Path(__file__).parent / "version1"  # as release 0.1.0 wrote them
+RELEASED = {file.stem: file for file in VERSION_1.parent.glob("version*/*.json")}
 
 
 @pytest.fixture
@@ -39,13 +40,13 @@ def assert_same(first, second, rtol=0.0):
         np.testing.assert_allclose(second.log_evidence, first.log_evidence, rtol=rtol)
 
 
-def test_every_family_has_a_version_1_file():
-    assert set(f.FAMILIES) == set(CASES) == {file.stem for file in VERSION_1.iterdir()}
+def test_every_family_has_a_released_file():
+    assert set(f.FAMILIES) == set(CASES) == set(RELEASED)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_version_1_files_open(name):
-    post = load(VERSION_1 / f"{name}.json")
+def test_released_files_open(name):
+    post = load(RELEASED[name])
     assert_same(post, updated(name), rtol=1e-12)
     assert_same(post.prior, CASES[name][0], rtol=1e-15)
 

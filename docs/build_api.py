@@ -11,11 +11,10 @@ from typing import Any
 
 import conjugate as cj
 from conjugate import decisions, inference, models, naive_bayes, testing, verification
+from conjugate.beliefs import Options, Reduced
 from conjugate.decisions.pairs import Gap
 from conjugate.distributions import Elementwise
-from conjugate.families import Family, selection
-from conjugate.families.belief import Options
-from conjugate.families.reduced import Reduced
+from conjugate.families import Family
 from conjugate.inference.explanation import Finding
 from conjugate.naive_bayes.base import NaiveBayes
 from conjugate.verification.score_tests import Detectable
@@ -45,7 +44,7 @@ def chapters() -> dict[str, dict[str, Any]]:
         for base in (Family, Exception)
     )
     return {
-        "Shared by the families": by_name(Family, Options, selection.fit_prior),
+        "Shared by the families": by_name(Family, Options),
         "Families": families,
         "Functions": {name: item for name, item in top.items() if name not in families | errors},
         "Results": by_name(

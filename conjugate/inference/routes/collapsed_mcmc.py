@@ -5,6 +5,7 @@ import xarray as xr
 
 from conjugate.graph.snapshot import Refusal
 from conjugate.structures import Block
+from conjugate.structures.discrete.support import is_discrete
 
 from ..collapsed import Collapsed
 from ..options import for_smaller_model
@@ -44,7 +45,8 @@ class CollapsedMcmc(Route):
 
 
 def _not_worth_collapsing(plan: Plan) -> Block | None:
-    conditional = [block for block in plan.blocks if block.match.given]
+    # A discrete variable is always worth it: left in, it would need Metropolis steps.
+    conditional = [block for block in plan.blocks if block.match.given and not is_discrete(block.match.latents[0])]
     removes_little = sum(block.match.size for block in conditional) < sum(site.size for site in plan.remaining)
     for block in conditional:
         if removes_little or block.cost > _WORK_PER_TERM * sum(site.size for site in block.match.sites) + _FREE_WORK:

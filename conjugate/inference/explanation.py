@@ -8,10 +8,14 @@ from typing import NamedTuple
 import pandas as pd
 import pymc as pm
 
+from conjugate.data import printable, text_table
 from conjugate.graph.snapshot import Site
 
+from .advice import reasons_with_advice
 from .analysis import Analysis, analyse
 from .plan import Plan, Status, names
+
+_WIDTH = 100
 
 
 class Finding(NamedTuple):
@@ -59,14 +63,9 @@ class Explanation(Mapping[str, Finding]):
         return pd.DataFrame(list(self.values()), index=pd.Index(list(self), name="variable"))
 
     def __repr__(self) -> str:
-        rows = [("variable", *Finding._fields), *((name, *finding) for name, finding in self.items())]
-        width = max(len(name) for name, _, _ in rows)
-        indent = "\n" + " " * (width + 13)
-        table = "\n".join(
-            f"{name:<{width}}  {status:<9}  {indent.join(textwrap.wrap(reason, max(87 - width, 40)))}"
-            for name, status, reason in rows
-        )
-        return f"{table}\n\n{textwrap.fill(self._footer, 100)}"
+        columns = {field: [getattr(finding, field) for finding in self.values()] for field in Finding._fields}
+        table = text_table(list(self), columns, corner="variable", width=_WIDTH, prose=True)
+        return f"{table}\n\n{textwrap.fill(printable(self._footer), _WIDTH)}"
 
     @property
     def _footer(self) -> str:
@@ -102,7 +101,7 @@ def explain(model: pm.Model | Analysis | None = None) -> Explanation:
 
 
 def _findings(plan: Plan) -> dict[str, Finding]:
-    findings = {site: Finding("sampled", plan.reasons[site]) for site in plan.remaining}
+    findings = {site: Finding("sampled", reason) for site, reason in reasons_with_advice(plan).items()}
     for block in plan.blocks:
         match = block.match
         for site in match.latents:

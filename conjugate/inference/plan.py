@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 from conjugate.errors import ImproperPosteriorError
-from conjugate.graph import evaluate, ops
-from conjugate.graph.snapshot import Site, Snapshot
+from conjugate.graph import evaluate
+from conjugate.graph.forward import Forward
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.structures import Block
 from conjugate.structures.choice import choose
 from conjugate.structures.gaussian.match import is_gaussian
@@ -79,7 +81,7 @@ class Plan:
 def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None) -> Plan:
     """Plan for all sites, or for some of them."""
     everything = snapshot.sites if sites is None else list(sites)
-    barren = _barren(everything)
+    barren = _barren(snapshot, everything)
     # A variable without data still has a closed form if it has a known prior, or joins a solved Gaussian block.
     parentless = {site for site in barren if has_conjugate_prior(site) and not site.parents}
     joined = set(parentless)
@@ -93,20 +95,16 @@ def make_plan(snapshot: Snapshot, sites: Iterable[Site] | None = None) -> Plan:
     return _plan(snapshot, everything, (barren - parentless) | unsolved) if unsolved else plan
 
 
-def _barren(sites: list[Site]) -> set[Site]:
+def _barren(snapshot: Snapshot, sites: list[Site]) -> set[Site]:
     """Free variables that can be drawn given their parents, and on which no data or Potential depends."""
     barren: set[Site] = set()
     present = set(sites)
     for site in reversed(sites):
-        drawable = isinstance(site.op, ops.RandomVariable) and not isinstance(site.op, ops.CustomDistRV)
-        if (
-            site.free
-            and drawable
-            and not is_flat(site)
-            and site.keeps_its_prior
-            and barren >= present.intersection(site.children)
-        ):
-            barren.add(site)
+        # If its density does not integrate to one, it weighs on its parents even without data.
+        if site.free and barren >= present.intersection(site.children) and is_proper([site]):
+            with suppress(Refusal):
+                Forward(snapshot, site)
+                barren.add(site)
     return barren
 
 

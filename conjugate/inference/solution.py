@@ -13,15 +13,16 @@ from numpy.typing import ArrayLike
 from conjugate.data import summary_table
 from conjugate.distributions import Elementwise, check_draws
 from conjugate.errors import ImproperError, InputError, NoClosedFormError, NotConjugateError, NoUniqueModeError
-from conjugate.graph import ops
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.ops import Variable
 from conjugate.numerics import Array, Seed
 from conjugate.structures.discrete.support import is_finite
 
+from .advice import reasons_with_advice
 from .analysis import Analysis, analyse
 from .datatree import Frame
 from .plan import Plan, make_plan, names
+from .priors import is_proper
 from .recovery import complete
 
 
@@ -122,8 +123,10 @@ class Solution:
     def log_evidence(self) -> float:
         """log p(data), normalised as the model's own likelihood is."""
         if not self._plan.has_proper_prior:
-            flat = names(site for site in self._plan.sites if isinstance(site.op, ops.FlatRV))
-            raise ImproperError(f"There is no evidence under a flat prior ({flat}): it has no fixed height.")
+            loose = names(site for site in self._plan.snapshot.sites if not is_proper([site]))
+            raise ImproperError(
+                f"There is no evidence under a flat prior, or any density that may not integrate to one ({loose})."
+            )
         return self.log_normaliser
 
     def logpdf(self, /, **values: Array) -> Array:
@@ -230,6 +233,6 @@ def solve(model: pm.Model | Analysis | None = None) -> Solution:
         raise NotConjugateError(f"No closed form for {names(analysis.model.free_RVs)}: {analysis.unreadable}.")
     plan.check_proper()
     if plan.remaining:
-        reasons = [f"  {site.name}: {plan.reasons[site]}" for site in plan.remaining]
+        reasons = [f"  {site.name}: {reason}" for site, reason in reasons_with_advice(plan).items()]
         raise NotConjugateError("\n".join(["The model has no closed form; cj.sample draws from it.", *reasons]))
     return Solution(plan, analysis.frame)

@@ -21,8 +21,6 @@ from conjugate.numerics import Array, IntArray, Real
 from .backends import Backend
 from .reader import Match, Reader
 
-MOST_EVENTS = 1e11  # the rounding error of a marginal likelihood of counts is about 1e-15 of their number
-
 
 class Residuals(NamedTuple):
     """Values (points by elements) that follow `distribution` if the points follow the posterior."""
@@ -49,6 +47,10 @@ class Conditional(ABC):
         It has a leading axis of points where it differs between them.
         """
         return None
+
+    def drawn_from(self, site: Site, point: Point) -> Elementwise | None:
+        """The distribution of each element of a latent in these draws, given any discrete latents there."""
+        return self.marginal(site.value)
 
     def mode(self) -> Point:
         """With a leading axis of points where it differs between them."""

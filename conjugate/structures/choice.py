@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 
 from . import Block
+from .discrete.each_value import EachValueBlock
 from .discrete.enumeration import EnumerationBlock, match_enumeration
 from .discrete.gaussian_rows import condensed
 from .discrete.regimes import split_by_regime
@@ -124,18 +125,33 @@ def _with_sum(snapshot: Snapshot, choice: Choice, part: list[Site]) -> Choice:
 
 def _summed(snapshot: Snapshot, sites: list[Site], support: Support) -> Choice:
     """Its first block is the sum."""
-    layouts, pieces = Layouts(snapshot, support.sites), list[Site]()
+    layouts, regimes, pieces = Layouts(snapshot, support.sites), list[Site](), list[Site]()
     for site in sites:
-        own = [site]
+        apart, shortened = [site], [site]
         if is_data(site) and not site.parents.isdisjoint(support.sites):
             with suppress(Refusal):  # then the site is evaluated whole at each joint value
-                own = [s for piece in split_by_regime(layouts, site, support) for s in condensed(snapshot, piece)]
-        pieces += own
+                apart = [*(switched := split_by_regime(layouts, site, support))]
+                shortened = [short for piece in switched for short in condensed(snapshot, piece)]
+        regimes += apart
+        pieces += shortened
     given = _chosen(snapshot, pieces, support.sites)
     inner = [block for block in given.blocks if not block.match.given.isdisjoint(support.sites)]
-    block = EnumerationBlock(match_enumeration(snapshot, support, inner, pieces))
+    match = match_enumeration(snapshot, support, inner, pieces)
+    if match.given and all(map(has_conjugate_prior, match.given)) and regimes != sites:
+        with suppress(Refusal):
+            each = EachValueBlock(snapshot, regimes, support, lambda own: _solved(snapshot, own))
+            whole = EnumerationBlock(match_enumeration(snapshot, support, [each], regimes))
+            return Choice(regimes, [whole], [whole], {}, None)
+    block = EnumerationBlock(match)
     candidates, blocks = ([block, *(b for b in own if b not in inner)] for own in (given.candidates, given.blocks))
     return replace(given, candidates=candidates, blocks=blocks)
+
+
+def _solved(snapshot: Snapshot, sites: list[Site]) -> list[Block]:
+    blocks = _chosen(snapshot, sites).blocks
+    if any(block.match.given for block in blocks) or sum(len(block.match.sites) for block in blocks) < len(sites):
+        raise Refusal("not all is conjugate")
+    return blocks
 
 
 def _merged(choice: Choice, part: list[Site], summed: Choice) -> Choice:

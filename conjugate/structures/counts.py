@@ -10,13 +10,13 @@ from conjugate.graph import evaluate, ops
 from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.selection import positions
-from conjugate.graph.snapshot import Site
+from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, IntArray, Real, Segments
 from conjugate.statistics import Counts
 
 from .discrete.regimes import Switched, unswitched
 from .discrete.support import log_density_by_row
-from .reader import Reader, check_possible
+from .reader import MOST_EVENTS, Reader, check_possible
 
 
 class CountRows(NamedTuple):
@@ -70,6 +70,8 @@ def _known(child: Site, data: list[Variable]) -> list[Array] | None:
 def _varying(reader: Reader, child: Site, cells: IntArray, counts: Variable, size: int) -> VaryingCounts:
     """`counts` (the child's rows by categories) add to these `cells` of all the groups' `size` counts."""
     inner, categories = unswitched(child), cells.shape[-1]
+    if isinstance(inner.value, ops.Constant) and inner.value.data.sum(dtype=float) > MOST_EVENTS:
+        raise Refusal(f"{inner.name} has over {MOST_EVENTS:.0e} counts, too many to integrate out accurately")
     counts = pt.maximum(counts, 0).reshape((-1, categories))
     # The base measure is PyMC's own density at equal probabilities, less what those contribute.
     node = inner.distribution.owner

@@ -48,7 +48,7 @@ def _pareto(xp: Backend, y: Array, m: Array) -> Terms:
 
 
 _FROM_ZERO = -TINY  # as `lowest`, it admits zero
-_LIKELIHOODS = {
+LIKELIHOODS = {
     random.PoissonRV: Likelihood(0, 1, lambda xp, y: (y, 1.0, -xp.gammaln(y + 1)), _FROM_ZERO),
     random.ExponentialRV: Likelihood(0, -1, lambda xp, y: (1.0, y, 0.0), _FROM_ZERO),
     random.GammaRV: Likelihood(1, -1, lambda xp, y, a: (a, y, (a - 1) * xp.log(y) - xp.gammaln(a)), 0, True),
@@ -75,6 +75,11 @@ class RateRows(NamedTuple):
     @property
     def varies(self) -> bool:
         return self.regime is not None or any(product.factors for product in (self.multiplier, *self.arguments))
+
+    @property
+    def known_events(self) -> float:
+        """Only counts can hold many more events than there are rows."""
+        return float(self.arguments[0].coefficient.sum()) if type(self.child.op) is random.PoissonRV else 0.0
 
     def terms(self, values: Values, xp: Backend) -> list[Array]:
         """Each row's events, exposure and log base measure, with the known part of its multiplier."""
@@ -107,10 +112,7 @@ def read_events(reader: Reader, site: Site, child: Site, signed: Signed) -> Rate
     if factor is None:
         raise reader.misuse(site, child, f"but only a multiple of {site.name} is conjugate there")
     if factor.power * likelihood.power != (-1 if type(site.op) is random.InvGammaRV else 1):
-        pair = "Gamma on the precision, or InverseGamma on the variance" if likelihood.power == -2 else ""
-        raise reader.misuse(
-            site, child, f"but the conjugate prior is {pair or 'Gamma on the rate, or InverseGamma on its reciprocal'}"
-        )
+        raise reader.misuse(site, child)
 
     # Only a Poisson rate may be zero, for a row without exposure.
     zero_is_possible = type(child.op) is random.PoissonRV and not child.free and child.value.data == 0
@@ -133,8 +135,8 @@ def read_events(reader: Reader, site: Site, child: Site, signed: Signed) -> Rate
 
 
 def _likelihood(reader: Reader, site: Site, child: Site) -> tuple[Likelihood, list[Variable]]:
-    if type(child.op) in _LIKELIHOODS:
-        return _LIKELIHOODS[type(child.op)], list(child.parameters)
+    if type(child.op) in LIKELIHOODS:
+        return LIKELIHOODS[type(child.op)], list(child.parameters)
     if type(child.op) is not ops.CensoredRV:
         raise reader.misuse(site, child)
     inner, lower, upper = child.parameters

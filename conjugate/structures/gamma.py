@@ -15,13 +15,13 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.ops import random
 from conjugate.graph.product import Product
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, IntArray, Real, gamma_log_marginal
+from conjugate.numerics import Array, gamma_log_marginal, gamma_log_occam
 from conjugate.statistics import Events
 
 from .backends import NUMPY, Backend
-from .base import MOST_EVENTS, Block, SitePosterior, Structure, alike_groups
+from .base import Block, SitePosterior, Structure, alike_groups
 from .events import RateRows, VaryingEvents, read_events
-from .reader import Match, Reader, Signed, pair_name
+from .reader import MOST_EVENTS, Match, Reader, Signed, pair_name
 
 
 @dataclass(eq=False, kw_only=True)
@@ -67,18 +67,15 @@ class GammaBlock(Block[GammaMatch]):
         self.own_data = reduce(Events.merge, known) if known else Events(*np.zeros((3, site.size)))
         self._data = reduce(Events.merge, more, self.own_data)
         self.cost = 10.0 * site.size + sum(rows.cost for rows in self._varying)
-        if match.given and self._data.events.sum() > MOST_EVENTS:
+        if self._varying and sum(rows.known_events for rows in match.rows) > MOST_EVENTS:
             raise Refusal(f"{site.name} has over {MOST_EVENTS:.0e} events, too many to integrate out accurately")
 
     @cached_property
-    def _distinct(self) -> tuple[list[Product], IntArray | slice, Real]:
-        if self._varying:
-            return self.match.prior, slice(None), 1.0
-        return alike_groups(self.match.prior, np.column_stack([self._data.events, self._data.exposure]))
-
-    @cached_property
-    def _log_base(self) -> float:
-        return float(self._data.log_base.sum())
+    def _distinct(self) -> tuple[list[Product], Array, Array, Array]:
+        prior, groups, repeats = alike_groups(
+            self.match.prior, np.column_stack([self._data.events, self._data.exposure])
+        )
+        return prior, self._data.events[groups], self._data.exposure[groups], repeats
 
     def _totals(self, values: Values, xp: Backend) -> list[Array]:
         """The events, the exposure, and the part of the log base measure that varies."""
@@ -86,12 +83,13 @@ class GammaBlock(Block[GammaMatch]):
         return [reduce(lambda a, b: b + a, column) for column in zip(*parts, strict=True)]
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
-        (alpha, beta), groups, repeats = self._distinct
-        events, exposure, varying_base = self._totals(values, xp)
-        each = gamma_log_marginal(
-            alpha.value(values), beta.value(values), events[..., groups], exposure[..., groups], xp
-        )
-        return xp.sum(each * repeats, axis=-1) + varying_base + self._log_base
+        if self._varying:
+            (alpha, beta), (events, exposure, log_base) = self.match.prior, self._totals(values, xp)
+            each = gamma_log_marginal(alpha.value(values), beta.value(values), events, exposure, xp)
+            return xp.sum(each, axis=-1) + log_base + float(self._data.log_base.sum())
+        (alpha, beta), events, exposure, repeats = self._distinct
+        each = gamma_log_occam(alpha.value(values), beta.value(values), events, exposure, xp)
+        return xp.sum(each * repeats, axis=-1) + float(self._data.max_log_likelihood.sum())
 
     def given(self, values: Values) -> "GammaPosterior":
         return GammaPosterior(self.match, *self._prior_and_data(values))

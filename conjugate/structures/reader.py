@@ -17,6 +17,8 @@ from conjugate.numerics import BoolArray, IntArray
 from .discrete.regimes import Switched, unswitched
 from .pieces import Piece
 
+MOST_EVENTS = 1e11  # where counts vary, a marginal likelihood has a rounding error of about 1e-15 of their number
+
 type Signed = list[tuple[Variable, IntArray]]  # atoms, and the elements of each that must be positive
 
 

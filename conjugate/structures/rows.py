@@ -125,7 +125,9 @@ class Picker:
             sources, starts, where = moved
             branch = np.searchsorted(starts, where[index], side="right") - 1
             return self._branch(variable, branch, lambda i: self(sources[i], where[index] - starts[i]))
-        if isinstance(op, ops.AdvancedSubtensor) and op.idx_list == tuple(range(len(op.idx_list))):
+        if isinstance(op, ops.AdvancedSubtensor | ops.subtensor.Subtensor) and op.idx_list == tuple(
+            range(len(op.idx_list))
+        ):
             return self._looked_up(variable, index)
         if isinstance(op, ops.Sum) and op.axis == ((summed := variable.owner.inputs[0]).ndim - 1,):
             length = self.snapshot.shape(summed)[-1]
@@ -168,6 +170,10 @@ class Picker:
     def _looked_up(self, variable: Variable, index: IntArray) -> Variable | None:
         """`table[i, j, ...]`, with indices that the fixed expressions make known."""
         table, *indices = variable.owner.inputs
+        indices = [
+            v.owner.inputs[0] if isinstance(ops.operation(v), ops.ScalarFromTensor) else pt.as_tensor(v)
+            for v in indices
+        ]
         if any(v.dtype == "bool" for v in indices):
             return None
         shape = self.snapshot.shape(table)

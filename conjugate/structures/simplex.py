@@ -18,12 +18,12 @@ from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.product import Product
 from conjugate.graph.selection import positions
-from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, Real, beta_log_marginal, dirichlet_log_marginal
+from conjugate.graph.snapshot import Site
+from conjugate.numerics import Array, beta_log_occam, dirichlet_log_marginal, dirichlet_log_occam
 from conjugate.statistics import Counts
 
 from .backends import NUMPY, Backend
-from .base import MOST_EVENTS, Block, Posterior, Residuals, SitePosterior, Structure, alike_groups, draw_each, shaped
+from .base import Block, Posterior, Residuals, SitePosterior, Structure, alike_groups, draw_each, shaped
 from .counts import CountRows, VaryingCounts, read_categories, read_outcomes
 from .reader import Match, Reader, Signed, pair_name
 
@@ -81,32 +81,36 @@ class SimplexBlock(Block[SimplexMatch]):
         each = [rows.statistic(match.layout[0]) for rows in match.rows if isinstance(rows, CountRows)]
         self._data = reduce(Counts.merge, each) if each else Counts.from_sequence(np.zeros(match.layout))
         self.cost = 10.0 * self._data.counts.size + sum(rows.cost for rows in varying)
-        if match.given and self._data.total.sum() > MOST_EVENTS:
-            raise Refusal(f"{self._site.name} has over {MOST_EVENTS:.0e} trials, too many to integrate out accurately")
 
     @cached_property
-    def _distinct(self) -> tuple[list[Product], Array, Array, float]:
+    def _distinct(self) -> tuple[list[Product], Array, Array]:
         prior, example, repeats = alike_groups(self.match.prior, self._data.counts)
-        return prior, self._data.counts[example], repeats, float(self._data.log_base.sum())
+        return prior, self._data.counts[example], repeats
 
-    def _totals(self, values: Values, xp: Backend) -> tuple[list[Product], Array, Real, Array]:
-        """As `_distinct`, with the counts that vary."""
+    def _totals(self, values: Values, xp: Backend) -> tuple[Array, Array]:
+        """All counts, those that vary too, and their log base measure."""
         totals = reduce(add, (values[own] for own in self._varying))
         counts = xp.gather(totals, positions(self.match.layout)) + self._data.counts
-        return self.match.prior, counts, 1.0, totals[..., -1] + self._data.log_base.sum()
+        return counts, totals[..., -1] + self._data.log_base.sum()
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
-        prior, counts, repeats, log_base = self._totals(values, xp) if self._varying else self._distinct
-        concentration = [parameter.value(values) for parameter in prior]
-        if self._is_beta:
-            each = beta_log_marginal(concentration[0], concentration[1], counts[..., 0], counts[..., 1], xp)
-        else:
-            each = dirichlet_log_marginal(concentration[0], counts, xp)
-        return xp.sum(each * repeats, axis=-1) + log_base
+        if self._varying:
+            (counts, log_base), alpha = self._totals(values, xp), [p.value(values) for p in self.match.prior]
+            if self._is_beta:
+                alpha = [alpha[0][..., None] * np.array([1, 0]) + alpha[1][..., None] * np.array([0, 1])]
+            return xp.sum(dirichlet_log_marginal(alpha[0], counts, xp), axis=-1) + log_base
+        prior, counts, repeats = self._distinct
+        alpha = [parameter.value(values) for parameter in prior]
+        each = (
+            beta_log_occam(alpha[0], alpha[1], counts[:, 0], counts[:, 1], xp)
+            if self._is_beta
+            else dirichlet_log_occam(alpha[0], counts, xp)
+        )
+        return xp.sum(each * repeats, axis=-1) + float(self._data.max_log_likelihood.sum())
 
     def given(self, values: Values) -> Posterior:
         concentration = [parameter.value(values) for parameter in self.match.prior]
-        data = Counts.from_sequence(self._totals(values, NUMPY)[1]) if self._varying else self._data
+        data = Counts.from_sequence(self._totals(values, NUMPY)[0]) if self._varying else self._data
         if self._is_beta:
             return _BetaPosterior(self._site, Beta(*concentration), data)
         return _DirichletPosterior(self._site, Dirichlet(*concentration), data)

@@ -59,6 +59,11 @@ def two_lines():
     pm.Normal("y", pt.where(late, b[0, 0] + b[0, 1] * x, b[1, 0] + b[1, 1] * time), waits, observed=y)
 
 
+def normal_inverse_gammas():
+    sd, regime = pm.InverseGamma("v", 3, 2, shape=2) ** 0.5, 1 * (time >= switchpoint())
+    pm.Normal("y", pm.Normal("m", 1, 2 * sd)[regime], sd[regime], observed=y)
+
+
 def spike_and_slab():
     chosen = pm.Bernoulli("k", pm.Beta("p", 2, 2), shape=3)
     pm.Normal("y", np.column_stack([x, time, waits]) @ (chosen * means(3)), 1, observed=y)
@@ -95,11 +100,16 @@ EXACT = {
     "means": lambda: pm.Normal("y", pt.switch(time < switchpoint(), *means()), 0.8, observed=y),
     "a step": lambda: pm.LogNormal("y", (m := means())[0] + m[1] * (time >= switchpoint()), 0.8, observed=waits),
     "two lines": two_lines,
+    "means and variances": normal_inverse_gammas,
+    "upper ends": lambda: pm.Uniform(
+        "y", 0, pt.switch(time < switchpoint(), *pm.Pareto("u", 5, 1, shape=2)), observed=waits
+    ),
     "a bend": lambda: pm.Normal("y", (m := means())[0] + m[1] * pt.maximum(time - switchpoint(), 0), 1, observed=y),
     "unknown trials": lambda: pm.Binomial("y", pm.DiscreteUniform("k", 0, 30), pm.Beta("p", 2, 2), observed=counts[:4]),
     "spike and slab": spike_and_slab,
     "few labels": few_labels,
     "either prior": either_prior,
+    "either rate": lambda: pm.Poisson("y", (rates() * [1, 2])[pm.Bernoulli("k", 0.3)], observed=counts),
 }
 
 

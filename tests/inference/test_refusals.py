@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pymc as pm
-import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 from conjugate.models import InverseWishart
@@ -91,17 +90,17 @@ NEAR_MISSES = {
     "p squared": (lambda: flipped(beta() ** 2), "power"),
     "product of two rates": (lambda: flipped(beta() * pm.Beta("u", 1, 1)), "product"),
     "mean of rates": (lambda: flipped(beta(shape=2).mean()), "sum"),
-    "random index": (lambda: flipped(beta(shape=2)[pm.Bernoulli("k", 0.5)]), "t"),
-    "unknown trials": (lambda: pm.Binomial("y", pm.Poisson("n", 30), beta(), observed=counts), "given n"),
+    "random index": (lambda: flipped(beta(shape=2)[pm.Poisson("k", 0.5) % 2]), "t"),
+    "unknown trials": (lambda: pm.Binomial("y", pm.Poisson("t", 30), pm.Beta("p", 1, 1), observed=counts), "no end"),
     "beta as a poisson rate": (lambda: counted(beta()), "Poisson"),
     "one good child, one bad": (lambda: (flipped(t := beta()), pm.Normal("z", t, 1, observed=y)), "z (Normal)"),
     "background rate": (lambda: counted(gamma() + 1), "sum"),
-    "rate squared": (lambda: counted((t := gamma()) * t), "Gamma on the rate"),
+    "rate squared": (lambda: counted((t := gamma()) * t), "a Gamma prior on t ** 2"),
     "two elements in one rate": (lambda: counted((t := gamma(shape=2))[0] * t[1]), "multiple"),
-    "gamma on a standard deviation": (lambda: measured(0, gamma()), "Gamma on the precision"),
-    "gamma on a variance": (lambda: measured(0, pt.sqrt(gamma())), "InverseGamma on the variance"),
-    "inverse gamma on a standard deviation": (lambda: measured(0, variance()), "on the variance"),
-    "gamma on a scale": (lambda: pm.Exponential("y", scale=gamma(), observed=waits), "rate"),
+    "gamma on a standard deviation": (lambda: measured(0, gamma()), "an InverseGamma prior on t ** 2"),
+    "gamma on a variance": (lambda: measured(0, pt.sqrt(gamma())), "an InverseGamma prior on t would"),
+    "inverse gamma on a standard deviation": (lambda: measured(0, variance()), "on t ** 2"),
+    "gamma on a scale": (lambda: pm.Exponential("y", scale=gamma(), observed=waits), "an InverseGamma prior on t"),
     "gamma on a shape": (lambda: pm.Gamma("y", gamma(), 1, observed=waits), "parameter"),
     "gamma by its mean": (lambda: pm.Gamma("y", mu=gamma(), sigma=1, observed=waits), "two of its parameters"),
     "negative binomial mean": (
@@ -176,10 +175,6 @@ NEAR_MISSES = {
     "collinear flat priors": (lambda: measured(pm.Flat("t") + pm.Flat("u")), "improper"),
     "flat prior on an empty group": (lambda: measured(pm.Flat("t", shape=3)[pair]), "improper"),
     "flat prior without data": (lambda: (pm.HalfFlat("t"), measured(normal("m"))), "improper"),
-    "named dims": (
-        lambda: pmd.Normal("y", pmd.Normal("t", 0, 1), 1, observed=pmd.as_xtensor(y, dims="row")),
-        "pymc.dims",
-    ),
 }
 
 

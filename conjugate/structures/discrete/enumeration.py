@@ -181,6 +181,10 @@ class _Mixture(Conditional):
             point |= inner.draw(count, rng)
         return point
 
+    def drawn_from(self, site: Site, point: Point) -> Elementwise | None:
+        inner = zip(self._block.match.inner, self._block.inner_given(point), strict=True)
+        return next((own.drawn_from(site, point) for block, own in inner if site in block.match.latents), None)
+
     def _finite(self, values: Array, logs: Array) -> Finite:
         """Of an array with a first axis of joint values, with these log probabilities on their last axis."""
         levels, codes = np.unique(values, return_inverse=True)

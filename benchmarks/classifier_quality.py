@@ -1,8 +1,10 @@
 """Accuracy and log loss of the naive Bayes classifiers beside scikit-learn's: defaults, on the same folds.
 
-Run as `python -m benchmarks.classifier_quality`. It prints the table of docs/naive-bayes.md.
+Run as `python -m benchmarks.classifier_quality`. Name a classifier for its rows alone.
+It prints the table of docs/naive-bayes.md.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,13 +15,14 @@ from sklearn import datasets
 from sklearn import naive_bayes as theirs
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import log_loss
-from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.harness import DATA
 from conjugate import naive_bayes as ours
 
 SHUFFLES = 5
+SMOOTHING = {"alpha": np.logspace(-2, 1, 7)}
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,16 @@ class Task:
     groups: Any = None
     vectorizer: Any = None
     settings: dict[str, Any] = field(default_factory=dict)  # for both sides
+    searched: bool = False  # whether scikit-learn's smoothing is chosen by log loss, within each training fold
 
 
 def tasks() -> Iterator[Task]:
     sms = pd.read_csv(DATA / "sms_spam.csv")
     for kind in ("MultinomialNB", "BernoulliNB"):
         yield Task("SMS spam", kind, sms.text, sms.label, vectorizer=CountVectorizer())
+    yield Task("SMS spam, grid search", "MultinomialNB", sms.text, sms.label, None, CountVectorizer(), {}, True)
     yield Task("SMS spam, tf-idf", "MultinomialNB", sms.text, sms.label, vectorizer=TfidfVectorizer())
+    yield Task("SMS spam, tf-idf, grid search", "MultinomialNB", sms.text, sms.label, None, TfidfVectorizer(), {}, True)
     haxby = pd.read_csv(DATA / "haxby_face_house.csv")
     yield Task("Haxby fMRI", "GaussianNB", haxby.filter(regex=r"^v\d"), haxby.label, haxby.run)
     for name in ("iris", "wine", "breast_cancer", "digits"):
@@ -67,9 +73,11 @@ def main() -> None:
     print("| Data | Classifier | Accuracy | scikit-learn | Log loss | scikit-learn | Change in log loss |")
     print("|---|---|---|---|---|---|---|")
     for task in tasks():
-        (accuracy, loss), (peer_accuracy, peer_loss) = (
-            scores(task, getattr(side, task.kind)(**task.settings)) for side in (ours, theirs)
-        )
+        if sys.argv[1:] and task.kind not in sys.argv:
+            continue
+        model, peer = (getattr(side, task.kind)(**task.settings) for side in (ours, theirs))
+        peer = GridSearchCV(peer, SMOOTHING, scoring="neg_log_loss") if task.searched else peer
+        (accuracy, loss), (peer_accuracy, peer_loss) = scores(task, model), scores(task, peer)
         print(
             f"| {task.name} | `{task.kind}` | {accuracy:.3f} | {peer_accuracy:.3f} "
             f"| {loss:.3f} | {peer_loss:.3f} | {loss / peer_loss - 1:+.0%} |"

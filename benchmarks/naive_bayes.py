@@ -42,8 +42,8 @@ def fit_and_predict(model: Any, X: Any, y: Any) -> Any:
 
 def scipys_predictive(model: Any, X: Any) -> Any:
     if sparse.issparse(X):
-        laws = [model.posterior(label)["theta"].alpha for label in model.classes_]
-        joint = np.transpose([stats.dirichlet_multinomial.logpmf(X.toarray(), alpha, X.sum(1)) for alpha in laws])
+        alphas = [model.posterior(label)["theta"].alpha for label in model.classes_]
+        joint = np.transpose([stats.dirichlet_multinomial.logpmf(X.toarray(), alpha, X.sum(1)) for alpha in alphas])
     else:
         nu = model.strength_ + model.class_count_[:, None]
         joint = stats.t.logpdf(X[:, None], nu, model.theta_, np.sqrt(model.var_)).sum(-1)
@@ -56,12 +56,12 @@ def compare(
     """One row. scikit-learn has no predictive, so unless the model is the `same`, SciPy checks some of the answers."""
     model, (X, y) = getattr(ours, kind)(**settings), make(count)
     work = partial(fit_and_predict, model, X, y)
-    seconds, chances = timed(work, 0.5)
-    peer_seconds, peer_chances = timed(partial(fit_and_predict, getattr(theirs, kind)(), X, y), 0.5)
+    seconds, probabilities = timed(work, 0.5)
+    peer_seconds, peer_probabilities = timed(partial(fit_and_predict, getattr(theirs, kind)(), X, y), 0.5)
     if same:
-        np.testing.assert_allclose(chances, peer_chances, atol=1e-9, rtol=0)
+        np.testing.assert_allclose(probabilities, peer_probabilities, atol=1e-9, rtol=0)
     else:
-        np.testing.assert_allclose(chances[:20], scipys_predictive(model, X[:20]), atol=1e-8, rtol=1e-7)
+        np.testing.assert_allclose(probabilities[:20], scipys_predictive(model, X[:20]), atol=1e-8, rtol=1e-7)
     peak = growth = None
     if count >= 10_000:
         peak = peak_mb(work)

@@ -71,7 +71,7 @@ def gamma_exponential(
         rate = _gamma("rate", rows, alpha, beta)
         if rows["censored"].any():
             limit = known("limit", np.where(rows["censored"], times, np.inf))
-            pm.Censored("y", pm.Exponential.dist(rate), lower=None, upper=limit, observed=times, dims="row")
+            pm.Censored("y", _Wait.dist(rate), lower=None, upper=limit, observed=times, dims="row")
         else:
             pm.Exponential("y", rate, observed=times, dims="row")
     return model

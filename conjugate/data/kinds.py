@@ -167,7 +167,7 @@ def uniform_rows(x: object, **options: Unpack[RowOptions]) -> Rows:
 
 def pareto_rows(x: object, m: float, **options: Unpack[RowOptions]) -> Rows:
     """Values `x` from a known minimum `m` on."""
-    return _values(x, Rule(f"a finite number of at least the minimum `m`, {m!r}", m), options)
+    return _values(x, Rule(f"a finite number of at least the known minimum, {m!r}", m), options)
 
 
 def negative_binomial_rows(x: object, successes: object, **options: Unpack[RowOptions]) -> Rows:

@@ -265,7 +265,7 @@ def as_regions(regions: list[list[tuple[float, float]]], shape: tuple[int, ...])
 
 
 def shared_draws(dist: Elementwise, size: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """One value a draw for each element of `law`, shared along the axes over which it broadcasts."""
+    """One value a draw for each element of `dist`, shared along the axes over which it broadcasts."""
     draws: Array = dist._draw((size[0], *[1] * (len(size) - 1 - len(dist.shape)), *dist.shape), rng)
     return draws
 

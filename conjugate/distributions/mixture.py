@@ -217,12 +217,12 @@ class JointMixture(_Mixed, Joint):
             raise NoClosedFormError("The joint mode of a mixture has no closed form; each component has its own.")
         return Mixture(self.log_weights, self.components).mode()
 
-    def _elementwise(self, parts: tuple[Any, ...]) -> Any:
+    def _elementwise(self, parts: tuple[Elementwise, ...]) -> Distribution:
         extra = len(parts[0].shape) - len(self.components[0].shape)
         return mixture_of(np.expand_dims(self.log_weights, tuple(range(-extra - 1, -1))), parts)
 
 
-def mixture_of(log_weights: Array, components: tuple[Any, ...]) -> Any:
+def mixture_of(log_weights: Array, components: tuple[Distribution, ...]) -> CountingMixture | Mixture | JointMixture:
     """The mixture of the kind that suits the components."""
     if isinstance(components[0], Counting):
         return CountingMixture(log_weights, components)

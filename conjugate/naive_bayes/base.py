@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Mergeable(Protocol):
+    """The statistics of all classes."""
+
+    def merge(self, other: Self) -> Self: ...
+
+
+class NaiveBayes[Features, Statistic: Mergeable](ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A classifier that keeps only sufficient statistics, and derives its prior and posterior from them."""
 
     prediction: str
@@ -37,22 +43,22 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     class_alpha: float
 
     class_count_: Array
-    _statistic: Any = None
+    _statistic: Statistic | None = None
 
     @abstractmethod
-    def _read(self, X: Data, reset: bool) -> tuple[Any, int]:
+    def _read(self, X: Data, reset: bool) -> tuple[Features, int]:
         """Validated features, and their number of rows."""
 
     @abstractmethod
-    def _reduce(self, features: Any, classes: Segments) -> Any:
-        """The statistic of each class, with a `merge` method."""
+    def _reduce(self, features: Features, classes: Segments) -> Statistic:
+        """The statistic of each class."""
 
     @abstractmethod
-    def _update(self, statistic: Any, strength: float | None) -> None:
+    def _update(self, statistic: Statistic, strength: float | None) -> None:
         """Set the posterior of the features. Without a strength, the evidence chooses it."""
 
     @abstractmethod
-    def _log_likelihood(self, features: Any) -> Array:
+    def _log_likelihood(self, features: Features) -> Array:
         """log p(row | class), (rows, classes)."""
 
     @abstractmethod
@@ -78,9 +84,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Learn from rows `X` with the classes `y`. A row of weight 2 counts as two rows."""
         self._statistic = None
         by_cv = self.strength == "cv"
-        classes = self._learn(X, y, None, sample_weight, None if by_cv else self._given_strength())
+        statistic, classes = self._learn(X, y, None, sample_weight, None if by_cv else self._given_strength())
         if by_cv:
-            self._update(self._statistic, self._cross_validated_strength(X, classes))
+            self._update(statistic, self._cross_validated_strength(X, classes))
         return self
 
     def partial_fit(
@@ -194,16 +200,17 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
-    def _learn(self, X: Data, y: Data, labels: Array | None, weights: Data | None, strength: float | None) -> Segments:
+    def _learn(
+        self, X: Data, y: Data, labels: Array | None, weights: Data | None, strength: float | None
+    ) -> tuple[Statistic, Segments]:
         check_choice("prediction", self.prediction, "predictive", "map", "mle")
-        first = not self.__sklearn_is_fitted__()
-        features, rows = self._read(X, reset=first)
+        features, rows = self._read(X, reset=self._statistic is None)
         labels, codes = read_classes(y, labels, rows)
         if weights is not None:
             weights = one_or_each("sample_weight", weights, NON_NEGATIVE, rows, "rows")
         classes = Segments(codes, len(labels), weights)
         statistic, counts = self._reduce(features, classes), classes.total(rows)
-        if not first:
+        if self._statistic is not None:
             statistic, counts = self._statistic.merge(statistic), self.class_count_ + counts
         if not counts.any():
             raise InputError("`sample_weight` is zero in every row; expected at least one weight above 0.")
@@ -213,7 +220,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.class_posterior_: Dirichlet = shares.posterior
         self.classes_, self.class_count_, self.class_log_prior_ = labels, counts, log_shares
         self._statistic = statistic
-        return classes
+        return statistic, classes
 
     def _log_shares(self, learnt: Shares, labels: Array) -> Array:
         name, given = self._fixed_shares(len(labels))
@@ -251,10 +258,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         for fold in range(FOLDS):
             train, test = used[folds != fold], used[folds == fold]
             model = clone(self)
-            model._learn(_safe_indexing(X, train), self.classes_[codes[train]], self.classes_, weights[train], 1.0)
+            statistic, _ = model._learn(
+                _safe_indexing(X, train), self.classes_[codes[train]], self.classes_, weights[train], 1.0
+            )
             held_out = _safe_indexing(X, test)
             for i, strength in enumerate(strengths):
-                model._update(model._statistic, strength)
+                model._update(statistic, strength)
                 score[i] += weights[test] @ model.predict_log_proba(held_out)[np.arange(len(test)), codes[test]]
         return float(strengths[score.argmax()])
 

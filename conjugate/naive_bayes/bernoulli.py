@@ -13,11 +13,11 @@ from conjugate.numerics import Array, Segments, deviance
 from conjugate.statistics import Counts
 
 from .discrete import DiscreteNB
-from .matrices import Matrix, class_sums, mapped, read_matrix, remainder
+from .matrices import Gapped, class_sums, mapped, read_matrix, remainder
 from .shares import Shares
 
 
-class BernoulliNB(DiscreteNB):
+class BernoulliNB(DiscreteNB[Gapped, Counts]):
     """Each feature is present with a probability that has a Beta posterior in each class.
 
     Parameters
@@ -67,14 +67,14 @@ class BernoulliNB(DiscreteNB):
         self.prediction, self.alpha, self.strength, self.binarize = prediction, alpha, strength, binarize
         self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
 
-    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[Gapped, int]:
         X, missing = read_matrix(self, X, FLAG if self.binarize is None else REAL, reset)
         threshold = 0.0 if self.binarize is None else scalar("binarize", self.binarize, REAL)
         if threshold < 0 and sparse.issparse(X):
             raise InputError(f"`binarize` must be at least 0 for a sparse `X`; got {threshold!r}.")
         return (mapped(X, lambda values: values > threshold), missing), X.shape[0]
 
-    def _reduce(self, features: tuple[Matrix, Matrix | None], classes: Segments) -> Counts:
+    def _reduce(self, features: Gapped, classes: Segments) -> Counts:
         present, missing = features
         successes = class_sums(present, classes)
         others = successes if missing is None else successes + class_sums(missing, classes)
@@ -90,7 +90,7 @@ class BernoulliNB(DiscreteNB):
         self.feature_count_ = statistic.counts[..., 0]
         self.feature_log_prob_, self._log_absent = np.moveaxis(shares.log_probabilities(), -1, 0)
 
-    def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
+    def _log_likelihood(self, features: Gapped) -> Array:
         present, missing = features
         total = present @ np.subtract(self.feature_log_prob_.T, self._log_absent.T, order="C")
         total += self._log_absent.sum(1)

@@ -21,7 +21,7 @@ from conjugate.statistics import Counts
 
 from .arguments import one_or_each
 from .discrete import DiscreteNB
-from .matrices import Matrix, remainder, summed_duplicates
+from .matrices import Sparse, remainder, summed_duplicates
 from .shares import NEXT_TO_NOTHING, Shares
 
 MOST_CODES = 1 << 16  # larger whole numbers are labels like any other, not positions in a table
@@ -52,7 +52,7 @@ class Tables:
         return Tables(list(map(Reduced.merge, self.features, other.features)))
 
 
-class CategoricalNB(DiscreteNB):
+class CategoricalNB(DiscreteNB[tuple[list[Feature], int], Tables]):
     """Each feature takes one of several labels, whose probabilities have a Dirichlet posterior in each class.
 
     Labels may be text, numbers or booleans. A label that training never saw counts as one more category.
@@ -189,11 +189,11 @@ def _feature(values: Data) -> Feature:
     return Feature(*factorize(column), column.declared)
 
 
-def _sparse_features(X: Matrix) -> list[Feature]:
+def _sparse_features(X: Sparse) -> list[Feature]:
     features = []
     for start, stop in zip(X.indptr[:-1], X.indptr[1:], strict=True):
         codes, labels = factorize(Column(np.append(X.data[start:stop], 0)))
-        features.append(Feature(codes[:-1], labels, rows=X.indices[start:stop], zero=codes[-1]))
+        features.append(Feature(codes[:-1], labels, rows=X.indices[start:stop].astype(np.intp), zero=codes[-1]))
     return features
 
 

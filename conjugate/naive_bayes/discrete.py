@@ -8,11 +8,11 @@ from conjugate.data.rules import NON_NEGATIVE
 from conjugate.numerics import Array, deviance
 
 from .arguments import one_or_each
-from .base import NaiveBayes
+from .base import Mergeable, NaiveBayes
 from .shares import fitted_prior
 
 
-class DiscreteNB(NaiveBayes):
+class DiscreteNB[Features, Statistic: Mergeable](NaiveBayes[Features, Statistic]):
     """Each class has Dirichlet posteriors of probabilities, named "theta"."""
 
     alpha: Data | None

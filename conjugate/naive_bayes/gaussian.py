@@ -14,7 +14,7 @@ from conjugate.statistics import Gaussian
 from conjugate.statistics.base import share
 
 from .base import NaiveBayes
-from .matrices import Matrix, read_matrix
+from .matrices import Gapped, read_matrix
 from .moments import class_moments, fitted_prior, pooled, scatter
 from .student import log_density_sums
 
@@ -23,7 +23,7 @@ _LARGEST = 1e140  # sums of squares of such values still fit in float64
 _LEAST_VARIANCE = 1e-9  # of the feature's own: what the MLE takes for a variance of 0
 
 
-class GaussianNB(NaiveBayes):
+class GaussianNB(NaiveBayes[Gapped, Gaussian]):
     """Each feature is Normal, with a Normal-inverse-gamma posterior of its mean and variance in each class.
 
     Parameters
@@ -82,11 +82,11 @@ class GaussianNB(NaiveBayes):
     def _fixed_shares(self, classes: int) -> tuple[str, Data | None]:
         return "priors", self.priors
 
-    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[Gapped, int]:
         X, missing = read_matrix(self, X, REAL, reset)
         return (X, missing), X.shape[0]
 
-    def _reduce(self, features: tuple[Matrix, Matrix | None], classes: Segments) -> Gaussian:
+    def _reduce(self, features: Gapped, classes: Segments) -> Gaussian:
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(*features, classes)
         refuse(
@@ -126,7 +126,7 @@ class GaussianNB(NaiveBayes):
         self._refuse_strength_beside("feature_prior")
         return prior.law
 
-    def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
+    def _log_likelihood(self, features: Gapped) -> Array:
         return log_density_sums(self._distribution, *features, self._used)
 
     def _marginals(self) -> dict[str, Elementwise]:

@@ -10,15 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from conjugate.data import DataError
+from conjugate.data.columns import Cells
 from conjugate.data.rules import Rule
 from conjugate.numerics import Array, BoolArray, IntArray, Segments
 
-type Matrix = Any  # a NumPy array, or a CSR array without duplicates, as scikit-learn hands it over
+type Sparse = sparse.csr_array[Any, tuple[int, int]]  # without duplicate entries
+type Matrix = Cells | Sparse
+type Gapped = tuple[Matrix, Matrix | None]  # with where it is missing, if anywhere
 
 BLOCK_CELLS = 1 << 17  # temporaries of this size stay in the cache
 
 
-def read_matrix(estimator: BaseEstimator, X: Matrix, rule: Rule, reset: bool) -> tuple[Matrix, Matrix | None]:
+def read_matrix(estimator: BaseEstimator, X: Any, rule: Rule, reset: bool) -> Gapped:
     """The matrix in its own number type, and where it is missing (None if nowhere)."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(float), np.nan)
@@ -34,7 +37,7 @@ def read_matrix(estimator: BaseEstimator, X: Matrix, rule: Rule, reset: bool) ->
     return X, missing if stored(missing).any() else None
 
 
-def summed_duplicates(X: Matrix) -> Matrix:
+def summed_duplicates(X: Any) -> Any:
     """A compressed matrix with one entry for each cell. The caller's own is left as it was."""
     if not X.has_canonical_format:
         X = X.astype(float)
@@ -65,7 +68,7 @@ def mapped(X: Matrix, change: Callable[[Array], Array | BoolArray]) -> Matrix:
     return change(X)
 
 
-def by_entry[T: np.generic](X: Matrix, per_row: NDArray[T]) -> NDArray[T]:
+def by_entry[T: np.generic](X: Sparse, per_row: NDArray[T]) -> NDArray[T]:
     """For each stored value of a sparse matrix, what belongs to its row."""
     return np.repeat(per_row, np.diff(X.indptr))
 
@@ -98,12 +101,12 @@ def blocks(count: int, cells_each: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def sum_over_entries(X: Matrix, terms: Callable[[IntArray, Array], Array], classes: int) -> Array:
+def sum_over_entries(X: Sparse, terms: Callable[[IntArray, Array], Array], classes: int) -> Array:
     """Row sums of `terms(columns, values)`, which has one value for each entry of sparse X and each class."""
     total = np.zeros((X.shape[0], classes))
     rows = by_entry(X, np.arange(X.shape[0]))
     for block in blocks(X.nnz, classes):
         starts = np.flatnonzero(np.diff(rows[block], prepend=-1))
-        values = terms(X.indices[block], X.data[block, None].astype(float))
+        values = terms(X.indices[block].astype(np.intp), X.data[block, None].astype(float))
         total[rows[block][starts]] += np.add.reduceat(values, starts)
     return total

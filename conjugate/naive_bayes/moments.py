@@ -3,14 +3,13 @@
 from functools import reduce
 
 import numpy as np
-from scipy import sparse
 
 from conjugate.distributions import NormalInverseGamma
 from conjugate.numerics import Array, IntArray, Segments
 from conjugate.statistics import Gaussian
 from conjugate.statistics.base import share
 
-from .matrices import Matrix, blocks, by_entry, class_sums, remainder
+from .matrices import Matrix, Sparse, blocks, by_entry, class_sums, remainder, stored
 from .strength import by_evidence
 
 _MOST_BLOCK_COLUMNS = 512  # blocks of wider rows outgrow the cache, rather than spend their time in merging
@@ -19,7 +18,7 @@ _MOST_BLOCK_COLUMNS = 512  # blocks of wider rows outgrow the cache, rather than
 def class_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gaussian:
     """One-dimensional statistics, (classes, features), each over the rows that have a value."""
     assert classes.index is not None
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray):
         return _sparse_moments(X, missing, classes)
     weights = np.ones(len(X)) if classes.weights is None else classes.weights
     order = np.argsort(classes.index, kind="stable")
@@ -47,12 +46,12 @@ def _column_moments(rows: Array, weights: Array, has_gaps: bool) -> Gaussian:
     return Gaussian(weight, origin[:, None], shift[:, None], cholesky[:, None, None])
 
 
-def _sparse_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gaussian:
+def _sparse_moments(X: Sparse, missing: Matrix | None, classes: Segments) -> Gaussian:
     assert classes.index is not None
     shape = (classes.size, X.shape[1])
     weights = None if classes.weights is None else by_entry(X, classes.weights)
     cells = Segments(by_entry(X, classes.index) * shape[1] + X.indices, shape[0] * shape[1], weights)
-    known = slice(None) if missing is None else ~missing.data
+    known = slice(None) if missing is None else stored(missing) == 0
     entries = Gaussian.from_rows(X.data[known, None].astype(float), cells.take(known))
     entries = entries.map(lambda array: array.reshape(shape + array.shape[1:]))
     others = entries.weight if missing is None else entries.weight + class_sums(missing, classes)

@@ -1,5 +1,7 @@
 """Naive Bayes for counts, such as those of the words in a message."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
@@ -8,18 +10,30 @@ from conjugate.data import Data
 from conjugate.data.rules import NON_NEGATIVE, Rule
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, BoolArray, Segments, log_rising
-from conjugate.statistics import Counts
 
 from .arguments import check_choice
 from .discrete import DiscreteNB
-from .matrices import Matrix, class_sums, mapped, read_matrix, refuse_cells, sum_over_entries
+from .matrices import Gapped, Matrix, Sparse, class_sums, mapped, read_matrix, refuse_cells, stored, sum_over_entries
 from .shares import NEXT_TO_NOTHING, Shares, fitted_prior, limited
 
 _CELLS_WORTH_COMPILING = 1 << 21
+_SMOOTHING = 1 / 16  # of a word's median total, for fractions: near the best on tf-idf of seven sets of texts
 _LONGEST_PRODUCT = 32  # a larger count costs less as a difference of log gammas
 
 
-class MultinomialNB(DiscreteNB):
+@dataclass(frozen=True, eq=False)
+class Words:
+    """The total of each word in each class, and whether the rows held whole counts."""
+
+    counts: Array
+    whole: bool
+
+    def merge(self, other: "Words") -> "Words":
+        """Both sets of rows."""
+        return Words(self.counts + other.counts, self.whole and other.whole)
+
+
+class MultinomialNB(DiscreteNB[Gapped, Words]):
     """Each row holds counts of words, whose probabilities have a Dirichlet posterior in each class.
 
     Parameters
@@ -67,7 +81,7 @@ class MultinomialNB(DiscreteNB):
         self.prediction, self.alpha, self.strength, self.missing = prediction, alpha, strength, missing
         self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
 
-    def _read(self, X: Data, reset: bool) -> tuple[tuple[Matrix, Matrix | None], int]:
+    def _read(self, X: Data, reset: bool) -> tuple[Gapped, int]:
         check_choice("missing", self.missing, "raise", "drop")
         # scikit-learn's checks look for the words of the second sentence.
         rule = Rule(f"{NON_NEGATIVE.expected}. Negative values in data cannot be counts, nor can inf", 0)
@@ -78,14 +92,16 @@ class MultinomialNB(DiscreteNB):
             X = mapped(X, np.nan_to_num)
         return (X, missing), X.shape[0]
 
-    def _reduce(self, features: tuple[Matrix, Matrix | None], classes: Segments) -> Counts:
+    def _reduce(self, features: Gapped, classes: Segments) -> Words:
         X, missing = features
         complete = classes if missing is None else classes.scaled(1.0 * (missing.sum(1) == 0))
-        return Counts.from_sequence(class_sums(X, complete))
+        values = stored(X)
+        whole = values.dtype.kind != "f" or np.array_equal(values, np.floor(values))
+        return Words(class_sums(X, complete), whole)
 
-    def _update(self, statistic: Counts, strength: float | None) -> None:
+    def _update(self, statistic: Words, strength: float | None) -> None:
         if (alpha := self._fixed_alpha()) is None:
-            alpha, self.strength_ = _word_prior(statistic.counts, strength)
+            alpha, self.strength_ = _word_prior(statistic, strength)
             alpha = alpha + self._shift
         else:
             self.strength_ = alpha.sum()
@@ -93,7 +109,7 @@ class MultinomialNB(DiscreteNB):
         self._plug_in = self.prediction != "predictive"
         self.feature_count_, self.feature_log_prob_ = statistic.counts, self._shares.log_probabilities()
 
-    def _log_likelihood(self, features: tuple[Matrix, Matrix | None]) -> Array:
+    def _log_likelihood(self, features: Gapped) -> Array:
         X, missing = features
         weights = self._shares.weights
         whole = weights.sum(1)
@@ -122,17 +138,20 @@ class MultinomialNB(DiscreteNB):
         return tags
 
 
-def _word_prior(counts: Array, strength: float | None) -> tuple[Array, float]:
+def _word_prior(words: Words, strength: float | None) -> tuple[Array, float]:
     """The concentrations, and the strength. One strength serves all words, so it must not overrule the telling ones."""
-    whole = np.array_equal(counts, np.floor(counts))
-    if strength is None and not whole:
+    counts = words.counts
+    if strength is None and not words.whole and counts.any():
         # Fractions, as of tf-idf, vary less than counts can: the evidence would find all classes alike.
-        strength = np.count_nonzero(counts.sum(0)) * min(np.median(counts[counts > 0]), 1.0) / 2
+        seen = counts.any(0)
+        unseen = min(seen.sum() / max(np.sum(~seen), 1), 1)  # unused columns do not dilute the rest
+        alpha = np.where(seen, 1, unseen) * min(np.median(counts[counts > 0]), 1.0) * _SMOOTHING
+        return alpha, alpha.sum()
     (alpha,), (found,), _ = fitted_prior(counts[:, None], strength)
     if strength is None:  # the prior is then worth no more than a class's own words
         totals = counts.sum(1, keepdims=True)
         alpha = alpha * np.where(totals > 0, np.minimum(totals / found, 1), 1)
-    return limited(alpha, counts) if whole else alpha, found
+    return limited(alpha, counts) if words.whole else alpha, found
 
 
 def _lengths(X: Matrix) -> Array:
@@ -149,7 +168,7 @@ def _log_draws(alpha: Array, count: Array) -> Array:
     return log_rising(alpha, whole) + (count - whole) * np.log(alpha + whole)
 
 
-def _log_draw_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
+def _log_draw_sums(X: Sparse, alpha: Array) -> tuple[Array, Array]:
     """Σ _log_draws(alpha[word, class], count) over each row of sparse X, and the rows' lengths."""
     classes = alpha.shape[1]
     if X.data.max(initial=0) <= 1:
@@ -169,6 +188,6 @@ def _log_draw_sums(X: Matrix, alpha: Array) -> tuple[Array, Array]:
     return total, lengths
 
 
-def _entries(X: Matrix, chosen: BoolArray) -> Matrix:
+def _entries(X: Sparse, chosen: BoolArray) -> Sparse:
     kept = np.flatnonzero(chosen)
     return sparse.csr_array((X.data[kept], X.indices[kept], np.searchsorted(kept, X.indptr)), X.shape)

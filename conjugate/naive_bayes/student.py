@@ -3,9 +3,9 @@
 import numpy as np
 
 from conjugate.distributions import StudentT
-from conjugate.numerics import Array, BoolArray, IntArray
+from conjugate.numerics import Array, IntArray
 
-from .matrices import Matrix, blocks, sum_over_entries
+from .matrices import Matrix, Sparse, blocks, sum_over_entries
 
 _CELLS_WORTH_COMPILING = 1 << 24
 _LONGEST_PRODUCT = 128
@@ -13,7 +13,7 @@ _FAR = -1e5  # a log density whose rounding error is 1e-11
 
 
 def log_density_sums(dist: StudentT, X: Matrix, missing: Matrix | None, used: IntArray) -> Array:
-    """Σ law.logpdf over the `used` features that are not missing, (rows, classes). `law` is (classes, used)."""
+    """Σ dist.logpdf over the `used` features that are not missing, (rows, classes). `dist` is (classes, used)."""
     if not isinstance(X, np.ndarray):
         return _sparse(dist, X[:, used])
     if len(X) * np.prod(dist.shape) < _CELLS_WORTH_COMPILING:
@@ -35,7 +35,7 @@ def _dense(dist: StudentT, X: Matrix, used: IntArray) -> Array:
     return total
 
 
-def _compiled(dist: StudentT, X: Array, missing: BoolArray | None, used: IntArray) -> Array:
+def _compiled(dist: StudentT, X: Array, missing: Matrix | None, used: IntArray) -> Array:
     from .kernels import student_decay
 
     order = np.lexsort(dist.nu)  # features with the same degrees of freedom follow each other
@@ -48,12 +48,12 @@ def _compiled(dist: StudentT, X: Array, missing: BoolArray | None, used: IntArra
     total = np.empty((len(X), dist.shape[0]))
     for block in blocks(len(X), min(X.shape[1], 1024)):  # float64 blocks: one compilation serves every type
         rows = np.ascontiguousarray(X[block], dtype=float)
-        top = tallest.sum(1) if missing is None else ~missing[block][:, columns] @ tallest.T
+        top = tallest.sum(1) if missing is None else (missing[block][:, columns] == 0) @ tallest.T
         total[block] = top - student_decay(rows, columns, centre, scale, power, last)
     return total
 
 
-def _sparse(dist: StudentT, X: Matrix) -> Array:
+def _sparse(dist: StudentT, X: Sparse) -> Array:
     """Start from a row of zeros, and correct it for each stored value."""
     at_zero = dist.logpdf(0.0)
     # Where 0 is far out in a tail, its density would swallow the digits of the correction.

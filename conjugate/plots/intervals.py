@@ -1,7 +1,6 @@
 """Many intervals at once: by group, over time, and against data."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,8 +29,17 @@ def draw_forest(
     else:
         ranks = np.unique(np.linspace(1, len(labels), _MOST_DRAWN).round().astype(int))
         order = np.argsort(-median)[ranks - 1]
-        band: dict[str, Any] = {"color": POSTERIOR, "alpha": 0.35, "linewidth": 0, "rasterized": True}
-        ax.fill_betweenx(ranks, low[order], high[order], step="mid", label=interval, **band)
+        ax.fill_betweenx(
+            ranks,
+            low[order],
+            high[order],
+            step="mid",
+            label=interval,
+            color=POSTERIOR,
+            alpha=0.35,
+            lw=0,
+            rasterized=True,
+        )
         ax.plot(median[order], ranks, color=POSTERIOR, label="median")
         ax.set(ylim=(1.01 * len(labels), -0.01 * len(labels)), ylabel=f"rank among {len(labels):,}")
         ax.set_yticks([1, *(rank for rank in ax.get_yticks() if 1 < rank <= len(labels))])

@@ -154,8 +154,10 @@ class Measurements(Gaussian):
 def _shifted(weight: Array, origin: Array, shift: Array, cholesky: Array) -> Gaussian:
     mean = origin + shift
     # Centring a constant column twice can leave the square of the rounding error, which is no spread.
-    dust = _SQUARED_ROUNDING * np.sqrt(weight)[..., None] * np.abs(mean)
-    return Gaussian(weight, mean, (origin - mean) + shift, np.where(np.abs(cholesky) < dust[..., None], 0.0, cholesky))
+    rounding = _SQUARED_ROUNDING * np.sqrt(weight)[..., None] * np.abs(mean)
+    return Gaussian(
+        weight, mean, (origin - mean) + shift, np.where(np.abs(cholesky) < rounding[..., None], 0.0, cholesky)
+    )
 
 
 def _pooled(rows: Array, segments: Segments) -> Gaussian:

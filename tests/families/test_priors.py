@@ -96,7 +96,7 @@ def test_a_robust_prior_gives_way_to_conflicting_data():
     assert post.map()["theta"] == approx(0.75)
 
 
-def test_a_mixture_with_two_peaks():
+def test_a_mixture_with_two_highests():
     prior = Mixture([cj.BetaBernoulli(25, 75), cj.BetaBernoulli(75, 25)])
     with pytest.raises(cj.NoUniqueModeError, match=r"0\.24.* 0\.75"):
         prior.map()
@@ -114,8 +114,8 @@ def test_a_mixture_with_two_peaks():
         assert both(stats.beta.cdf, high) - both(stats.beta.cdf, low) == approx(prob)
         starts = np.linspace(0, 1 - prob, 400)[:-1]
         assert high - low <= (theta.ppf(starts + prob) - theta.ppf(starts)).min() + 1e-12
-    peak = optimize.minimize_scalar(lambda x: -both(stats.beta.pdf, x), bounds=(0.6, 0.9), options={"xatol": 1e-10})
-    assert theta.mode() == approx(peak.x, abs=1e-7)
+    highest = optimize.minimize_scalar(lambda x: -both(stats.beta.pdf, x), bounds=(0.6, 0.9), options={"xatol": 1e-10})
+    assert theta.mode() == approx(highest.x, abs=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -83,8 +83,14 @@ def test_the_chosen_strength_has_more_evidence_than_its_neighbours():
     assert 30 < model.strength_ < 120  # the classes were drawn with 60
 
 
-def test_fractions_get_half_an_occurrence_for_each_word_seen():
-    assert MultinomialNB().fit([[0.2, 0.2, 0, 0], [0, 0.2, 0.9, 0]], [0, 1]).strength_ == pytest.approx(0.3)
+def test_fractions_get_a_sixteenth_of_an_occurrence_for_each_word():
+    assert MultinomialNB().fit([[0.2, 0.2, 0, 0], [0, 0.2, 0.9, 0]], [0, 1]).strength_ == pytest.approx(4 * 0.2 / 16)
+
+
+def test_fractional_weights_leave_counts_counts():
+    X, y = np.random.default_rng(0).poisson(1, (40, 30)), np.arange(40) % 2
+    plain, weighted = (MultinomialNB().fit(X, y, sample_weight=w).predict_proba(X) for w in (1, 1 + 1e-9))
+    assert_allclose(plain, weighted, atol=1e-6)
 
 
 def test_each_feature_has_its_own_strength():

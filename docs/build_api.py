@@ -143,8 +143,6 @@ def entry(name: str, item: Any, constructed: bool) -> Iterator[str]:
         yield "A mapping from name to a function that builds a new `pm.Model`, easiest first."
         yield "\n".join(f"- `{key}`: {inspect.getdoc(build)}" for key, build in item.items())
         return
-    if item is selection.fit_prior:
-        yield "What `Family.fit_prior` calls, with its class as the first argument."
     if inspect.isfunction(item) or (constructed and inspect.isfunction(item.__init__) and not inspect.isabstract(item)):
         yield f"```text\n{textwrap.fill(name + signature(item), 110, subsequent_indent='    ')}\n```"
     yield markdown(inspect.getdoc(item))

@@ -40,9 +40,6 @@ class Snapshot(Copier):
     def __init__(self, model: pm.Model) -> None:
         super().__init__(model)
         self.sites: list[Site] = []
-        for variable in model.named_vars.values():
-            if ops.has_dims(variable):
-                raise Refusal(f"{variable.name} is a pymc.dims variable, and those are not read")
         with in_double():
             for variable in model.basic_RVs:
                 self._density_part(variable)

@@ -73,7 +73,11 @@ SCALAR = {
     "Normal": lambda a, b: {"mu": a, "sigma": b + 1},
     "NormalMixture": lambda a, b: {"w": weights(a), "mu": RAMP * 3, "sigma": exp(b)},
     "OrderedLogistic": lambda a, b: {"eta": a * np.linspace(0.1, 0.2, 70), "cutpoints": RAMP * (1 + pt.tanh(b) * 2)},
-    "OrderedProbit": lambda a, b: {"eta": a, "cutpoints": RAMP * exp(pt.tanh(b))},
+    "OrderedProbit": lambda a, b: {
+        "eta": a * np.linspace(0, 0.2, 70),
+        "cutpoints": RAMP * (a + 0.6),
+        "sigma": 1 + sigmoid(b),
+    },
     "Pareto": lambda a, b: {"alpha": exp(a), "m": sigmoid(b)},
     "Poisson": lambda a, b: {"mu": exp(a) * 3},
     "Rice": lambda a, b: {"nu": exp(a), "sigma": exp(b)},

@@ -92,6 +92,12 @@ SMOOTH = {
         scan(lambda e, last, s: 0.5 * pt.tanh(s) * last + e**2, sequences=x, outputs_info=s, non_sequences=s),
         scan(lambda a, b: a * s - b / 2, outputs_info={"initial": m[:2], "taps": [-2, -1]}, n_steps=5),
         scan(lambda t, last: last * s + x[:t].sum(), sequences=pt.arange(1, 4), outputs_info=s),
+        scan(
+            lambda e, a, b: a * e - b / (2 + s**2) + x[0],
+            sequences=big[:9] / 3, outputs_info={"initial": x[:3], "taps": [-3, -1]},
+        ),
+        scan(lambda e, last: pt.tanh(last) * s + e, sequences=x, outputs_info=s),
+        scan(lambda e, last: last / 2 + (last > 0) * e, sequences=x, outputs_info=s),
         *scan(lambda row, total: (total + row, row.sum() * s), sequences=m, outputs_info=[x, None]),
     ],
 }  # fmt: skip

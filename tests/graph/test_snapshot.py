@@ -4,6 +4,7 @@ import bambi
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 import pytensor.xtensor as ptx
@@ -217,3 +218,36 @@ def test_fractions_are_not_counts():
     pm.set_data({"data": [1.0, 2.7]}, model=model)
     with pytest.raises(InputError, match=r"^y: .* 2\.7"):
         cj.solve(model)
+
+
+COORDS = {"group": [*"abc"], "time": [1, 2], "row": range(4)}
+
+
+def test_dims_are_solved_in_the_order_that_they_are_given():
+    means, data = np.arange(6.0).reshape(3, 2), np.arange(6.0).reshape(2, 3) ** 2
+    with pm.Model(coords=COORDS) as model:
+        theta = pmd.Normal("theta", pmd.as_xtensor(means, dims=("group", "time")), 1, dims=("time", "group"))
+        pmd.Normal("y", theta, 1, observed=pmd.as_xtensor(data.T, dims=("group", "time")))
+        pmd.Deterministic("total", theta.sum("time"))
+    np.testing.assert_allclose(cj.solve(model)["theta"].mean(), (means.T + data) / 2)
+    draws = posterior(model)
+    assert draws["theta"].dims == ("chain", "draw", "time", "group")
+    assert list(draws["total"]["group"]) == [*"abc"]
+    np.testing.assert_allclose(draws["total"], draws["theta"].sum("time"))
+
+
+def test_dims_give_the_density_and_the_transforms_of_plain_variables():
+    group = np.array([0, 1, 1, 2])
+    with pm.Model(coords=COORDS) as named:
+        effect = pmd.ZeroSumNormal("effect", pmd.HalfNormal("tau"), core_dims="group")
+        share = pmd.Dirichlet("share", pmd.as_xtensor(np.ones(3), dims="group"), core_dims="group")
+        mean = (effect * share).isel(group=pmd.Data("index", group, dims="row")) + pmd.Uniform("shift", -1, 2)
+        pmd.StudentT("y", pmd.Gamma("nu", 2, 0.1), mean, pmd.Beta("sd", 2, 3), observed=pmd.as_xtensor(Y, dims="row"))
+    with pm.Model() as plain:
+        effect = pm.ZeroSumNormal("effect", pm.HalfNormal("tau"), shape=3)
+        mean = (effect * pm.Dirichlet("share", np.ones(3)))[group] + pm.Uniform("shift", -1, 2)
+        pm.StudentT("y", pm.Gamma("nu", 2, 0.1), mu=mean, sigma=pm.Beta("sd", 2, 3), observed=Y)
+    point = {"effect": [1.0, -0.7, -0.3], "share": [0.2, 0.3, 0.5], "tau": 0.8, "shift": 0.1, "nu": 4.0, "sd": 0.6}
+    assert log_density(named, point) == pytest.approx(model_logp(plain)(point))
+    for ours, theirs in zip(Snapshot(named).free, Snapshot(plain).free, strict=True):
+        assert (type(ours.transform), ours.keeps_its_prior) == (type(theirs.transform), True)

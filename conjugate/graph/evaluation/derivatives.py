@@ -126,7 +126,7 @@ def _slope(term: Term, i: int, x: Term, other: Term) -> Term:
         case "exp" | "expm1":
             return apply("exp", x)
         case "log1mexp":
-            return apply("truediv", -1, apply("expm1", neg(x)))
+            return neg(apply("exp", apply("sub", x, term)))
         case "logaddexp":
             return apply("sigmoid", apply("sub", x, other))
         case "softplus":
@@ -170,6 +170,11 @@ def _pulled_back(term: Term, i: int, g: Term) -> Term:
             return take(g, positions(g.shape).take(start + np.arange(x.shape[term.param]), axis=term.param))
         case "matmul":
             return sum_to(matmul(g, swapped(term.args[1])) if i == 0 else matmul(swapped(term.args[0]), g), x.shape)
+        case "banded_solve":
+            right = make("banded_solve", [term.args[0], g], g.shape, FLOAT, not term.param)
+            row, column = (term, right) if term.param else (right, term)
+            rows = np.minimum(np.add.outer(np.arange(term.args[0].shape[0]), np.arange(g.size)), g.size - 1)
+            return right if i == 1 else neg(apply("mul", take(row, rows), column))
         case "cumsum":
             backwards = np.flip(positions(x.shape), term.param)
             return take(make("cumsum", [take(g, backwards)], x.shape, FLOAT, term.param), backwards)

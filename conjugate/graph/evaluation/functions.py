@@ -104,6 +104,10 @@ def _unary(op: str, x: Term) -> Term | None:
             return apply("softplus", apply("log", x))
         case "log1mexp", Term("neg", (Term("softplus", (y,)),)):
             return neg(apply("softplus", neg(y)))
+        case "log1mexp", Term("log1mexp", (y,)):
+            return y
+        case "log1mexp", Term("switch", (condition, a, b)) if a.fixed or b.fixed:
+            return apply("switch", condition, apply(op, a), apply(op, b))
         case "log1mexp", Term("log_ndtr", (y,)):
             return apply("log_ndtr", neg(y))
         case "sqrt", Term("sqr", (y,)):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy import special
+from scipy.linalg import blas
 
 from conjugate.errors import InputError
 
@@ -44,7 +45,7 @@ def _decay(x: Tensor) -> Tensor:
 
 
 def _log1p_to_one(x: Tensor) -> Tensor:
-    """For x in [0, 1]: log(1 + x), less what rounding added to 1 + x. NumPy's log1p takes twice as long."""
+    """For x in [−1/2, 1]: log(1 + x), less what rounding added to 1 + x. NumPy's log1p takes twice as long."""
     rounded = x + 1
     result: Tensor = np.log(rounded)
     rounded -= 1
@@ -79,7 +80,11 @@ def _sigmoid(x: Tensor, decay: Tensor | None = None) -> Tensor:
 
 def _log1mexp(x: Tensor) -> Tensor:
     """log(1 − exp(x)), as in Mächler (2012)."""
-    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    flat = np.ravel(x)
+    result = _log1p_to_one(-np.exp(flat))
+    near = np.flatnonzero(flat > -np.log(2))
+    result[near] = np.log(-np.expm1(flat[near]))
+    return result.reshape(np.shape(x))
 
 
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
@@ -204,6 +209,16 @@ def _matmul(a: Tensor, b: Tensor) -> Tensor:
     return np.asarray(a @ b)
 
 
+def _banded_solve(band: Tensor, right: Tensor, transposed: bool) -> Tensor:
+    """With a unit lower triangular matrix, of which `band[:, j]` is column j from the diagonal down."""
+    result = np.empty((max(len(band), len(right)), right.shape[1]))
+    for i in range(len(result)):
+        result[i] = blas.dtbsv(
+            band.shape[1] - 1, band[i % len(band)], right[i % len(right)], lower=1, trans=transposed, diag=1
+        )
+    return result
+
+
 def _shifted(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
     """x less its maximum, the log sum of the exponentials of that, and the maximum."""
     largest = x.max(axis=axes, keepdims=True, initial=-np.inf)
@@ -255,6 +270,8 @@ def kernel(term: "Term") -> Kernel:
             return lambda *parts: _join(parts, param, shape)
         case "matmul":
             return _matmul
+        case "banded_solve":
+            return lambda band, right: _banded_solve(band, right, param)
         case "cumsum":
             return lambda x: np.cumsum(x, axis=param + 1, dtype=dtype)
     return _reduction(term)

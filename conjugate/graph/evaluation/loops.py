@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
+from pytensor.graph.traversal import toposort
 
 from .. import ops
 from ..refusal import NotEvaluable
+from .derivatives import gradients
+from .functions import cast, neg
 from .kernels import Kernel, Shape, Tensor
-from .moves import join, positions, reshape, take
+from .moves import broadcast, join, positions, reshape, take
 from .schedule import Schedule
-from .terms import Term, constant, placeholder
+from .terms import FLOAT, Term, constant, in_order, make, placeholder
 
 type Lower = Callable[[Sequence[ops.Variable], dict[ops.Variable, Term]], list[Term]]
 
@@ -46,6 +49,34 @@ class Recursion:
         states = _split(args, self._sizes)[2]
         if any(state.shape[0] < self._steps + max(own) for state, own in zip(states, self._writes, strict=True)):
             raise NotEvaluable("a scan keeps only some of its steps")
+
+    def as_linear_system(self) -> Term | None:
+        """One scalar state that is affine in its past, as in GARCH or exponential smoothing, solves a banded system."""
+        _, sequences, states, untraced, lengths, others = _split(self._args, self._sizes)
+        if len(states) != 1 or untraced or lengths or self._op.info.n_mit_mot or states[0].dtype != FLOAT:
+            return None
+        [[first]], [taps], steps = self._writes, self._reads, self._steps
+        inputs, outputs = self._op.inner_inputs, self._op.inner_outputs
+        if (
+            states[0].shape != (first + steps,)
+            or not steps
+            or not _scalar_in(inputs[: len(sequences) + len(taps)], outputs)
+        ):
+            return None
+
+        def all_steps(past: Sequence[Term]) -> Term:
+            terms = [*(take(x, np.arange(steps)) for x in sequences), *past, *others]
+            return broadcast(cast(self._lower(outputs, dict(zip(inputs, terms, strict=True)))[0], FLOAT), (steps,))
+
+        past = [placeholder((steps,), FLOAT) for _ in taps]
+        if not _is_affine(new := all_steps(past), past):
+            return None
+        band = [constant(np.zeros((1, first + steps)))] * (first + 1)
+        for tap, slope in zip(taps, gradients(new, past), strict=True):
+            padding = [constant(np.zeros(length)) for length in (tap, first - tap)]
+            band[first - tap] = reshape(join([padding[0], neg(slope), padding[1]]), (1, first + steps))
+        right = join([take(states[0], np.arange(first)), all_steps([constant(0.0)] * len(taps))])
+        return make("banded_solve", [join(band), right], right.shape, FLOAT, False)
 
     def looped(self) -> tuple[Kernel, list[Shape]]:
         """A function that runs one schedule again and again, and the shapes of its results."""
@@ -94,6 +125,31 @@ class Recursion:
                 x[step + tap] = value
             carried = values[len(targets) :]
         return [join([reshape(row, (1, *row.shape)) for row in rows]) for rows in buffers] + carried
+
+
+def _scalar_in(inputs: Sequence[ops.Variable], outputs: Sequence[ops.Variable]) -> bool:
+    """Whether all that depends on `inputs` is scalar arithmetic, which would take vectors just as well."""
+    reached = set(inputs)
+    for node in toposort(outputs):
+        if not reached.isdisjoint(node.inputs):
+            if not isinstance(node.op, ops.Elemwise):
+                return False
+            reached.update(node.outputs)
+    return not any(variable.ndim for variable in reached)
+
+
+def _is_affine(output: Term, inputs: Sequence[Term]) -> bool:
+    reached = set(inputs)
+    for term in in_order([output], inputs):
+        if any(uses := [arg in reached for arg in term.args]):
+            if not (
+                term.op in ("add", "sub", "neg")
+                or (term.op == "mul" and not all(uses))
+                or (term.op == "truediv" and not uses[1])
+            ):
+                return False
+            reached.add(term)
+    return True
 
 
 def _split[T](values: Sequence[T], sizes: Sequence[int]) -> list[list[T]]:

@@ -19,7 +19,7 @@ from .draws import draw
 from .functions import apply, cast
 from .kernels import FUNCTIONS, Kernel, Shape, Tensor
 from .moves import broadcast, join, padded, reshape, transpose
-from .ordinal import with_logs
+from .ordinal import as_simplex
 from .reductions import log_softmax, matmul, reduce
 from .schedule import Schedule
 from .terms import BOOL, FLOAT, INT, Term, constant, in_order, make, opaque, placeholder, remake, widened
@@ -89,7 +89,7 @@ def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> l
     op = node.op
     if isinstance(op, ops.Elemwise | scalar.ScalarOp):
         results = _elementwise(node, getattr(op, "scalar_op", op), args)
-        return [with_logs(results[0], terms[whole])] if (whole := ops.differenced(node)) in terms else results
+        return [as_simplex(node, results[0], terms, lower), *results[1:]]
     if isinstance(op, Gradient):
         return _gradient(node, terms)
     if ops.only_names_axes(op):
@@ -107,6 +107,8 @@ def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> l
         return [_either(args[0], a, b) for a, b in sides]
     if isinstance(op, ops.Scan):
         recursion = loops.Recursion(op, args, lower)
+        if (solved := recursion.as_linear_system()) is not None:
+            return [solved]
         try:
             return _called(node, args, *recursion.looped())
         except NotEvaluable:

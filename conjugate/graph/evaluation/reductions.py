@@ -39,7 +39,7 @@ def _rewritten(op: str, x: Term, axes: Shape, whole: bool) -> Term | None:
         case "sum", Term("neg", (y,)):
             return apply("neg", reduce(op, y, axes))
         case "sum", Term("exp", (Term("log_softmax") as y,)) if y.param == axes:
-            return apply("add", 1, apply("sub", largest := reduce("max", y, axes), largest))  # one, or NaN
+            return constant(1.0)
         case "sum", Term("simplex") if axes == (x.ndim - 1,):
             return constant(1.0)
         case "all", (

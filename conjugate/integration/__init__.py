@@ -1,46 +1,87 @@
-"""The mass of a density of a few dimensions, and independent draws from it, without MCMC."""
+"""The mass of a density of a few dimensions, and independent draws from it, without MCMC.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+`integrate` joins the pieces, and each can be called alone: `find_modes`, then a `Lattice` or a `StudentMixture` for
+proposals, then `draw_independent`. A `Budget` limits their work.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from conjugate.numerics import Array
 
-from .lattice import fit_lattice
-from .mixture import Mixture, log_student
-from .peaks import IntegrationError, LogDensity, Peak, Unbounded, Uncomputable, find_peaks
+from .budget import Budget, LogDensity
+from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
+from .lattice import Lattice, TooRough
+from .modes import Mode, ascend
+from .proposal import StudentMixture, importance_sample, log_student, log_sum, tempered
+from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent, select
+from .search import Target, find_modes
 
-__all__ = ["MOST_DIMENSIONS", "Integral", "IntegrationError", "Unbounded", "Uncomputable", "integrate"]
+__all__ = [
+    "MOST_DIMENSIONS",
+    "Budget",
+    "Integral",
+    "IntegrationError",
+    "LogDensity",
+    "Mode",
+    "OverBudget",
+    "StudentMixture",
+    "Target",
+    "Unbounded",
+    "Uncomputable",
+    "UnevenWeights",
+    "acceptance_rate",
+    "ascend",
+    "draw_independent",
+    "find_modes",
+    "importance_sample",
+    "integrate",
+    "select",
+    "tempered",
+]
 
-MOST_DIMENSIONS = 32
-_LATTICE_DIMENSIONS = 3
-_LEAST_PROPOSALS = 2000  # enough to check the approximation, however few draws are wanted
+MOST_DIMENSIONS = 56
+_TYPICAL_CELLS = {1: 200, 2: 2500, 3: 25_000}  # of a lattice, by its dimensions
+_LATTICE_SECONDS = 0.1  # a lattice is worth this much for its precision, or as many points as the draws take anyway
+_MOST_CELLS, _SHARE_OF_BUDGET = 150_000, 0.25  # for one attempt at lattices
+_STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow ridge that bends
+_LATTICE_REPEATS = 0.001
+_PARTITION_NU = 8
 
 
-class Integral(NamedTuple):
-    draws: Array
-    log_mass: float
-    error: float  # a bound on the error of `log_mass` from a lattice; three standard errors otherwise
-
-
-def integrate(density: LogDensity, dims: int, draws: int, rng: np.random.Generator) -> Integral:
-    """Integrate `density` over all of its `dims` dimensions.
+def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budget | None = None) -> Integral:
+    """Integrate a density over all of its dimensions. Its calls should be `budget.metered`.
 
     Raises
     ------
     IntegrationError
         If the result cannot be vouched for; its subclass Unbounded if the mass seems infinite.
     """
-    peaks = find_peaks(density, dims, rng)
-    if dims > _LATTICE_DIMENSIONS:
-        mixture = Mixture(density, peaks, rng)
-        return _draw(lambda count: mixture.propose(count, rng), draws, rng, repeats=0.02)
+    budget = budget or Budget()
+    budget.stage = "searching for modes"
+    modes = find_modes(target, rng)
+    cells = len(modes) * _TYPICAL_CELLS.get(target.dims, np.inf)
+    if cells <= max(_TYPICAL_CELLS[2], min(_LATTICE_SECONDS / max(target.seconds, 1e-9), _MOST_CELLS)):
+        for stretch in _STRETCHES:
+            with suppress(TooRough, UnevenWeights), np.errstate(all="ignore"):
+                return _on_lattices(target, modes, stretch, draws, rng, budget)
+    return importance_sample(target.density, StudentMixture(modes, target.scales), draws, rng, budget)
 
-    lattices = [fit_lattice(_share_of(density, peaks, peak), peak) for peak in peaks]
-    log_mass = float(logsumexp([lattice.log_mass for lattice in lattices]))
-    shares = softmax([lattice.log_mass for lattice in lattices])
+
+def _on_lattices(
+    target: Target, modes: Sequence[Mode], stretch: float, draws: int, rng: np.random.Generator, budget: Budget
+) -> Integral:
+    budget.stage = "growing a lattice"
+    cells = int(min(_MOST_CELLS, _SHARE_OF_BUDGET * budget.left / max(target.seconds, 1e-9)) / len(modes))
+    centres = np.array([mode.centre for mode in modes])
+    lattices = [
+        Lattice(_share_of(target.density, modes, mode), mode, centres, stretch, cells, budget) for mode in modes
+    ]
+    log_masses = np.array([lattice.log_mass for lattice in lattices])
+    log_mass, shares = float(log_sum(log_masses)), softmax(log_masses)
 
     def propose(count: int) -> tuple[Array, Array]:
         counts = rng.multinomial(count, shares)
@@ -50,50 +91,20 @@ def integrate(density: LogDensity, dims: int, draws: int, rng: np.random.Generat
         return np.concatenate([p for _, p, _ in parts]), np.concatenate([w - np.log(share) for share, _, w in parts])
 
     # The proposals fall between the lattice's points, so they would show what it stepped over.
-    sampled = _draw(propose, draws, rng, repeats=0.001)
+    sampled = draw_independent(propose, draws, rng, _LATTICE_REPEATS, budget)
     error = float(shares @ [lattice.error for lattice in lattices])
-    if abs(sampled.log_mass - log_mass) > 2 * sampled.error + error:
-        raise IntegrationError("the lattice and the draws disagree about the mass")
-    return Integral(sampled.draws, log_mass, error)
+    if abs(sampled.log_mass - log_mass) > 1.5 * sampled.error + error:
+        raise TooRough("the lattice and the draws disagree about the mass")
+    return sampled._replace(log_mass=log_mass, error=error)
 
 
-def _share_of(density: LogDensity, peaks: Sequence[Peak], own: Peak) -> LogDensity:
-    """The part of the density that belongs to one peak. The parts are smooth, and sum to the whole."""
-    if len(peaks) == 1:
+def _share_of(density: LogDensity, modes: Sequence[Mode], own: Mode) -> LogDensity:
+    """The part of the density that belongs to one mode. The parts are smooth, and sum to the whole."""
+    if len(modes) == 1:
         return density
 
     def part(points: Array) -> Array:
-        claims = {id(peak): peak.log_mass + log_student(points, peak, nu=8) for peak in peaks}
-        share: Array = claims[id(own)] - logsumexp(list(claims.values()), axis=0)
-        return density(points) + share
+        logs = [mode.log_mass + log_student(points, mode, _PARTITION_NU) for mode in modes]
+        return density(points) + logs[modes.index(own)] - log_sum(logs)
 
     return part
-
-
-def _draw(
-    propose: Callable[[int], tuple[Array, Array]], draws: int, rng: np.random.Generator, repeats: float
-) -> Integral:
-    """Rejection sampling. A proposal whose weight tops the bound is repeated, so nothing is cut off.
-
-    The bound is set so that at most the share `repeats` of the draws are such repeats.
-    """
-    points, logs = propose(max(int(1.15 * draws), _LEAST_PROPOSALS))
-    while True:
-        if np.isnan(logs).mean() > 0.01 or not np.isfinite(top := np.nanmax(logs)):
-            raise Uncomputable("the density cannot be computed everywhere that it matters")
-        weights = np.nan_to_num(np.exp(logs - top))
-        if weights.mean() < 1 / 300:
-            raise IntegrationError("a few points carry much of the mass")
-        ordered = np.sort(weights)[::-1]
-        excess = np.cumsum(ordered) - ordered * np.arange(1, len(ordered) + 1)
-        bound = ordered[np.searchsorted(excess, repeats * weights.sum(), side="right") - 1]
-        kept = np.repeat(np.arange(len(weights)), (weights / bound + rng.random(len(weights))).astype(int))
-        # Enough for the draws, and for no one point to carry over a hundredth of the mass.
-        if (shortfall := max(draws / len(kept), 100 / weights.sum()) - 1) <= 0:
-            break
-        if weights.sum() >= 100 and len(kept) < 0.05 * len(weights):
-            raise IntegrationError("too few proposals are accepted")
-        more_points, more_logs = propose(int(1.1 * shortfall * len(weights)) + 50)
-        points, logs = np.concatenate([points, more_points]), np.concatenate([logs, more_logs])
-    error = 3 * weights.std() / weights.mean() / np.sqrt(len(weights))
-    return Integral(points[rng.permutation(kept)[:draws]], float(top + np.log(weights.mean())), float(error))

@@ -1,105 +1,115 @@
 """The trapezoid rule on a lattice that grows wherever there is mass.
 
-For a smooth density its error falls exponentially as the step shrinks. Growing from cell to cell follows
-ridges, and a sinh stretch of each axis makes heavy tails short.
+For a smooth density its error falls exponentially as the step shrinks (Trefethen and Weideman 2014). Growing from
+cell to cell follows ridges, and a sinh stretch of each axis makes heavy tails short.
 """
 
-from contextlib import suppress
 from itertools import product
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, BoolArray, IntArray
 
-from .peaks import IntegrationError, LogDensity, Peak, Unbounded, Uncomputable
+from .budget import Budget, LogDensity
+from .errors import IntegrationError, Unbounded, Uncomputable
+from .modes import Mode
+from .proposal import log_sum
 
-_FIRST_STEP = 0.7  # in standard deviations
+_FIRST_STEP, _FIRST_RADIUS = 0.7, 5  # in standard deviations, and in steps
 _DEPTH = 18.0  # cells this far below the top, in log mass, do not grow
 _TOLERANCE = 2e-3  # between the rules of twice the step, which are far coarser than the one used
+_FINE_TOLERANCE, _FEW_CELLS = 1e-5, 300  # a small lattice is cheap to refine
+_SHARP_BEND = 4.0  # a second difference of the log density that marks a feature narrower than a step
+_UNRESOLVED_WEIGHT = 20  # how many times over the mass of such features counts as error
+_EDGE_SHARES = (1e-5, 1e-2)  # of the mass, beside uncomputable points: too much to vouch for; a sign of infinite mass
+_STEEPEST = 30  # slope of the log density within a cell
 _BITS = 20  # of a cell's key, for each axis
+_SECONDS_PER_CELL = 2e-8  # of keeping the lattice sorted, for each ring that is added
 
 
-def fit_lattice(density: LogDensity, peak: Peak) -> "Lattice":
-    """Long steps far out suit tails; even ones suit a narrow ridge that bends."""
-    with suppress(_TooLarge):
-        return Lattice(density, peak, stretch=4, most_cells=150_000)
-    with suppress(_TooLarge):
-        return Lattice(density, peak, stretch=100, most_cells=150_000)
-    return Lattice(density, peak, stretch=4, most_cells=600_000)
-
-
-class _TooLarge(IntegrationError):
-    pass
+class TooRough(IntegrationError):
+    """The density has edges or bends that would take a lattice too many cells."""
 
 
 class Lattice:
-    """The mass of a density around one peak, and a close approximation of it to draw from.
+    """The mass of a density around one mode, and a close approximation of it to draw from.
 
-    The steps lengthen from about `stretch` standard deviations out.
+    The steps lengthen from about `stretch` standard deviations out. It also grows from the points `seeds`.
     """
 
-    def __init__(self, density: LogDensity, peak: Peak, stretch: float, most_cells: int) -> None:
-        self._density, self._peak, self._stretch, self._most_cells = density, peak, stretch, most_cells
-        dims = len(peak.centre)
+    def __init__(
+        self, density: LogDensity, mode: Mode, seeds: Array, stretch: float, most_cells: int, budget: Budget
+    ) -> None:
+        self._density, self._mode, self._budget = density, mode, budget
+        self._stretch, self._most_cells = stretch, most_cells
+        dims = len(mode.centre)
         self._strides = 1 << _BITS * np.arange(dims)
         self._step = _FIRST_STEP
-        self._keys, self._logs = np.zeros(0, np.int64), np.zeros(0)
-        box = np.array(list(product(range(-5, 6), repeat=dims)))
-        self._grow(self._key(box[(box**2).sum(axis=1) <= 25]))
+        self._keys, self._logs = np.zeros(0, np.intp), np.zeros(0)
+        self._seeds = stretch * np.arcsinh(mode.whiten(seeds) / stretch)
+        box = np.array(list(product(range(-_FIRST_RADIUS, _FIRST_RADIUS + 1), repeat=dims)))
+        self._grow(self._key(box[(box**2).sum(axis=1) <= _FIRST_RADIUS**2]))
         while True:
-            self.error = self._disagreement() + 20 * self._unresolved()
-            if self.error <= (1e-5 if len(self._keys) < 300 else _TOLERANCE):  # a small lattice is cheap to refine
+            self.error = self._disagreement() + _UNRESOLVED_WEIGHT * self._unresolved()
+            if self.error <= (_FINE_TOLERANCE if len(self._keys) < _FEW_CELLS else _TOLERANCE):
                 break
             self._halve_step()
-        self.log_mass = float(logsumexp(self._logs[np.isfinite(self._logs)]) + dims * np.log(self._step))
+        self.log_mass = float(log_sum(self._logs[np.isfinite(self._logs)]) + dims * np.log(self._step))
         self._fit_cells()
 
     def _key(self, cells: IntArray) -> IntArray:
         if np.abs(cells).max(initial=0) >= 1 << _BITS - 2:
-            raise IntegrationError("the lattice grew too wide")
+            raise TooRough("the lattice grew too wide")
         return (cells + (1 << _BITS - 1)) @ self._strides
 
     def _cells(self, keys: IntArray) -> IntArray:
         return keys[:, None] // self._strides % (1 << _BITS) - (1 << _BITS - 1)
 
-    def _place(self, cells: Array) -> tuple[Array, Array]:
+    def _place(self, cells: Array | IntArray) -> tuple[Array, Array]:
         """The points, and the log Jacobian of the stretch."""
         angle = np.clip(cells * (self._step / self._stretch), -300, 300)
-        points = self._peak.centre + self._stretch * np.sinh(angle) @ self._peak.frame.T
-        return points, np.log(np.cosh(angle)).sum(axis=1) + self._peak.log_volume
+        points = self._mode.centre + self._stretch * np.sinh(angle) @ self._mode.scale.T
+        return points, np.log(np.cosh(angle)).sum(axis=1) + self._mode.log_volume
 
     def _neighbours(self, keys: IntArray) -> IntArray:
         return keys[:, None] + np.concatenate([self._strides, -self._strides])
 
+    def _new(self, keys: IntArray) -> IntArray:
+        keys = np.sort(keys, axis=None)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return keys[np.append(self._keys, -1)[np.searchsorted(self._keys, keys)] != keys]
+
     def _grow(self, keys: IntArray) -> None:
-        while len(keys := np.setdiff1d(keys, self._keys)):
+        keys = np.append(keys, self._key(np.rint(self._seeds / self._step).astype(np.intp)))
+        while len(keys := self._new(keys)):
             if len(self._keys) + len(keys) > self._most_cells:
                 self._check_edges()
-                raise _TooLarge("the density is too rough or too wide for a lattice")
+                raise TooRough("the density is too rough or too wide for a lattice")
+            self._budget.spend(_SECONDS_PER_CELL * (len(self._keys) + 50 * len(keys)))
             points, log_jacobian = self._place(self._cells(keys))
             logs = self._density(points) + log_jacobian
             at = np.searchsorted(self._keys, keys)
             self._keys, self._logs = np.insert(self._keys, at, keys), np.insert(self._logs, at, logs)
             # Two rings at a time halve the number of calls.
-            ring = np.setdiff1d(self._neighbours(keys[self._is_live(logs)]), self._keys)
-            keys = np.append(ring, self._neighbours(ring)) if len(ring) < 100 else ring
+            ring = self._new(self._neighbours(keys[self._is_live(logs)]))
+            keys = np.append(ring, self._neighbours(ring)) if len(ring) < _FEW_CELLS else ring
         self._check_edges()
 
-    def _is_live(self, logs: Array) -> Array:
-        return logs > np.fmax.reduce(self._logs) - _DEPTH
+    def _is_live(self, logs: Array) -> BoolArray:
+        return logs > float(np.fmax.reduce(self._logs)) - _DEPTH
 
     def _check_edges(self) -> None:
         """Mass that borders on points where the density cannot be computed may go on beyond them."""
         if not np.isfinite(self._logs).any() or np.isposinf(self._logs).any():
-            raise IntegrationError("the density is not finite at its peak")
+            raise TooRough("the density is not finite at its mode")
         mass = np.nan_to_num(np.exp(self._logs - np.nanmax(self._logs)))
         at_edge = np.isin(self._keys, self._neighbours(self._keys[np.isnan(self._logs)]))
         share = mass[at_edge].sum() / mass.sum() / self._step
-        if share > 1e-2:
+        if share > _EDGE_SHARES[1]:
             [point], _ = self._place(self._cells(self._keys[[np.argmax(mass * at_edge)]]))
             raise Unbounded(int(np.abs(point).argmax()))
-        if share > 1e-5:
+        if share > _EDGE_SHARES[0]:
             raise Uncomputable("the density cannot be computed far enough into a tail")
 
     def _disagreement(self) -> float:
@@ -112,16 +122,16 @@ class Lattice:
 
     def _unresolved(self) -> float:
         """The share of the mass in features narrower than a step. That is how losing a ridge would begin."""
-        heights, up, down = self._differences()
-        return float(softmax(heights) @ (down - up > 4).any(axis=1))
+        levels, up, down = self._differences()
+        return float(softmax(levels) @ (down - up > _SHARP_BEND).any(axis=1))
 
     def _differences(self) -> tuple[Array, Array, Array]:
         """Each live cell's log density, and its rise to the next cell and from the last along each axis."""
         live = self._is_live(self._logs)
         at = np.searchsorted(self._keys, self._neighbours(self._keys[live]))
         ahead, behind = np.split(self._logs[at], 2, axis=1)
-        heights = self._logs[live]
-        return heights, ahead - heights[:, None], heights[:, None] - behind
+        levels = self._logs[live]
+        return levels, ahead - levels[:, None], levels[:, None] - behind
 
     def _halve_step(self) -> None:
         live = self._is_live(self._logs)
@@ -133,19 +143,19 @@ class Lattice:
     def _fit_cells(self) -> None:
         """Within each live cell, take the log density to be a plane."""
         self._live = self._cells(self._keys[self._is_live(self._logs)])
-        self._heights, up, down = self._differences()
+        self._levels, up, down = self._differences()
         # Next to a cliff the mean of the two slopes would be far too steep.
         gentler = np.fmin(np.abs(up), np.abs(down))
         slopes = np.nan_to_num(np.clip((up + down) / 2, -gentler - 1, gentler + 1), posinf=0, neginf=0)
-        self._slopes = np.where(np.abs(slopes) < 1e-6, 1e-6, np.clip(slopes, -30, 30))
-        self._log_masses = self._heights + np.log(2 * np.sinh(self._slopes / 2) / self._slopes).sum(axis=1)
+        self._slopes = np.where(np.abs(slopes) < 1e-6, 1e-6, np.clip(slopes, -_STEEPEST, _STEEPEST))
+        self._log_masses = self._levels + np.log(2 * np.sinh(self._slopes / 2) / self._slopes).sum(axis=1)
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, each with the log of its weight, whose mean is the mass."""
-        total = logsumexp(self._log_masses)
+        total = log_sum(self._log_masses)
         chosen = rng.choice(len(self._live), count, p=np.exp(self._log_masses - total))
         slopes = self._slopes[chosen]
         offsets = np.log1p(rng.random(slopes.shape) * np.expm1(slopes)) / slopes - 0.5
         points, log_jacobian = self._place(self._live[chosen] + offsets)
-        log_proposal = self._heights[chosen] + (slopes * offsets).sum(axis=1) - total
+        log_proposal = self._levels[chosen] + (slopes * offsets).sum(axis=1) - total
         return points, self._density(points) + log_jacobian + slopes.shape[1] * np.log(self._step) - log_proposal

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from conjugate.integration import IntegrationError, Unbounded, integrate
+from conjugate.integration import IntegrationError, Target, Unbounded, integrate
 
 
 def independent(*laws):
@@ -58,7 +58,7 @@ DIMENSIONS = {"ridge": 2, "banana": 2, "funnel": 2}
 
 def run(density, dims, draws=4000):
     with np.errstate(all="ignore"):
-        return integrate(density, dims, draws, np.random.default_rng(0))
+        return integrate(Target(density, dims), draws, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("name", NORMALISED)

@@ -1,0 +1,220 @@
+"""Ascend a vectorised log density from many starts at once, by differences.
+
+Each start carries a square root S of its inverse Hessian, and differences are taken along the columns of S, so that
+the units of the coordinates do not matter. In a few dimensions the whole Hessian is measured (Newton's method). In
+more, its diagonal is measured and the rest is learnt by BFGS in product form (Brodlie, Gourlay and Greenstadt 1973;
+Coope 1989), which costs 2d points a step instead of d².
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from conjugate.numerics import Array, BoolArray, IntArray
+
+from .budget import LogDensity
+
+NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
+_NEWTON_DIMENSIONS = 5
+_FIRST_SCALE = 0.25
+_STEP_LENGTHS = 4.0 ** np.arange(-3, 4)  # multiples of the Newton step that are tried together
+# Differences over a fraction of a standard deviation follow a ridge that bends; over a whole one they see through kinks.
+_FINE_STENCIL, _WIDE_STENCIL = 0.15, 1.0
+_CURVATURES = (1 / 16, 64.0**2)  # a scale grows at most 4 times in a step, and shrinks at most 64 times
+_CONVERGED = 0.03  # a step's gain in log density, for each standard deviation of the stencil
+_SETTLED = 1.5  # the largest log curvature, in units of the scale, at which the scale is right
+_DAMPED_AFTER, _SETTLED_AFTER = 15, 30  # steps. A wall within one width would make the scale swing for ever.
+_PATIENCE = 40  # an ascent is given up if this many steps like its last would leave it negligible
+_LIKELIHOOD_STEPS = 6
+_SAME_MODE = 1.5  # standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A local maximum, with the Laplace approximation around it."""
+
+    centre: Array
+    scale: Array  # a square root of the covariance
+    log_density: float = 0.0
+
+    @cached_property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.scale)[1])
+
+    @property
+    def log_mass(self) -> float:
+        """Less a constant that all modes share."""
+        return self.log_density + self.log_volume
+
+    @cached_property
+    def _whitening(self) -> Array:
+        return np.linalg.inv(self.scale).T
+
+    def whiten(self, points: Array) -> Array:
+        return (points - self.centre) @ self._whitening
+
+    def explains(self, points: Array, logs: Array) -> BoolArray:
+        """Whether points with these log densities lie on this mode: very near, or near and as low as it predicts."""
+        squares, drop = (self.whiten(points) ** 2).sum(axis=-1), self.log_density - logs
+        quadratic = (squares < 4 + 2 * len(self.centre)) & (drop > squares / 3) & (drop < squares)
+        return np.asarray(quadratic | (squares < _SAME_MODE**2) & (drop > -1))
+
+
+def ascend(
+    density: LogDensity, starts: Array, known: Sequence[Mode] = (), log_prior: LogDensity | None = None, freed: int = 0
+) -> list[Mode | None]:
+    """The mode that each start leads to, which may be a known one; None where its ascent was given up.
+
+    The first `freed` starts follow the likelihood alone for some steps.
+    """
+    dims = starts.shape[1]
+    scales = np.tile(_FIRST_SCALE * np.eye(dims), (len(starts), 1, 1))
+    ends = _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, log_prior, freed).run(known)
+    # The best end is refined first, since it tends to explain those at which BFGS stopped short.
+    rough = sorted({end: None for end in ends if end and end not in known}, key=lambda end: -end.log_density)
+    refined: dict[Mode | None, Mode | None] = {}
+    for batch in (rough[:1], rough[1:]):
+        modes = [*known, *filter(None, refined.values())]
+        floor = max((mode.log_density for mode in modes), default=-np.inf) - 2 * NEGLIGIBLE - 2 * dims
+        worthy = [end for end in batch if end.log_density > floor]
+        refined |= zip(worthy, refine(density, worthy, modes), strict=True)
+    return [refined.get(end, end) for end in ends]
+
+
+def refine(density: LogDensity, modes: Sequence[Mode], known: Sequence[Mode] = ()) -> list[Mode | None]:
+    """Newton's method from approximate modes."""
+    if not modes:
+        return []
+    centres, scales = np.array([mode.centre for mode in modes]), np.array([mode.scale for mode in modes])
+    return _Ascent(density, centres, scales, True, _WIDE_STENCIL).run(known)
+
+
+class _Ascent:
+    def __init__(
+        self,
+        density: LogDensity,
+        starts: Array,
+        scales: Array,
+        newton: bool,
+        width: float,
+        log_prior: LogDensity | None = None,
+        freed: int = 0,
+    ) -> None:
+        self._density, self._log_prior, self._newton = density, log_prior, newton
+        self._centres, self._scales = starts.copy(), scales
+        self._freed = np.arange(len(starts)) < (freed if log_prior else 0)
+        self._moves, self._slopes = np.zeros_like(starts), np.zeros_like(starts)  # the last, in units of the scale
+        self._dims = dims = starts.shape[1]
+        axes, self._pairs = np.eye(dims), np.triu_indices(dims, 1)
+        half = np.concatenate([axes, (axes[self._pairs[0]] + axes[self._pairs[1]]) / 2]) if newton else axes
+        self._width = width
+        self._stencil = self._width * np.concatenate([np.zeros((1, dims)), half, -half])
+
+    @np.errstate(all="ignore")
+    def run(self, known: Sequence[Mode]) -> list[Mode | None]:
+        modes, count = list(known), len(self._centres)
+        ends: list[Mode | None] = [None] * count
+        logs = self._logs(self._centres[:, None], np.zeros(count, bool))[:, 0] if modes else np.full(count, -np.inf)
+        active, gains, settled = np.ones(count, bool), np.full((2, count), np.inf), np.zeros(count, bool)
+        slow = 1 if self._newton else 1 + self._dims / 10  # BFGS takes more steps
+        last = int(80 * slow)
+        for step in range(last + 1):
+            # BFGS makes a short step now and then, so it must make two.
+            gain = gains[0] if self._newton else gains.max(axis=0)
+            bound = active & ~self._freed
+            done = bound & np.isfinite(logs) & ((gain < _CONVERGED * self._width) & settled | (step == last))
+            for mode in modes:
+                self._assign(mode, logs, bound, active, ends)
+            for i in np.flatnonzero(done)[np.argsort(-logs[done])]:
+                if active[i]:
+                    modes.append(Mode(self._centres[i].copy(), self._scales[i].copy(), float(logs[i])))
+                    self._assign(modes[-1], logs, bound, active, ends)
+            if step:
+                active &= np.isfinite(logs)
+            if modes and step > _DAMPED_AFTER * slow:
+                active &= logs + _PATIENCE * slow * gain > max(mode.log_density for mode in modes) - NEGLIGIBLE
+            if not (rows := np.flatnonzero(active)).size or step == last:
+                break
+            gains[1] = gains[0]
+            logs[rows], gains[0, rows], settled[rows] = self._step(rows, step / slow)
+            gains[0, self._freed] = np.inf
+            if step + 1 >= _LIKELIHOOD_STEPS * slow and self._freed.any():
+                self._moves[self._freed], logs[self._freed] = 0, -np.finfo(float).max
+                self._freed[:] = False
+        return ends
+
+    def _assign(self, mode: Mode, logs: Array, among: BoolArray, active: BoolArray, ends: list[Mode | None]) -> None:
+        for i in np.flatnonzero(among & active & mode.explains(self._centres, logs)):
+            ends[i], active[i] = mode, False
+
+    def _logs(self, points: Array, freed: BoolArray) -> Array:
+        logs = self._density(points.reshape(-1, self._dims)).reshape(points.shape[:-1])
+        if self._log_prior and freed.any():
+            logs[freed] -= self._log_prior(points[freed].reshape(-1, self._dims)).reshape(-1, points.shape[1])
+        return np.where(np.isfinite(logs), logs, -np.inf)
+
+    def _step(self, rows: IntArray, age: float) -> tuple[Array, Array, BoolArray]:
+        """Move these starts. Returns their log densities, their gains, and whether their scales were right."""
+        centres, scales, freed = self._centres[rows], self._scales[rows], self._freed[rows]
+        near = centres[:, None] + self._stencil @ scales.mT
+        around = self._logs(near, freed)
+        slopes, bends, smooth = self._differences(around)
+        if self._newton:
+            curvatures, directions = np.linalg.eigh(self._hessian(bends, smooth))
+            curvatures = np.maximum(np.abs(curvatures), _CURVATURES[0])
+            scales = scales @ directions
+            direction = np.matvec(scales, np.vecmat(slopes, directions) / curvatures)
+            scales *= np.minimum(curvatures, _CURVATURES[1])[:, None] ** (-0.25 if age > _DAMPED_AFTER else -0.5)
+        else:
+            curvatures = np.clip(np.abs(bends), *_CURVATURES)
+            scales, slopes = self._bfgs(rows, scales, slopes, curvatures**-0.5)
+            direction = np.matvec(scales, slopes)
+
+        along = centres[:, None] + _STEP_LENGTHS[:, None] * direction[:, None]
+        logs = np.concatenate([around, _before_a_valley(self._logs(along, freed))], axis=1)
+        best, top = logs.argmax(axis=1), logs.max(axis=1)
+        self._centres[rows] = np.concatenate([near, along], axis=1)[np.arange(len(rows)), best]
+        sound = np.isfinite(np.linalg.slogdet(scales)[1])
+        self._scales[rows[sound]] = scales[sound]
+        if not self._newton:
+            lengths = np.concatenate([np.zeros(len(self._stencil)), _STEP_LENGTHS])[best]
+            self._moves[rows], self._slopes[rows] = lengths[:, None] * slopes, slopes
+        settled = (np.abs(np.log(curvatures)).max(axis=1) < _SETTLED) | (age > _SETTLED_AFTER)
+        return top, top - around[:, 0], settled
+
+    def _differences(self, around: Array) -> tuple[Array, Array, BoolArray]:
+        """Slopes along the axes, and second differences along the whole stencil, in units of the scale."""
+        rises = (around[:, 1:] - around[:, :1]) / self._width**2
+        outside = ~np.isfinite(rises)
+        # The edge of the support counts as a fall of one standard deviation, and two edges as a far steeper one.
+        ahead, behind = np.split(np.where(outside, -0.5, np.clip(rises, -1e100, 1e100)), 2, axis=1)
+        enclosed = np.logical_and(*np.split(outside, 2, axis=1))
+        slopes = (ahead - behind)[:, : self._dims] * self._width / 2
+        return slopes, np.where(enclosed, 16, -ahead - behind), ~outside.any(axis=1)
+
+    def _hessian(self, bends: Array, smooth: BoolArray) -> Array:
+        first, second = self._pairs
+        hessian = bends[:, : self._dims, None] * np.eye(self._dims)
+        cross = 2 * bends[:, self._dims :] - (bends[:, first] + bends[:, second]) / 2
+        hessian[:, first, second] = hessian[:, second, first] = np.where(smooth[:, None], cross, 0)
+        return hessian
+
+    def _bfgs(self, rows: IntArray, scales: Array, slopes: Array, stretch: Array) -> tuple[Array, Array]:
+        """The scales and slopes after stretching each column, and after the secant update for the last move."""
+        scales, move = scales * stretch[:, None], self._moves[rows] / stretch
+        change, slopes = (self._slopes[rows] - slopes) * stretch, slopes * stretch
+        bend, length = np.vecdot(move, change)[:, None], np.vecdot(move, move)[:, None]
+        update = move / np.sqrt(bend * length) - change / bend
+        usable = (bend > 1e-3 * np.sqrt(length * np.vecdot(change, change)[:, None])) & (bend < 1e6 * length)
+        update = np.where(usable & (bend > 1e-6 * length), update, 0)
+        return scales + np.matvec(scales, move)[..., None] * update[:, None], slopes + update * np.vecdot(move, slopes)[
+            :, None
+        ]
+
+
+def _before_a_valley(logs: Array) -> Array:
+    """Log densities along lines, without those past the first fall: a leap to another mode would lose this one."""
+    fallen = np.logical_or.accumulate(np.diff(logs, prepend=-np.inf) < -_CONVERGED, axis=1)
+    return np.where(fallen, -np.inf, logs)

@@ -1,0 +1,210 @@
+"""Find all the modes that matter, by separate searches that must agree.
+
+A search ascends from fresh starts, then from what the modes themselves suggest: other maxima on the lines through
+them, and their images under changes of sign and of labels. If all its starts reach one mode, that is the answer.
+Otherwise larger searches follow, until one adds no mass and few of its starts end anywhere new: that share estimates
+the chance that a further start would (Good 1953; Boender and Rinnooy Kan 1987).
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from conjugate.numerics import Array
+
+from .budget import LogDensity
+from .errors import IntegrationError, Unbounded, Uncomputable
+from .modes import NEGLIGIBLE, Mode, ascend, refine
+
+MOST_MODES = 48
+_STARTS = (4, 8, 16, 32)  # from each source, in each search
+_POOL = 48  # candidates for each start
+_SIGNIFICANT = 12.0  # a new mode within this of the largest, in log mass, means that the searches disagree
+_NOVELTY = 0.2  # the share of a search's starts that may end at new, negligible modes
+_SCANNED_MODES, _MOST_MAXIMA = 4, 8
+_LINE = np.sinh(np.concatenate([np.arange(1, 8, 0.25), np.arange(8, 20, 1.0)]))  # standard deviations from a mode
+_TAIL = np.append(0, np.sinh(np.arange(1, 36, 1.0)))
+
+
+def sign_flips(centre: Array) -> Array:
+    return centre * np.vstack([1 - 2 * np.eye(len(centre)), -np.ones(len(centre))])
+
+
+@dataclass(frozen=True)
+class Target:
+    """A log density on `dims` unconstrained coordinates, with whatever is known of where its mass may be."""
+
+    density: LogDensity
+    dims: int
+    sources: Sequence[Callable[[int, np.random.Generator], Array]] = ()  # of starts, such as the prior
+    hints: Array | None = None  # points near which there may be mass, such as a sampler's draws
+    log_prior: LogDensity | None = None  # the part of the density to leave out when following the likelihood alone
+    images: Callable[[Array], Array] = sign_flips  # of a point, under what may be symmetries
+    scales: Sequence[int] = ()  # coordinates on which the spread of others may depend
+    seconds: float = 0.0  # that one point takes, roughly
+    rough: LogDensity | None = None  # a cheaper density with much the same modes, such as that of some of the rows
+
+
+def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
+    """The modes that are not negligible, the largest first.
+
+    Raises
+    ------
+    IntegrationError
+        If the searches do not come to agree; its subclass Unbounded if the mass seems infinite.
+    """
+    with np.errstate(all="ignore"):
+        if target.rough and (mode := _only_mode(target, target.rough, rng)):
+            return [mode]
+        search = _Search(target, rng)
+        for count in _STARTS:
+            if search.run(count):
+                return search.within(NEGLIGIBLE)
+        raise IntegrationError("separate searches kept finding new modes")
+
+
+def _only_mode(target: Target, rough: LogDensity, rng: np.random.Generator) -> Mode | None:
+    """The rough density is trusted only if it has a single mode: between several, what it leaves out could decide."""
+    search = _Search(replace(target, density=rough), rng)
+    try:
+        if not search.run(_STARTS[0]):
+            return None
+    except Unbounded:
+        return None
+    [mode] = refine(target.density, search.within(NEGLIGIBLE))
+    if mode is None or len(search.scan(mode, target.density)):
+        return None
+    _check_tails(target.density, mode)
+    return mode
+
+
+def _within(modes: Sequence[Mode], margin: float) -> list[Mode]:
+    ordered = sorted(modes, key=lambda mode: -mode.log_mass)
+    return [mode for mode in ordered if mode.log_mass > ordered[0].log_mass - margin]
+
+
+class _Search:
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._rng, self._density = target, rng, target.density
+        self._hits = Counter[Mode]()
+        self._explored: set[Mode] = set()
+        self._candidates = np.zeros((0, target.dims))
+
+    def within(self, margin: float) -> list[Mode]:
+        return _within(list(self._hits), margin)
+
+    def run(self, count: int) -> bool:
+        """One more search. Returns whether the modes are now confirmed."""
+        before, first, last = set(self._hits), count == _STARTS[0], count == _STARTS[-1]
+        starts = self._starts(count, first)
+        ends = self._ascend(starts, freed=min(count // 2, len(starts) - 1))
+        if not self._hits:
+            if last:
+                raise Uncomputable("no point of positive density was found")
+            return False
+        novelty = sum(end is not None and end not in before and self._hits[end] == 1 for end in ends) / max(
+            len(ends), 1
+        )
+        self._explore()
+        if first:
+            return len(self._hits) == 1 and ends.count(None) <= 1 and len(ends) > count
+        significant = self.within(_SIGNIFICANT)
+        repeated = last or all(self._hits[mode] > 1 for mode in significant)
+        return before.issuperset(significant) and repeated and novelty <= _NOVELTY
+
+    def _ascend(self, starts: Array, freed: int = 0) -> list[Mode | None]:
+        ends = ascend(self._density, starts, list(self._hits), self._target.log_prior, freed) if len(starts) else []
+        self._hits.update(filter(None, ends))
+        return ends
+
+    def _starts(self, count: int, first: bool) -> Array:
+        """From each source the best local maxima of a pool, and as many at random. Those from the prior come first."""
+        target, rng, size = self._target, self._rng, _POOL * min(count, _STARTS[1])
+        scatter = rng.standard_normal((size, target.dims)) * np.geomspace(0.3, 30, size)[rng.permutation(size), None]
+        pools = [*(source(size, rng) for source in target.sources), scatter]
+        self._candidates = np.concatenate([pool[: _POOL // 2] for pool in pools])
+        if len(self._hits) > 1:  # each coordinate from one mode or another
+            centres = np.array([mode.centre for mode in self._hits])
+            pools.append(np.take_along_axis(centres, rng.integers(len(centres), size=scatter.shape), axis=0))
+        if first and target.hints is not None:
+            pools.append(target.hints)
+        logs = np.split(self._density(np.concatenate(pools)), np.cumsum([len(pool) for pool in pools[:-1]]))
+        starts = []
+        for pool, values in zip(pools, logs, strict=True):
+            best = _local_maxima(pool, values)[: 4 * count if pool is target.hints else count // 2]
+            others = pool[np.isfinite(values)]
+            if pool is scatter:  # far out, an ascent is long and rarely leads anywhere new
+                others = others[np.abs(others).max(axis=1, initial=0) < 10]
+            starts += [others[: max(count - len(best), count // 2)], best]
+        return np.concatenate(starts)
+
+    def _explore(self) -> None:
+        while fresh := [mode for mode in self.within(NEGLIGIBLE) if mode not in self._explored]:
+            scanned = fresh[: max(_SCANNED_MODES - len(self._explored), 1)]
+            for mode in scanned:
+                _check_tails(self._density, mode)
+            if len(self.within(NEGLIGIBLE)) > MOST_MODES:
+                raise IntegrationError("the density has too many modes")
+            self._explored.update(fresh)
+            self._ascend(np.concatenate([*(self.scan(mode, self._density) for mode in scanned), self._images(fresh)]))
+
+    def scan(self, mode: Mode, density: LogDensity) -> Array:
+        """Other maxima along each axis through a mode: at growing distances, and at the candidates' own values."""
+        dims = self._target.dims
+        offsets = np.outer(np.linalg.norm(mode.scale, axis=1), np.concatenate([-_LINE, [0], _LINE]))
+        offsets = np.sort(np.concatenate([offsets, (self._candidates - mode.centre).T], axis=1))
+        lines = mode.centre + offsets[..., None] * np.eye(dims)[:, None]
+        logs = density(lines.reshape(-1, dims)).reshape(dims, -1)
+        inner, middle = lines[:, 1:-1], logs[:, 1:-1]
+        rise = middle - np.maximum(logs[:, :-2], logs[:, 2:])
+        is_maximum = (rise > 1e-3 + 1e-6 * np.abs(middle)) & ~mode.explains(inner, middle)
+        return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
+
+    def _images(self, modes: Sequence[Mode]) -> Array:
+        """The distinct images that are about as high as the modes themselves."""
+        images = np.concatenate([self._target.images(mode.centre) for mode in modes])
+        logs = self._density(images)
+        keep = logs > min(mode.log_density for mode in modes) - 4 * NEGLIGIBLE
+        for mode in self._hits:
+            explained = keep & mode.explains(images, logs)
+            self._hits[mode] += int(explained.any() and modes != [mode])
+            keep &= ~explained
+        images = images[keep][np.argsort(-logs[keep])]
+        units = images / np.min([np.linalg.norm(mode.scale, axis=1) for mode in modes], axis=0)
+        distinct: list[int] = []
+        for i, unit in enumerate(units):
+            if len(distinct) < MOST_MODES and (np.abs(units[distinct] - unit).max(axis=1) > 1).all():
+                distinct.append(i)
+        return images[distinct]
+
+
+def _local_maxima(points: Array, logs: Array) -> Array:
+    """The points that are higher than their nearest neighbours, the highest first."""
+    order = np.argsort(-np.where(np.isfinite(logs), logs, -np.inf))[: np.isfinite(logs).sum()]
+    places = np.arcsinh(points[order])
+    squares = (places**2).sum(axis=1)
+    distances = squares[:, None] + squares - 2 * places @ places.T
+    neighbours = min(4 * points.shape[1] + 2, 16, len(order) - 1)
+    if neighbours < 1:
+        return points[order]
+    nearest = np.argpartition(distances, neighbours, axis=1)[:, : neighbours + 1]
+    return np.asarray(points[order[nearest.min(axis=1) >= np.arange(len(order))]])
+
+
+def _check_tails(density: LogDensity, mode: Mode) -> None:
+    """Raise unless, along each axis, the density falls faster than 1 / distance where it was last computable."""
+    dims = len(mode.centre)
+    widths = np.linalg.norm(mode.scale, axis=1)
+    directions = np.concatenate([np.diag(widths), -np.diag(widths)])
+    rays = density((mode.centre + _TAIL[:, None] * directions[:, None]).reshape(-1, dims)).reshape(2 * dims, -1)
+    for ray, logs in enumerate(rays):
+        distances = widths[ray % dims] * _TAIL
+        last = int(np.argmax(np.append(np.isnan(logs), True))) - 1
+        if last < 2 or not np.isfinite(logs[last]) or distances[last] < 5:
+            continue
+        fall = logs[last - 1] - logs[last]
+        harmonic = distances[last] > 1e6 and fall < 1.01 * np.log(distances[last] / distances[last - 1])
+        if (fall < 0.01 or harmonic) and logs[last] > logs[0] - 1e9:
+            raise Unbounded(ray % dims)

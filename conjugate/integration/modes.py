@@ -20,7 +20,7 @@ NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
 _NEWTON_DIMENSIONS = 5
 _FIRST_SCALE = 0.25
 _STEP_LENGTHS = 4.0 ** np.arange(-3, 4)  # multiples of the Newton step that are tried together
-# Differences over a fraction of a standard deviation follow a ridge that bends; over a whole one they see through kinks.
+# In standard deviations. Fine differences follow a ridge that bends; wide ones see through kinks.
 _FINE_STENCIL, _WIDE_STENCIL = 0.15, 1.0
 _CURVATURES = (1 / 16, 64.0**2)  # a scale grows at most 4 times in a step, and shrinks at most 64 times
 _CONVERGED = 0.03  # a step's gain in log density, for each standard deviation of the stencil

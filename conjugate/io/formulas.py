@@ -7,15 +7,24 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
-from zipfile import ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+from conjugate.errors import InputError
 
 UNCALCULATED = "#FORMULA!"  # stands for such a cell, as Excel's own codes stand for other errors
 
 _BOOK = "xl/workbook.xml"
 
 
-def uncalculated(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+def uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
     """The row and column, from 0, of each formula without a value of its own."""
+    try:
+        return list(_uncalculated(path, sheet))
+    except (KeyError, BadZipFile, ElementTree.ParseError) as error:
+        raise InputError(f"{path} cannot be read as a workbook: {error}") from None
+
+
+def _uncalculated(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
     if not is_zipfile(path):
         return
     with ZipFile(path) as archive:
@@ -45,10 +54,10 @@ def _lacks_value(cell: ElementTree.Element, stale: bool) -> bool:
 
 def _part(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
     """Where in the archive a sheet lies."""
-    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
-    key = next(value for name, value in entry.attrib.items() if name.endswith("}id"))
+    entry = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[sheet]
+    key = {name.rpartition("}")[2]: value for name, value in entry.attrib.items()}["id"]
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    target = {link.get("Id"): link for link in links}[key].attrib["Target"]
     return str(PurePosixPath("/xl", target.removeprefix("xl/"))).lstrip("/")
 
 

@@ -149,6 +149,7 @@ class Reader:
         self, source: Source, names: dict[Field, str], reduce: Callable[[Arguments], T], merge: Merge[T]
     ) -> T | None:
         table = Table(source, self._names, self._in_cells, self._options)
+        table.refuse_cut_number()
         values = [at for field, at in table.positions.items() if field.kind != "label"]
         policy = self._options.totals or ("keep" if self._options.footer == 0 else None)
         has_numbers = any(field.is_numeric for field in table.positions)
@@ -237,7 +238,9 @@ def _in_natural_order(data: Reduced) -> Reduced:
     if (groups := data.groups) is None:
         return data
     order = sorted(range(len(groups)), key=lambda at: _natural(groups[at]))
-    return Reduced(data.statistic[order], tuple(groups[at] for at in order), data.labels, data.count)
+    return Reduced(
+        data.statistic[np.array(order, dtype=np.intp)], tuple(groups[at] for at in order), data.labels, data.count
+    )
 
 
 def _natural(label: Hashable) -> tuple[str, str]:

@@ -65,7 +65,7 @@ def sums_neighbours(values: Array, rows: IntArray) -> IntArray:
         far = np.searchsorted(size, size[near] + sign * own.sum(axis=1) - _ROUNDING * size[-1]).clip(max=len(values))
         found = agree(own, sign * (above[far] - above[near])).all(axis=1) & (np.abs(far - near) >= fewest)
         if 2 * found.sum() > len(rows) and np.log1p(own[found]).sum() >= np.log(_LARGE):
-            return rows[found]
+            return np.compress(found, rows)
     return NONE
 
 

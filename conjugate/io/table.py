@@ -19,7 +19,7 @@ from .columns import Field
 from .header import count_filled, is_number_like, locate, position
 from .notes import Notes, first_cell
 from .source import IrregularError, ReadOptions, Source
-from .widths import Widths
+from .widths import Widths, refuse_cut_number
 from .words import total_word
 
 THOROUGH_CELLS = 1 << 19  # a table of no more cells is always read with all its columns
@@ -71,12 +71,14 @@ class Table:
     def plain_batches(self) -> Iterator[Batch]:
         """The fit's columns and any that speak of totals, in parallel; `IrregularError` where others are needed."""
         worded = {at for row in self._ends for at, cell in enumerate(row[: self._extent]) if total_word(cell)}
-        positions = sorted({*self.positions.values(), *worded})
+        unnamed = range(self._extent, len(self._titles) if self.source.separator else 0)  # they must stay empty
+        positions = sorted({*self.positions.values(), *worded, *unnamed})
         ends = [row for row in self._ends if len(row) >= self._extent]
         if not all(row[0].strip("-–—") and any(row[at] for at in positions) for row in ends):
             positions = sorted({0, *positions})  # tells a total, or a row of missing values, from the others
         for batch in without_last(self.source.plain_batches(self._header, positions), self._options.footer or 0):
-            if self.source.free_form and (_has_empty_row(batch) or self._may_repeat_header(batch)):
+            left_over = not all(is_blank(batch.columns[at]).all() for at in unnamed)
+            if self.source.free_form and (left_over or _has_empty_row(batch) or self._may_repeat_header(batch)):
                 raise IrregularError
             yield self._with_na(batch)
 
@@ -107,6 +109,16 @@ class Table:
         if number == self._header + 2 and self._numeric and not any(map(is_value_like, error.cells)):
             advice = f" If the row holds units or more of the header, pass --rows {number + 1}-."
         return InputError(f"{self.source.name}, row {number}{error}{advice}")
+
+    def refuse_cut_number(self) -> None:
+        """A file that is cut in its very last cell has all its cells, so only the number's length can show it."""
+        options, last = self._options, len(self._titles) - 1
+        if (
+            self.source.may_be_cut
+            and last in self._notes.numbers
+            and not (options.ragged or options.footer or options.rows)
+        ):
+            refuse_cut_number(self.source, last)
 
     def widths(self) -> Widths:
         """A check for the rows of `batches`."""

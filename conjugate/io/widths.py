@@ -5,11 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from conjugate.errors import InputError
+
 from .batch import Batch
 from .cells import RowError
 from .source import Lines, Source
 
 _SPLIT_NUMBER = re.compile(r"(^|,)[1-9]\d{0,2},\d{3}(\.\d+)?,")
+_MANY_ROWS = 20  # that are all longer make a number suspect by one digit; fewer do by two
+_WHOLE_PART = re.compile(r"[\d,]*")
 
 
 class Widths:
@@ -69,4 +73,18 @@ class Widths:
             at,
             f" has only {batch.widths[at]} of the header's {self._named} cells: "
             f"{advice}; or pass --ragged if only empty cells are left out.",
+        )
+
+
+def refuse_cut_number(source: Source, column: int) -> None:
+    """Refuse a file without a final line end whose last number, in this column, is shorter than all above it."""
+    rows = source.tail()
+    if not rows or len(rows[-1]) != column + 1 or not (last := rows[-1][column]).isdecimal():
+        return
+    wholes = (_WHOLE_PART.match(row[column]) for row in rows[:-1] if len(row) == column + 1)
+    lengths = [len(whole[0]) for whole in wholes if whole and whole[0]]
+    if lengths and min(lengths) - len(last) >= (1 if len(lengths) >= _MANY_ROWS else 2):
+        raise InputError(
+            f"{source.name} seems to be cut short: its last row has no line end, and ends in {last!r}, which is "
+            "shorter than all numbers above it. Export it again; or pass --ragged if the row is whole."
         )

@@ -157,6 +157,7 @@ def test_plain_numbers_are_seldom_taken_for_totals():
         ("id,v,note / a,1,234, / b,987,", "row 2 has more cells"),
         ("id,v,note / a,1,234, / b,2,987,", "row 2 has more cells"),
         ("id,v,note, / b,987, / a,1,234,", "row 3 has more cells"),
+        ("id,v, / b,987, / a,1,234", "row 3 has more cells"),
         ("id,v,z / a,1000,1 / b,10 / c,1000,3", "row 3 has only 2 of the header's 3 cells"),
         ("v,g / " + "1,a / " * 6000 + '1,"a / 1,a', "row 6002 cannot be read: a quote is never closed"),
         ("g,v / a,1 / #REF!,#REF!", "row 3, column 'v': found '#REF!'"),
@@ -167,6 +168,13 @@ def test_plain_numbers_are_seldom_taken_for_totals():
 )
 def test_damaged_rows_stop(fit_file, rows, message):
     assert message in fit_file(text(rows), *MEAN)
+
+
+def test_a_cut_in_the_last_number(fit_file):
+    assert "seems to be cut short" in fit_file("g,v\na,1000\nb,10", *MEAN)
+    assert total(fit_file(None, *MEAN, "--ragged")) == 1010
+    assert total(fit_file("g,v\na,1000\nb,10\n", *MEAN)) == 1010
+    assert total(fit_file("g,v\na,1000\nb,900", *MEAN)) == 1900
 
 
 def test_ways_out(fit_file):

@@ -6,7 +6,9 @@ import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from conjugate.errors import InputError
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -22,27 +24,27 @@ def load_models(path: Path, names: list[str] | None) -> "dict[str, pm.Model]":
     """Run the file and return its module-level models (or those in `names`) by name, in order."""
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
-        raise ValueError(f"{path} {problem}; expected a Python file that defines a pm.Model")
+        raise InputError(f"{path} {problem}; expected a Python file that defines a pm.Model")
 
     import pymc as pm
 
     # A nested model is only a part of its root, and an alias is no second model.
     found = {name: value.root for name, value in _run(path).items() if isinstance(value, pm.Model)}
     if not found:
-        raise ValueError(
+        raise InputError(
             f"{path} defines no module-level pm.Model; write `with pm.Model() as model:` or "
             '`model = build()` outside functions and outside `if __name__ == "__main__":`'
         )
     models: dict[str, pm.Model] = {}
     for name in names or found:
         if name not in found:
-            raise ValueError(f"--model: {path} has no model {name!r}; it has {', '.join(found)}")
+            raise InputError(f"--model: {path} has no model {name!r}; it has {', '.join(found)}")
         if found[name] not in models.values():
             models[name] = found[name]
     return models
 
 
-def _run(path: Path) -> dict[str, Any]:
+def _run(path: Path) -> dict[str, object]:
     """The file's globals. As under `python FILE`, it can import its siblings and sees only its own name."""
     sys.path.insert(0, str(path.resolve().parent))
     arguments, sys.argv = sys.argv, [str(path)]
@@ -53,6 +55,6 @@ def _run(path: Path) -> dict[str, Any]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         place = f"{path}, line {lines[-1]}," if lines else path
-        raise ValueError(f"{place} raised {type(error).__name__}: {error}") from error
+        raise InputError(f"{place} raised {type(error).__name__}: {error}") from error
     finally:
         sys.argv = arguments

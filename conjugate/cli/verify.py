@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conjugate.cli import models_file, options
+from conjugate.errors import ConjugateError, InputError
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -28,8 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "--draws",
         type=Path,
+        nargs="+",
+        action="extend",
         metavar="FILE",
-        help="check the draws in this netCDF or .npz file; do not sample",
+        help="check these draws and do not sample: a netCDF, .npz or .npy file, or CSV files such as CmdStan's",
     )
     source.add_argument("--sampler", choices=SAMPLERS, help="default: nutpie")
     parser.add_argument("--seed", type=options.seed, metavar="N", help="make the run repeatable")
@@ -42,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     models = models_file.load_models(args.file, args.model)
     if args.draws and len(models) > 1:
-        raise ValueError(f"--draws belong to one model; choose it with --model, from {', '.join(models)}")
+        raise InputError(f"--draws belong to one model; choose it with --model, from {', '.join(models)}")
 
     results = {}
     for number, (name, model) in enumerate(models.items(), start=1):
@@ -78,5 +81,5 @@ def _verify(name: str, model: "pm.Model", args: argparse.Namespace) -> "Verifica
                 sampler=args.sampler,
                 progressbar=sys.stderr.isatty(),
             )
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+    except ConjugateError as error:
+        raise InputError(f"{name}: {error}") from error

@@ -1,17 +1,19 @@
 """The smaller PyMC model that is left when the conjugate variables are integrated out."""
 
-from typing import Any
+from collections.abc import Collection
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.replace import graph_replace
 
+from conjugate.errors import InputError
 from conjugate.graph import ops
 from conjugate.graph.ops import Variable
+from conjugate.numerics import Seed
 from conjugate.structures.backends import PYTENSOR
 
+from .alignment import aligned
 from .datatree import Frame
 from .plan import Plan
 from .recovery import complete
@@ -27,41 +29,39 @@ class Collapsed:
         Its density integrates to the original's. It holds the data as they were when it was made.
     """
 
-    def __init__(self, original: Any, plan: Plan) -> None:
+    def __init__(self, original: pm.Model, plan: Plan) -> None:
         self._plan, self._frame = plan, Frame(original)
-        self.model = _smaller_model(original, plan)
+        self.model = _smaller_model(original, plan, self._frame)
 
     def __repr__(self) -> str:
         kept = [site.name for site in self._plan.remaining]
         gone = [site.name for site in self._plan.snapshot.free if site.name not in kept]
         return f"Collapsed(kept={kept}, integrated_out={gone})"
 
-    def recover(self, idata: xr.DataTree, random_seed: Any = None, var_names: Any = None) -> xr.DataTree:
+    def recover(
+        self, idata: xr.DataTree, random_seed: Seed = None, var_names: Collection[str] | None = None
+    ) -> xr.DataTree:
         """A new DataTree for the original model: each draw of `.model` joined by exact draws of the rest."""
         if "posterior" not in getattr(idata, "children", ()):
-            raise ValueError("idata: expected a DataTree with a posterior group, as pm.sample returns")
-        posterior = idata["posterior"].to_dataset()
+            raise InputError("idata: expected a DataTree with a posterior group, as pm.sample returns")
+        posterior, remaining = idata["posterior"].to_dataset(), self._plan.remaining
+        if remaining:
+            posterior = aligned(self._frame, {self.model[site.name]: site.shape for site in remaining}, posterior)
         chains, draws = posterior.sizes["chain"], posterior.sizes["chain"] * posterior.sizes["draw"]
-        given = {}
-        for site in self._plan.remaining:
-            if site.name not in posterior:
-                raise ValueError(f"idata: the posterior has no draws of {site.name}")
-            values = self._frame.aligned(posterior[site.name])
-            if values.shape[2:] != site.shape or not np.isfinite(values).all():
-                raise ValueError(f"idata: expected finite draws of {site.name} with the shape {site.shape}")
-            given[site] = values.reshape(draws, *site.shape)
+        given = {site: posterior[site.name].to_numpy().reshape(draws, *site.shape) for site in remaining}
         results = complete(self._plan, given, draws, ops.get_random_generator(random_seed), var_names)
         return self._frame.datatree(results, chains, {"method": "collapsed_mcmc"}, sampled=idata)
 
 
-def _smaller_model(original: Any, plan: Plan) -> Any:
+def _smaller_model(original: pm.Model, plan: Plan, frame: Frame) -> pm.Model:
     variables: dict[Variable, Variable] = {}
 
     def rebuilt(*expressions: Variable) -> list[Variable]:
         return list(graph_replace(list(expressions), variables, strict=False)) if variables else list(expressions)
 
     with pm.Model(check_bounds=original.check_bounds, model=None) as model:
-        for dim, labels in original.coords.items():
+        for dim in original.coords:
+            labels = frame.coords.get(dim)
             model.add_coord(dim, labels, length=None if labels is not None else int(original.dim_lengths[dim].eval()))
         for site in plan.rest:
             if site.distribution is None:

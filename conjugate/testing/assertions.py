@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from conjugate.errors import InputError
 from conjugate.verification import Verification, verify
 
 
@@ -33,7 +34,7 @@ def assert_posterior(
     """
     __tracebackhide__ = True
     if idata is None:  # `verify` would sample, and the test would pass on draws that are not the user's
-        raise ValueError("idata is None; expected the draws under test")
+        raise InputError("idata is None; expected the draws under test")
     result = verify(model, idata, alpha, random_seed=random_seed)
     if result.verdict != "pass":
         raise AssertionError(str(result))

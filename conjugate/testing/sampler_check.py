@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from conjugate.distributions import check_prob
+from conjugate.errors import InputError
 from conjugate.verification import Verification, verify
 from conjugate.verification.rendering import WIDTH
 
@@ -84,14 +85,14 @@ def check_sampler(
     check_prob(alpha, "alpha")
     names = list(REFERENCE_MODELS) if models is None else [models] if isinstance(models, str) else list(models)
     if not names or not set(names) <= set(REFERENCE_MODELS):
-        raise ValueError(f"models is {models!r}; expected some of {', '.join(REFERENCE_MODELS)}")
+        raise InputError(f"models is {models!r}; expected some of {', '.join(REFERENCE_MODELS)}")
     results = SamplerCheck()
     for name in names:
         try:
             with REFERENCE_MODELS[name]() as model:
                 draws = sample(model)
             if draws is None:
-                raise ValueError("sample returned None; expected draws")
+                raise InputError("sample returned None; expected draws")
             results[name] = verify(model, draws, alpha / len(names), random_seed=random_seed)
         except Exception as error:
             error.add_note(f"on the reference model {name!r}")

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special, stats
 
+from conjugate.errors import InputError
 from conjugate.plots.canvas import shortened, text_style
 
 from .autocorrelation import Floats
@@ -53,7 +54,7 @@ def plot_quantities(
 def _chosen(tests: pd.DataFrame, alpha: float, labels: str | Sequence[str] | None) -> list[int]:
     """Positions in `tests`."""
     if tests.empty:
-        raise ValueError("nothing was tested, so there is nothing to plot")
+        raise InputError("nothing was tested, so there is nothing to plot")
     marginal = (tests["kind"] == "marginal").to_numpy()
     if labels is None:
         error = (tests["shift"].abs() * np.sqrt(tests["ess_mean"])).to_numpy()
@@ -66,10 +67,10 @@ def _chosen(tests: pd.DataFrame, alpha: float, labels: str | Sequence[str] | Non
     for label in [labels] if isinstance(labels, str) else labels:
         named = (tests.index == label) | (tests["variable"] == label).to_numpy()
         if not named.any():
-            raise ValueError(f"labels holds {label!r}; expected a variable or a row of .tests")
+            raise InputError(f"labels holds {label!r}; expected a variable or a row of .tests")
         rows += np.flatnonzero(named & marginal if (named & marginal).any() else named).tolist()
     if not 0 < len(rows) <= _MOST_ROWS:
-        raise ValueError(f"labels selects {len(rows)} quantities; expected 1 to {_MOST_ROWS}")
+        raise InputError(f"labels selects {len(rows)} quantities; expected 1 to {_MOST_ROWS}")
     return rows
 
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from conjugate.distributions import InverseWishartEntries, WishartEntries
 from conjugate.inference import Analysis, pivots
 
-from .alignment import FEWEST_DRAWS
 from .autocorrelation import Floats
 from .scores import Precision, exact_scores, is_coarse, simulated_scores
+from .sources import FEWEST_DRAWS
 
 type Draws = dict[str, NDArray[Any]]
 type Kind = Literal["marginal", "conditional", "joint"]

@@ -8,16 +8,16 @@ import pymc as pm
 import xarray as xr
 
 from conjugate.distributions import check_prob
-from conjugate.errors import ImproperError, NotConjugateError
+from conjugate.errors import ImproperError, InputError, NotConjugateError
 from conjugate.inference import Analysis, analyse, solve
 
-from .alignment import align
 from .density import check_density
 from .judgement import check_convergence, check_draws, findings, listed, run_tests
 from .mode import check_mode, exact_estimates
 from .quantities import Comparison
 from .result import Verification
 from .samplers import SAMPLERS, run_sampler
+from .sources import read_draws
 from .table import describe, mark
 
 
@@ -88,7 +88,7 @@ def verify(
     if sampled := idata is None:
         source = sampler or "pm.sample"
         idata = run_sampler(model, sampler, random_seed=sampler_seed, progressbar=progressbar, **sample_kwargs)
-    tree = align(model, idata)
+    tree = read_draws(analysis, idata)
     posterior = tree["posterior"].to_dataset()
 
     density = check_density(model, solution, rng)
@@ -118,9 +118,9 @@ def verify(
 
 def _check_options(sampler: str | None, has_draws: bool, sample_kwargs: dict[str, Any]) -> None:
     if sampler is not None and sampler not in SAMPLERS:
-        raise ValueError(f"sampler is {sampler!r}; expected one of {', '.join(SAMPLERS)}")
+        raise InputError(f"sampler is {sampler!r}; expected one of {', '.join(SAMPLERS)}")
     if has_draws and (unused := [*(["sampler"] if sampler else []), *sample_kwargs]):
-        raise ValueError(f"{', '.join(unused)} cannot be given with idata, since nothing is sampled")
+        raise InputError(f"{', '.join(unused)} cannot be given with idata, since nothing is sampled")
 
 
 def _solution(analysis: Analysis) -> Any:

@@ -1,14 +1,22 @@
 import arviz as az
 import numpy as np
 import pandas as pd
+import polars as pl
 import pymc as pm
 import pytest
 import xarray as xr
 
-from conjugate.verification.alignment import align
+import conjugate as cj
+from conjugate.errors import InputError
+from conjugate.inference import analyse
+from conjugate.verification.sources import read_draws
 
 VALUES = np.random.default_rng(0).normal(size=(2, 10, 3, 3))
 COORDS = {"row": ["a", "b", "c"], "day": pd.date_range("2020-01-01", periods=3)}
+
+
+def align(model, source):
+    return read_draws(analyse(model), source)
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +97,7 @@ def spoiled(value):
         (lambda: posterior().assign_coords(row=["a", "b", "d"]), "labels 'a', 'b', 'd'"),
         (lambda: posterior().rename(draw="step"), "expected 'chain' and 'draw'"),
         (lambda: xr.DataTree.from_dict({"prior": posterior()}), "no posterior group"),
-        (lambda: VALUES, "is a ndarray"),
+        (lambda: 3.5, "is a float"),
     ],
 )
 def test_bad_draws_are_refused(model, source, message):
@@ -105,3 +113,84 @@ def test_variables_must_share_their_length_and_whole_numbers_stay_whole():
         align(model, {"x": np.zeros(10), "k": np.zeros(9)})
     with pytest.raises(ValueError, match="expected whole numbers"):
         align(model, {"x": np.zeros(10), "k": np.full(10, 0.5)})
+
+
+def table(spell):
+    """Stan's order of columns, in which the first index runs fastest."""
+    columns = {spell(i, j): VALUES[..., i, j].ravel() for j in range(3) for i in range(3)}
+    return pd.DataFrame({"chain": np.repeat([1, 2], 10), "draw": np.tile(np.arange(10), 2), "x_raw": 0.0} | columns)
+
+
+def stan(i, j):
+    return f"x.{i + 1}.{j + 1}"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda: table(stan),
+        lambda: table(lambda i, j: f"x[{i + 1},{j + 1}]"),
+        lambda: table(lambda i, j: f"x[{i}, {j}]"),
+        lambda: table(lambda i, j: f"x[{COORDS['row'][i]}, {COORDS['day'][j]}]"),
+        lambda: table(stan).sort_values(["draw", "chain"], ascending=[False, True]),
+        lambda: table(stan).set_index(["chain", "draw"]),
+        lambda: table(stan).rename(columns={"chain": "chain__", "draw": "iter__"}),
+        lambda: table(stan).rename(columns={"chain": ".chain", "draw": ".iteration"}),
+        lambda: pl.from_pandas(table(stan)),
+        lambda: VALUES.reshape(2, 10, 9).swapaxes(0, 1),
+    ],
+)
+def test_tables_and_emcees_array(model, source):
+    xr.testing.assert_equal(align(model, source())["posterior"]["x"], posterior()["x"])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"sep": ";"}, {"sep": "\t", "lineterminator": "\r\n", "encoding": "utf-8-sig"}]
+)
+def test_a_csv_file_keeps_every_digit(model, tmp_path, options):
+    table(lambda i, j: f"x[{i + 1},{j + 1}]").to_csv(tmp_path / "draws.csv", **options)
+    np.testing.assert_array_equal(align(model, tmp_path / "draws.csv")["posterior"]["x"], VALUES)
+
+
+def test_cmdstans_files_lose_their_warmup_and_keep_their_divergences(model, tmp_path):
+    settings = "# method = sample (Default)\n#   num_warmup = 5\n#   save_warmup = true\n#   thin = 2\n"
+    for chain, rows in table(stan).groupby("chain"):
+        rows = rows.drop(columns=["chain", "draw"]).assign(divergent__=np.arange(10) == 4).astype(float)
+        warmup = (rows[:3] + 99).to_csv(index=False)
+        kept = rows.to_csv(index=False, header=False)
+        (tmp_path / f"{chain}.csv").write_text(f"{settings}{warmup}# Adaptation terminated\n{kept}# \n#  Elapsed Time")
+    tree = align(model, sorted(tmp_path.glob("*.csv")))
+    np.testing.assert_array_equal(tree["posterior"]["x"], VALUES)
+    assert tree["sample_stats"]["diverging"].sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.drop(columns="x.2.2"), r"has the columns 'x\[1,1\]'.*expected"),
+        (lambda t: t.iloc[1:], "chains of 9, 10 rows"),
+        (lambda t: t.drop(columns="chain"), "repeats within a chain"),
+        (lambda t: t.assign(**{"x[1,1]": 0.0}), "two columns"),
+        (lambda t: t.assign(**{"x.1.1": "0,5"}), "holds '0,5'"),
+        (lambda t: t[["chain", "draw", "x_raw"]], "no draws of 'x'"),
+        (lambda t: t.to_numpy(), "without flat=True"),
+    ],
+)
+def test_bad_tables_are_refused(model, change, message):
+    with pytest.raises(InputError, match=message):
+        align(model, change(table(stan)))
+
+
+@pytest.mark.parametrize("labels", [[("a", 1), ("a", 2), ("b", 1)], [1.0, np.nan, 3.0], ["a", np.nan, "c"]])
+def test_tuple_and_nan_labels_go_through_sampling_recovery_and_alignment(labels):
+    with pm.Model(coords={"group": labels}) as model:
+        shape = pm.Exponential("shape", 1, dims="group")
+        pm.Poisson("y", pm.Gamma("rate", shape, 1, dims="group"), observed=[1, 0, 2])
+    frame = analyse(model).frame
+    shapes = np.tile([1.0, 1e3, 1e6], (8, 1))
+    drawn = frame.datatree({"shape": shapes}, 1, {})
+    recovered = cj.collapse(model).recover(drawn.isel(group=[2, 0, 1]), random_seed=0)
+    assert {"created_at", "inference_library_version"} <= set(recovered["posterior"].attrs)
+    back = align(model, recovered.isel(group=[1, 2, 0]))["posterior"]
+    np.testing.assert_array_equal(back["shape"][0], shapes)
+    assert (np.diff(back["rate"], axis=-1) > 0).all()

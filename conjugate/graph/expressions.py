@@ -1,13 +1,12 @@
 """Expressions of some sites, evaluated at a batch of points."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from .evaluation import Program
+from .evaluation import Program, Tensor
 from .ops import Variable
-from .snapshot import Site
+from .site import Site
 
-type Point = dict[Site, Any]  # for each site, its values behind one batch axis
+type Point = dict[Site, Tensor]  # for each site, its values behind one batch axis
 
 
 class Expressions:
@@ -17,11 +16,11 @@ class Expressions:
         self._outputs = list(dict.fromkeys(outputs))
         self._program = Program(self._outputs, [site.value for site in sites])
 
-    def __call__(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
+    def __call__(self, point: Mapping[Site, Tensor]) -> dict[Variable, Tensor]:
         results = self._program({site.value: values for site, values in point.items()})
         return dict(zip(self._outputs, results, strict=True))
 
-    def flat(self, point: Mapping[Site, Any]) -> dict[Variable, Any]:
+    def flat(self, point: Mapping[Site, Tensor]) -> dict[Variable, Tensor]:
         """As blocks take them: points by elements, in floating point."""
         return {
             output: value.reshape(len(value), -1).astype(float, copy=False) for output, value in self(point).items()

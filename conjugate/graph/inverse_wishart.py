@@ -1,17 +1,22 @@
 """The inverse Wishart distribution, which PyMC lacks, and the coordinates in which it is sampled."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
 from pymc.distributions.transforms import Transform, _default_transform
 from pymc.pytensorf import floatX, normalize_rng_param
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
+
+from conjugate.errors import InputError
+from conjugate.numerics import Array, IntArray
+
+type TensorLike = ArrayLike | TensorVariable
+
+_ASYMMETRY = 1e-8  # as a correlation: what rounding may leave between the two triangles of a covariance
 
 
 class InverseWishartRV(pm.SymbolicRandomVariable):  # type: ignore[misc]
@@ -22,21 +27,23 @@ class InverseWishartRV(pm.SymbolicRandomVariable):  # type: ignore[misc]
     _print_name = ("InverseWishart", "\\operatorname{InverseWishart}")
 
     @classmethod
-    def rv_op(cls, nu: Any, psi: Any, *, size: Any = None, rng: Any = None) -> TensorVariable:
+    def rv_op(
+        cls, nu: TensorVariable, psi: TensorVariable, *, size: TensorVariable | None = None, rng: object = None
+    ) -> TensorVariable:
         nu, psi = pt.as_tensor(nu), pt.as_tensor(psi)
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
         batch = implicit_size_from_params(nu, psi, ndims_params=[0, 2]) if rv_size_is_none(size) else size
         d = _side(psi)
 
-        # Bartlett: A A' is Wishart(nu, I). Solving with A never forms the Wishart draw, which may be
+        # Bartlett's decomposition: A A' is Wishart(nu, I). Solving with A never forms the Wishart draw, which may be
         # too close to singular to invert.
         next_rng, squares = pt.random.chisquare(
             nu[..., None] - pt.arange(d), size=(*batch, d), rng=rng, return_next_rng=True
         )
         next_rng, normals = pt.random.normal(size=(*batch, d, d), rng=next_rng, return_next_rng=True)
         bartlett = pt.tril(normals, -1) + pt.sqrt(squares)[..., None] * pt.eye(d)
-        root = pt.linalg.solve_triangular(bartlett, pt.linalg.cholesky(psi).mT, lower=True)
-        return cls(inputs=[rng, size, nu, psi], outputs=[next_rng, root.mT @ root])(rng, size, nu, psi)
+        factor = pt.linalg.solve_triangular(bartlett, pt.linalg.cholesky(psi).mT, lower=True)
+        return cls(inputs=[rng, size, nu, psi], outputs=[next_rng, factor.mT @ factor])(rng, size, nu, psi)
 
 
 class InverseWishart(pm.Continuous):  # type: ignore[misc]
@@ -69,11 +76,11 @@ class InverseWishart(pm.Continuous):  # type: ignore[misc]
     rv_op = InverseWishartRV.rv_op
 
     @classmethod
-    def dist(cls, nu: Any, psi: Any, **kwargs: Any) -> TensorVariable:
-        nu, psi = floatX(pt.as_tensor(nu)), floatX(pt.as_tensor(psi))
-        if psi.ndim < 2 or len(set(psi.type.shape[-2:]) - {None}) > 1:
-            raise ValueError(f"psi: expected a square matrix, got shape {psi.type.shape}")
-        return super().dist([nu, psi], **kwargs)
+    def dist(cls, nu: TensorLike, psi: TensorLike, **kwargs: object) -> TensorVariable:
+        scale = floatX(pt.as_tensor(psi))
+        if scale.ndim < 2 or len(set(scale.type.shape[-2:]) - {None}) > 1:
+            raise InputError(f"psi: expected a square matrix, got shape {scale.type.shape}")
+        return super().dist([floatX(pt.as_tensor(nu)), scale], **kwargs)
 
     def support_point(rv, size: TensorVariable, nu: TensorVariable, psi: TensorVariable) -> TensorVariable:
         mode = psi / (nu[..., None, None] + _side(psi) + 1)
@@ -114,7 +121,7 @@ class CovarianceTransform(Transform):  # type: ignore[misc]
     name = "covariance"
     ndim_supp = 1
 
-    def __init__(self, factor: NDArray[np.float64] | None = None) -> None:
+    def __init__(self, factor: Array | None = None) -> None:
         self.factor = factor
 
     def _guess(self, psi: TensorVariable) -> TensorVariable:
@@ -152,7 +159,7 @@ class WhiteningTransform(Transform):  # type: ignore[misc]
 
     name = "whitened"
 
-    def __init__(self, factor: NDArray[np.float64], ndim_supp: int = 1) -> None:
+    def __init__(self, factor: Array, ndim_supp: int = 1) -> None:
         self.factor, self.ndim_supp = floatX(factor), ndim_supp
 
     def forward(self, value: TensorVariable, *inputs: TensorVariable) -> TensorVariable:
@@ -177,7 +184,7 @@ def _side(matrix: TensorVariable) -> int | TensorVariable:
     return matrix.type.shape[-1] or matrix.shape[-1]
 
 
-def _below_diagonal(d: int | TensorVariable) -> Any:
+def _below_diagonal(d: int | TensorVariable) -> tuple[IntArray | TensorVariable, ...]:
     return np.tril_indices(d, -1) if isinstance(d, int) else pt.tril_indices(d, -1)
 
 
@@ -188,5 +195,5 @@ def _diagonal(matrix: TensorVariable) -> TensorVariable:
 def _is_covariance(matrix: TensorVariable, factor: TensorVariable) -> TensorVariable:
     """Whether `matrix` is symmetric to rounding and has the Cholesky `factor` (NaN where it has none)."""
     variances = _diagonal(matrix)
-    symmetric = pt.sqr(matrix - matrix.mT) <= 1e-16 * variances[..., None] * variances[..., None, :]
+    symmetric = pt.sqr(matrix - matrix.mT) <= _ASYMMETRY**2 * variances[..., None] * variances[..., None, :]
     return pt.all(symmetric & (_diagonal(factor) > 0)[..., None], axis=(-2, -1))

@@ -234,14 +234,15 @@ def without_dims(node: Apply) -> list[Variable] | None:
     """If `node` works on named axes: its outputs, as plain operations on its inputs would give them."""
     if not isinstance(node.op, XOp) or only_names_axes(node.op):
         return None
-    results = (rewriter.transform(None, node) for rewriter in _lowerings(type(node.op)))
+    results = (rewriter.transform(None, node) for kinds, rewriter in _lowerings() if isinstance(node.op, kinds))
     return next(list(outputs) for outputs in results if outputs)
 
 
 @cache
-def _lowerings(kind: type) -> list[NodeRewriter]:
+def _lowerings() -> list[tuple[tuple[type, ...], NodeRewriter]]:
+    """PyTensor's rewrites from named axes to plain ones, each with the kinds of op that it takes."""
     rewriters = [optdb["lower_xtensor"][name] for name in sorted(optdb["lower_xtensor"]._names)]
-    return [r for r in rewriters if any(isinstance(t, type) and issubclass(kind, t) for t in r.tracks() or ())]
+    return [(tuple(kind for kind in r.tracks() or () if isinstance(kind, type)), r) for r in rewriters]
 
 
 def differenced(node: Apply) -> Variable | None:

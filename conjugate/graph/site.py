@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import pymc as pm
 
@@ -28,7 +27,7 @@ class Site:
         return self.name
 
     @property
-    def op(self) -> Any:
+    def op(self) -> ops.Op:
         return None if self.distribution is None else self.distribution.owner.op
 
     @property

@@ -138,8 +138,8 @@ def _binary(op: str, a: Term, b: Term) -> Term | None:
             return neg(rest)
         case "add", Term(number=1), Term("erf", (x,)):
             return apply("erfc", neg(x))
-        case "add", Term(number=0.5), Term("mul", factors) if (x := _half_of_erf(factors)) is not None:
-            return apply("ndtr", apply("mul", sqrt(2), x))
+        case "add", Term(number=0.5), Term("mul", factors) if (z := _half_of_erf(factors)) is not None:
+            return apply("ndtr", apply("mul", sqrt(2), z))
         case ("mul", Term(number=0.5), Term("erfc", (x,))) | ("truediv", Term("erfc", (x,)), Term(number=2)):
             return apply("ndtr", apply("mul", -sqrt(2), x))
         case "mul" | "truediv", Term("exp", (x,)), Term("exp", (y,)):

@@ -196,14 +196,14 @@ def _in_range(index: Tensor, length: int) -> Tensor:
 def _join(parts: tuple[Tensor, ...], axis: int, shape: Shape) -> Tensor:
     points = max(map(len, parts))
     whole = [part if len(part) == points else np.broadcast_to(part, (points, *part.shape[1:])) for part in parts]
-    return np.concatenate(whole, axis=axis + 1, out=empty(points, shape, parts[0].dtype))
+    return np.asarray(np.concatenate(whole, axis=axis + 1, out=empty(points, shape, parts[0].dtype)))
 
 
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
     """With one matrix for the whole batch, a single GEMM."""
     if prod(b.shape[:-2]) == 1:
         rows = a.reshape(prod(a.shape[:-1]), a.shape[-1])
-        return np.dot(rows, b.reshape(b.shape[-2:])).reshape(*a.shape[:-1], b.shape[-1])  # type: ignore[no-any-return]
+        return np.reshape(np.dot(rows, b.reshape(b.shape[-2:])), (*a.shape[:-1], b.shape[-1]))
     if prod(a.shape[:-2]) == 1:
         return _matmul(b.mT, a.mT).mT
     return np.asarray(a @ b)
@@ -251,7 +251,8 @@ def kernel(term: "Term") -> Kernel:
         case "cast":
             return lambda x: x.astype(dtype)
         case "map" | "call":
-            return param.run  # type: ignore[no-any-return]
+            run: Kernel = param.run
+            return run
         case "item":
             return lambda results: results[param]
         case "reshape":

@@ -9,11 +9,11 @@ from pytensor.graph.traversal import toposort
 from .. import ops
 from ..refusal import NotEvaluable
 from .derivatives import gradients
-from .functions import cast, neg
+from .functions import apply, cast, neg
 from .kernels import Kernel, Shape, Tensor
 from .moves import broadcast, join, positions, reshape, take
 from .schedule import Schedule
-from .terms import FLOAT, Term, constant, in_order, make, placeholder
+from .terms import FLOAT, Term, constant, in_order, make, placeholder, substituted
 
 type Lower = Callable[[Sequence[ops.Variable], dict[ops.Variable, Term]], list[Term]]
 
@@ -64,19 +64,26 @@ class Recursion:
         ):
             return None
 
-        def all_steps(past: Sequence[Term]) -> Term:
-            terms = [*(take(x, np.arange(steps)) for x in sequences), *past, *others]
-            return broadcast(cast(self._lower(outputs, dict(zip(inputs, terms, strict=True)))[0], FLOAT), (steps,))
-
         past = [placeholder((steps,), FLOAT) for _ in taps]
-        if not _is_affine(new := all_steps(past), past):
+        terms = [*(take(x, np.arange(steps)) for x in sequences), *past, *others]
+        [new] = self._lower(outputs, dict(zip(inputs, terms, strict=True)))
+        initial = take(states[0], np.arange(first))
+        if squared := new.op == "sqrt":  # PyMC's GARCH carries the volatility, and is affine in its square
+            squares = [placeholder((steps,), FLOAT) for _ in taps]
+            [new] = substituted(new.args, {apply("sqr", x): square for x, square in zip(past, squares, strict=True)})
+            if not set(past).isdisjoint(in_order([new])):
+                return None
+            past = squares
+        if not _is_affine(new := broadcast(cast(new, FLOAT), (steps,)), past):
             return None
         band = [constant(np.zeros((1, first + steps)))] * (first + 1)
         for tap, slope in zip(taps, gradients(new, past), strict=True):
             padding = [constant(np.zeros(length)) for length in (tap, first - tap)]
             band[first - tap] = reshape(join([padding[0], neg(slope), padding[1]]), (1, first + steps))
-        right = join([take(states[0], np.arange(first)), all_steps([constant(0.0)] * len(taps))])
-        return make("banded_solve", [join(band), right], right.shape, FLOAT, False)
+        [offset] = substituted([new], dict.fromkeys(past, constant(np.zeros(steps))))
+        right = join([apply("sqr", initial) if squared else initial, offset])
+        solved = make("banded_solve", [join(band), right], right.shape, FLOAT, False)
+        return join([initial, apply("sqrt", take(solved, first + np.arange(steps)))]) if squared else solved
 
     def looped(self) -> tuple[Kernel, list[Shape]]:
         """A function that runs one schedule again and again, and the shapes of its results."""

@@ -22,7 +22,7 @@ from .moves import broadcast, join, padded, reshape, transpose
 from .ordinal import as_simplex
 from .reductions import log_softmax, matmul, reduce
 from .schedule import Schedule
-from .terms import BOOL, FLOAT, INT, Term, constant, in_order, make, opaque, placeholder, remake, widened
+from .terms import BOOL, FLOAT, INT, Term, constant, make, opaque, placeholder, substituted, widened
 
 _REDUCTIONS = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min", "and": "all", "or": "any"}
 
@@ -77,12 +77,8 @@ def _gradient(node: Apply, terms: dict[Variable, Term]) -> list[Term]:
         if not changed.isdisjoint(later.inputs):
             changed.update(later.outputs)
     [output] = lower([expression], {v: term for v, term in terms.items() if v not in changed} | inputs)
-    slopes = gradients(output, list(inputs.values()))
-    new = {term: terms[variable] for variable, term in inputs.items()}
-    for term in in_order(slopes, new):
-        new[term] = remake(term, [new[arg] for arg in term.args])
-    of = dict(zip(inputs, slopes, strict=True))
-    return [new[of[variable]] for variable in variables]
+    slopes = gradients(output, [inputs[variable] for variable in variables])
+    return substituted(slopes, {term: terms[variable] for variable, term in inputs.items()})
 
 
 def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> list[Term]:
@@ -260,4 +256,4 @@ def _along_axes(op: ops.Op, args: Sequence[Term]) -> Kernel | None:
 def _sparse_product(matrix: sparse.csr_matrix, x: Tensor, axis: int) -> Tensor:
     moved = np.moveaxis(x, axis, 0)
     product = matrix @ moved.reshape(len(moved), prod(moved.shape[1:]))
-    return np.moveaxis(product.reshape(len(product), *moved.shape[1:]), 0, axis)
+    return np.moveaxis(np.reshape(product, (len(product), *moved.shape[1:])), 0, axis)

@@ -30,7 +30,7 @@ class Schedule:
     """Callable on the inputs' arrays, from several threads at once."""
 
     def __init__(self, outputs: Sequence[Term], inputs: Sequence[Term]) -> None:
-        outputs = _expanded(outputs)
+        outputs = expanded(outputs)
         order = in_order(outputs, inputs)
         place = {term: i for i, term in enumerate([*inputs, *order])}
         users: dict[Term, list[Term]] = defaultdict(list)
@@ -69,7 +69,7 @@ class Schedule:
         return [values[i] for i in self._outputs]
 
 
-def _expanded(outputs: Sequence[Term]) -> list[Term]:
+def expanded(outputs: Sequence[Term]) -> list[Term]:
     """With the parts that terms can share, such as the one exponential of log p, log(1 − p) and their slopes."""
     new: dict[Term, Term] = {}
     for term in in_order(outputs):

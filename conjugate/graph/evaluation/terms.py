@@ -3,7 +3,7 @@
 Making a term costs microseconds where a PyTensor node costs a hundred, so simplifying and differentiating are cheap.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -110,3 +110,11 @@ def in_order(outputs: Iterable[Term], given: Iterable[Term] = ()) -> list[Term]:
             stack.append((term, True))
             stack.extend((arg, False) for arg in reversed(term.args))
     return order
+
+
+def substituted(outputs: Sequence[Term], replacements: Mapping[Term, Term]) -> list[Term]:
+    """With some terms replaced by others of their shape."""
+    new = dict(replacements)
+    for term in in_order(outputs, new):
+        new[term] = remake(term, [new[arg] for arg in term.args])
+    return [new[term] for term in outputs]

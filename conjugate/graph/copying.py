@@ -109,11 +109,11 @@ class Copier(ABC):
         deciding = (
             inputs if isinstance(op, ops.OF_VARYING_SHAPE) else inputs[1:] if isinstance(op, ops.SELECTIONS) else []
         )
-        if not static and (sites := self.sources(*deciding)) and self._varies_in_shape(op, deciding):
+        if (sites := self.sources(*deciding)) and not static and self._varies_in_shape(op, deciding):
             raise Refusal(f"the shape of an expression depends on the value of {min(site.name for site in sites)}")
         if ops.is_black_box(op):
             self._black_boxes.append(op)
-        elif static and isinstance(op, (*ops.EVERYDAY, *ops.SELECTIONS)):
+        elif static and not sites and isinstance(op, (*ops.EVERYDAY, *ops.SELECTIONS)):
             return
         terms = lower(outputs, {variable: self._term(variable) for variable in inputs})
         self._shapes.update(zip(outputs, (term.shape for term in terms), strict=True))

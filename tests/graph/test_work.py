@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 from conjugate.graph.evaluation import Program, evaluate, gradient
-from conjugate.graph.evaluation.kernels import TRANSCENDENTAL
 from conjugate.graph.evaluation.lowering import lower
+from conjugate.graph.evaluation.scalar_functions import TRANSCENDENTAL
 from conjugate.graph.evaluation.schedule import expanded
 from conjugate.graph.evaluation.terms import in_order, placeholder
 from conjugate.graph.refusal import Refusal

@@ -6,9 +6,9 @@ make them, and which `derivatives` differentiates. A `schedule` then runs their 
 
 from .calls import perform, value_of
 from .indexing import carried_inputs, selected_positions
-from .kernels import Tensor
 from .lowering import gradient
 from .program import Program, Values, evaluate
+from .scalar_functions import Tensor
 
 __all__ = [
     "Program",

@@ -13,8 +13,9 @@ import pytensor.tensor as pt
 
 from .. import ops
 from ..refusal import NotEvaluable
-from .kernels import FUNCTIONS, Kernel, Shape, Tensor
+from .kernels import Shape
 from .loops import Lower
+from .scalar_functions import FUNCTIONS, Kernel, Tensor
 from .terms import Term, make, widened
 
 _ONE_THREAD = RLock()  # an op may keep state between calls, which threads cannot share

@@ -9,9 +9,10 @@ import pytensor.tensor as pt
 from .. import ops
 from ..refusal import NotEvaluable
 from .calls import Call, result_shapes
-from .kernels import Kernel, Shape, Tensor
+from .kernels import Shape
 from .loops import Lower
 from .moves import padded
+from .scalar_functions import Kernel, Tensor
 from .schedule import Schedule
 from .terms import Term, placeholder, widened
 

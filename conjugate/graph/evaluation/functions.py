@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .kernels import COMPARISONS, COSTLY, TRANSCENDENTAL
 from .moves import MANY, broadcast, distinct_elements, interleave, like, padded, positions, reshape, take, transpose
+from .scalar_functions import COMPARISONS, COSTLY, TRANSCENDENTAL
 from .terms import BOOL, FLOAT, Term, constant, make
 
 _DEEPEST = 8  # levels of a product or sum in which an exponential is looked for

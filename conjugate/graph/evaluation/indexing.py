@@ -9,8 +9,9 @@ from .. import ops
 from ..refusal import NotEvaluable
 from .calls import perform, plain
 from .functions import apply, cast
-from .kernels import Shape, Tensor
+from .kernels import Shape
 from .moves import broadcast, end_to_end, gather, positions, reshape, scatter, take
+from .scalar_functions import Tensor
 from .terms import INT, Term, constant, make
 
 

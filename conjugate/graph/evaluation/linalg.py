@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack
 from conjugate.numerics import cholesky_or_nan, solve_lower
 
 from .. import ops
-from .kernels import Kernel, Tensor
+from .scalar_functions import Kernel, Tensor
 
 _LARGE = 24  # rows, from which one call of LAPACK for each matrix beats working on all the matrices at once
 

@@ -10,8 +10,9 @@ from .. import ops
 from ..refusal import NotEvaluable
 from .derivatives import gradients
 from .functions import apply, cast, neg
-from .kernels import Kernel, Shape, Tensor
+from .kernels import Shape
 from .moves import broadcast, join, positions, reshape, take
+from .scalar_functions import Kernel, Tensor
 from .schedule import Schedule
 from .terms import FLOAT, Term, constant, in_order, make, placeholder, substituted
 

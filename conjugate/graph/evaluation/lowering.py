@@ -17,10 +17,11 @@ from .calls import Call, perform, plain, point_by_point, result_shapes, scalar_f
 from .derivatives import gradients
 from .draws import draw
 from .functions import apply, cast
-from .kernels import FUNCTIONS, Kernel, Shape, Tensor
+from .kernels import Shape
 from .moves import broadcast, join, padded, reshape, transpose
 from .ordinal import as_simplex
 from .reductions import log_softmax, matmul, reduce
+from .scalar_functions import FUNCTIONS, Kernel, Tensor
 from .schedule import Schedule
 from .terms import BOOL, FLOAT, INT, Term, constant, make, opaque, placeholder, substituted, widened
 
@@ -141,6 +142,8 @@ def _own_term(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> Ter
             return apply("exp", logs) if isinstance(op, ops.Softmax) else logs
         case ops.CheckAndRaise():
             passed = fold(lambda a, b: apply("and", a, b), (cast(check, BOOL) for check in args[1:]))
+            if passed.number == 0 and not isinstance(op, ops.CheckParameterValue):
+                raise NotEvaluable(op.msg)
             failed = -np.inf if isinstance(op, ops.CheckParameterValue) else np.nan
             return apply("switch", passed, x, failed) if x.dtype == FLOAT else x
         case ops.ViewOp() | ops.SpecifyShape() | ops.ScalarFromTensor() | ops.TensorFromScalar():

@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 import pandas as pd
 
-from .kernels import Shape, Tensor
+from .kernels import Shape
+from .scalar_functions import Tensor
 from .terms import INT, Term, constant, make
 
 MANY = 64  # elements, from which it pays to compute only some of them

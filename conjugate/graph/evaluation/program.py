@@ -7,8 +7,9 @@ import numpy as np
 from pytensor.graph.traversal import toposort
 
 from ..ops import Variable
-from .kernels import Shape, Tensor
+from .kernels import Shape
 from .lowering import fixed, lower
+from .scalar_functions import Tensor
 from .schedule import Schedule
 from .terms import placeholder, widened
 

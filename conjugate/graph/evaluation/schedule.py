@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..refusal import NotEvaluable
-from .kernels import Kernel, Shape, Tensor, empty, kernel, memory_order
+from .kernels import Shape, empty, kernel, memory_order
+from .scalar_functions import Kernel, Tensor
 from .terms import FLOAT, Term, in_order, make, remake
 
 # Ops whose result may be a view of an argument, which therefore must not be overwritten.

@@ -12,7 +12,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .kernels import COSTLY, ELEMENTWISE, Shape, Tensor, kernel
+from .kernels import Shape, kernel
+from .scalar_functions import COSTLY, ELEMENTWISE, Tensor
 
 FLOAT, INT, BOOL = np.dtype(float), np.dtype(np.intp), np.dtype(bool)
 _FINGERPRINT = 32  # elements by which a constant is looked up, before all are compared

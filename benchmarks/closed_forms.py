@@ -40,8 +40,8 @@ def timed(work, repeat):
 
 found = {{"scalar": timed(lambda: binomial_beta(n=20, x=7, prior=Beta(1, 1)).dist.interval(0.95), 1000)}}
 for d in {DIMENSIONS}:
-    law = NormalInverseWishart(np.zeros(d), 1, d + 30, np.eye(d))
-    found[d] = timed(lambda: law.sample_mean({DRAWS}, return_variance=True)[1].mean(0), 2)
+    dist = NormalInverseWishart(np.zeros(d), 1, d + 30, np.eye(d))
+    found[d] = timed(lambda: dist.sample_mean({DRAWS}, return_variance=True)[1].mean(0), 2)
 print(json.dumps(found))
 """
 
@@ -55,6 +55,7 @@ def rows() -> Iterator[Row]:
     yield grouped_update(10_000_000, 100_000, goal=2)
     yield matrix_update(2000, 20, goal=None)
     yield matrix_update(2_000_000, 20, goal=2)
+    yield matrix_update(1_500_000, 24, goal=2)
 
 
 def beside_conjugate_models(folder: Path) -> Iterator[Row]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from conjugate.data import Labels
-from conjugate.data.labels import listed, positions, union
+from conjugate.data import Labels, listed
+from conjugate.data.labels import positions, union
 from conjugate.errors import InputError
 from conjugate.statistics import Statistic
 

@@ -9,7 +9,7 @@ from conjugate.errors import InputError
 from conjugate.numerics import IntArray
 
 from .columns import Column, Labels, as_frame, encode, read_column
-from .text import listed as listed
+from .text import listed
 
 _BLOCK = 1 << 18
 

@@ -1,4 +1,8 @@
-"""The Beta and Dirichlet distributions."""
+"""The Beta and Dirichlet distributions.
+
+Counts k turn Dirichlet(α) into Dirichlet(α + k), with the evidence B(α + k) / B(α) (Raiffa and Schlaifer 1961,
+Applied Statistical Decision Theory). A Beta is the case of two categories.
+"""
 
 from typing import ClassVar
 
@@ -21,8 +25,9 @@ from conjugate.numerics import (
 )
 from conjugate.statistics import Counts
 
-from .base import DEFAULT_PROB, WIDEST_SPLIT, Distribution, Parameter, Unimodal, check_prob, parametric
+from .base import DEFAULT_PROB, Distribution, Parameter, check_prob, parametric
 from .gamma import SMALL_SHAPE, log_gamma_draws
+from .shortest import WIDEST_SPLIT, Unimodal
 
 _SIMPLEX_TOLERANCE = 1e-6  # admits points that were stored in float32
 

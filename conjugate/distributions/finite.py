@@ -19,7 +19,7 @@ from conjugate.statistics import Counts
 
 from .base import DEFAULT_PROB, Elementwise, Parameter, check_prob, parametric
 from .beta import pair
-from .discrete import SLACK, Counting, as_regions, likeliest, shared_draws
+from .counting import SLACK, Counting, as_regions, likeliest, shared_draws
 
 
 class ImpossibleDataError(InputError):

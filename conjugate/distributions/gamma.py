@@ -1,4 +1,8 @@
-"""The Gamma distribution, its inverse, and the waiting time that it predicts."""
+"""The Gamma distribution, its inverse, and the waiting time that it predicts.
+
+k events in an exposure t turn Gamma(α, β) into Gamma(α + k, β + t) (Raiffa and Schlaifer 1961, Applied Statistical
+Decision Theory). For a variance, each Normal row is half an event, and half its squared error is its exposure.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +19,8 @@ from conjugate.numerics import (
 )
 from conjugate.statistics import Events
 
-from .base import Decreasing, Parameter, Unimodal, parametric
+from .base import Parameter, parametric
+from .shortest import Decreasing, Unimodal
 
 SMALL_SHAPE = 0.1  # below it, plain Gamma draws start to underflow
 

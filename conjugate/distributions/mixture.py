@@ -17,7 +17,7 @@ from conjugate.numerics import (
 )
 
 from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, Parameter, check_prob, parametric
-from .discrete import Counting, as_regions
+from .counting import Counting, as_regions
 from .finite import pick
 
 _PROBES = (np.arange(256) + 0.5) / 256  # quantiles of each component at which the density is searched

@@ -1,4 +1,8 @@
-"""Joint distributions of a Gaussian mean and its unknown spread. Their methods deal in pairs."""
+"""Joint distributions of a Gaussian mean and its unknown spread. Their methods deal in pairs.
+
+n rows with mean x̄ and scatter S give κ′ = κ + n, ν′ = ν + n, μ′ = (κ μ + n x̄) / κ′ and
+Ψ′ = Ψ + S + (κ n / κ′)(x̄ − μ)(x̄ − μ)ᵀ (Murphy 2007, Conjugate Bayesian Analysis of the Gaussian Distribution).
+"""
 
 from typing import ClassVar
 

@@ -15,8 +15,9 @@ from conjugate.numerics import (
 )
 from conjugate.statistics import Maximum
 
-from .base import Decreasing, Parameter, parametric
+from .base import Parameter, parametric
 from .gamma import Lomax
+from .shortest import Decreasing
 
 
 @parametric

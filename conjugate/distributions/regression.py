@@ -1,4 +1,8 @@
-"""Joint distributions of regression coefficients, alone or with the noise variance."""
+"""Joint distributions of regression coefficients, alone or with the noise variance.
+
+Λ′ = Λ + XᵀX and μ′ = Λ′⁻¹(Λ μ + Xᵀy): least squares with the prior as further rows, solved by QR (Gelman et al. 2013,
+Bayesian Data Analysis, chapter 14).
+"""
 
 from typing import ClassVar
 

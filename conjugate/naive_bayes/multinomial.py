@@ -144,7 +144,7 @@ def _word_prior(words: Words, strength: float | None) -> tuple[Array, float]:
     if strength is None and not words.whole and counts.any():
         # Fractions, as of tf-idf, vary less than counts can: the evidence would find all classes alike.
         seen = counts.any(0)
-        unseen = min(seen.sum() / max(np.sum(~seen), 1), 1)  # unused columns do not dilute the rest
+        unseen = min(int(seen.sum()) / max(int(np.sum(~seen)), 1), 1)  # unused columns do not dilute the rest
         alpha = np.where(seen, 1, unseen) * min(np.median(counts[counts > 0]), 1.0) * _SMOOTHING
         return alpha, alpha.sum()
     (alpha,), (found,), _ = fitted_prior(counts[:, None], strength)

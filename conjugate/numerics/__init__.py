@@ -15,7 +15,6 @@ from .linalg import (
     solve_upper,
 )
 from .marginal_likelihood import (
-    beta_log_marginal,
     beta_log_occam,
     dirichlet_log_marginal,
     dirichlet_log_occam,
@@ -50,7 +49,6 @@ __all__ = [
     "Real",
     "Seed",
     "Segments",
-    "beta_log_marginal",
     "beta_log_occam",
     "beta_quantile",
     "beta_tail",

@@ -89,11 +89,3 @@ def _log_ratio(log_top: Array, bottom: Real, gap: Real, xp: Namespace) -> Array:
     """log(top / bottom), where top = bottom + gap. The gap has the digits when the two are close."""
     close = (gap < bottom / 2) & (-gap < bottom / 2)
     return xp.branch(close, lambda: xp.log1p(xp.where(close, gap, 0.0) / bottom), lambda: log_top - xp.log(bottom))
-
-
-def beta_log_marginal(alpha: Real, beta: Real, successes: Real, failures: Real, xp: Namespace = NUMPY) -> Array:
-    return (
-        log_rising(alpha, successes, xp)
-        + log_rising(beta, failures, xp)
-        - log_rising(alpha + beta, successes + failures, xp)
-    )

@@ -1,1 +1,0 @@
-from conjugate.storage import replace_file as replace_file

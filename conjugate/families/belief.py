@@ -1,1 +1,0 @@
-from conjugate.beliefs import Options as Options

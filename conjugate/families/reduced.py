@@ -1,1 +1,0 @@
-from conjugate.beliefs import Reduced as Reduced

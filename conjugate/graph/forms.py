@@ -8,6 +8,7 @@ from operator import mul
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, vstack
 
 from conjugate.numerics import Array, IntArray
@@ -80,13 +81,13 @@ class Linear:
     @classmethod
     def of_columns(cls, columns: IntArray) -> "Linear":
         size = columns.size
-        matrix = csr_array((np.ones(size), np.arange(size), np.arange(size + 1)), shape=(size, size))
+        matrix = csr_array((np.ones(size), np.arange(size, dtype=np.int32), np.arange(size + 1, dtype=np.int32)), shape=(size, size))
         return cls(columns.shape, matrix, columns.reshape(-1, 1))
 
     @classmethod
     def constant(cls, values: Array) -> "Linear":
         size = values.size
-        entries = (np.ravel(values).astype(float), np.zeros(size, np.intp), np.arange(size + 1))
+        entries = (np.ravel(values).astype(float), np.zeros(size, np.int32), np.arange(size + 1, dtype=np.int32))
         return cls(values.shape, csr_array(entries, shape=(size, 1)), np.array([[ONE]]))
 
     @classmethod
@@ -122,10 +123,13 @@ class Linear:
 
     def compact(self) -> "Linear":
         """Without zero entries and the features that only they use."""
-        matrix = self.matrix.copy()
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        used = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+        matrix = self.matrix
+        if not (matrix.data.all() and matrix.has_canonical_format):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        used = np.zeros(matrix.shape[1], bool)
+        used[matrix.indices] = True
         return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, int(used.sum())), self.features[used])
 
     def design(self, columns: int) -> csr_array:
@@ -142,9 +146,18 @@ class Linear:
     def __getitem__(self, key: object) -> "Linear":
         return self.take(np.asarray(positions(self.shape)[key]))  # type: ignore[call-overload]
 
-    def mapped(self, matrix: csr_array, shape: tuple[int, ...]) -> "Linear":
+    def mapped(self, matrix: csr_array | Array, shape: tuple[int, ...]) -> "Linear":
         """`matrix @ self.flat`."""
-        return Linear(shape, matrix @ self.matrix, self.features)
+        rows, width = matrix.shape[0], len(self.features)
+        if isinstance(matrix, np.ndarray) and width <= 2 * matrix.shape[1] <= 2 * rows:  # a design matrix
+            entries = (
+                (matrix @ self.matrix.toarray()).ravel(),
+                np.tile(np.arange(width, dtype=np.int32), rows),
+                np.arange(rows + 1, dtype=np.int32) * width,
+            )
+            check_size(rows * width)
+            return Linear(shape, csr_array(entries, shape=(rows, width)), self.features)
+        return Linear(shape, csr_array(matrix) @ self.matrix, self.features)
 
     def contract(self, index: IntArray, weights: Array) -> "Linear":
         """The sum over the last axis of `weights * self.flat[index]`."""
@@ -189,32 +202,32 @@ class Linear:
     def times(self, coefficient: Array, slots: list[IntArray]) -> "Linear":
         """Each element times its own coefficient and slots."""
         shape = np.broadcast_shapes(self.shape, coefficient.shape)
-        matrix = self.broadcast(shape).matrix
-        lengths = np.diff(matrix.indptr)
+        matrix, features = self.broadcast(shape).matrix, self.features
 
-        def per_entry(array: Array) -> Array:
-            return np.repeat(np.broadcast_to(array, shape).ravel(), lengths)
+        def per_entry[T: np.generic](array: NDArray[T]) -> NDArray[T]:
+            return np.repeat(np.broadcast_to(array, shape).ravel(), np.diff(matrix.indptr))
 
-        data = matrix.data * (coefficient.item() if coefficient.size == 1 else per_entry(coefficient))
-        indices, features = matrix.indices.copy(), self.features
+        if (coefficient != 1).any():
+            matrix = matrix.copy()
+            matrix.data *= coefficient.item() if coefficient.size == 1 else per_entry(coefficient)
         for slot in slots:
             if slot.size and slot.min() == slot.max():
                 features = np.column_stack([features, np.full(len(features), slot.min())])
             else:
                 spread = per_entry(slot)
-                codes, example = distinct(indices, spread)
-                indices, features = codes, np.column_stack([features[indices[example]], spread[example]])
-        return Linear(
-            shape,
-            csr_array((data, indices, matrix.indptr.copy()), (matrix.shape[0], len(features))),
-            features,
-        )
+                codes, example = distinct(matrix.indices, spread)
+                features = np.column_stack([features[matrix.indices[example]], spread[example]])
+                matrix = csr_array((matrix.data.copy(), codes, matrix.indptr.copy()), (matrix.shape[0], len(features)))
+        return Linear(shape, matrix, features)
 
 
-def contraction(index: IntArray, weights: Array, size: int) -> tuple[csr_array, tuple[int, ...]]:
+def contraction(index: IntArray, weights: Array, size: int) -> tuple[csr_array | Array, tuple[int, ...]]:
     """The matrix of the sum over the last axis of `weights * vector[index]`, and the shape of that sum."""
     *shape, terms = both = np.broadcast_shapes(index.shape, weights.shape)
     check_size(prod(both))
+    is_whole = weights.shape == both and terms == size and np.array_equal(index.ravel(), np.arange(size))
+    if is_whole and 2 * np.count_nonzero(weights) > weights.size:
+        return weights.reshape(-1, size), tuple(shape)
     data, indices = (
         np.broadcast_to(weights, both).astype(float, order="C").ravel(),
         np.broadcast_to(index, both).flatten(),
@@ -228,7 +241,9 @@ def check_size(entries: int) -> None:
 
 
 def _renumbered(matrix: csr_array, numbers: IntArray, count: int) -> csr_array:
-    entries = (matrix.data.copy(), numbers[matrix.indices], matrix.indptr.copy())  # SciPy sorts rows in place
+    if np.array_equal(numbers[: matrix.shape[1]], np.arange(matrix.shape[1])):
+        return csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], count))
+    entries = (matrix.data.copy(), numbers[: matrix.shape[1]].astype(matrix.indices.dtype)[matrix.indices], matrix.indptr.copy())  # SciPy sorts rows in place
     return csr_array(entries, shape=(matrix.shape[0], count))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.sparse import csr_array, eye_array, issparse, kron
 
-from conjugate.numerics import BoolArray, IntArray
+from conjugate.numerics import Array, BoolArray, IntArray
 from conjugate.numerics.elimination import ONE
 from conjugate.numerics.sparse import summing
 
@@ -66,7 +66,7 @@ class Linears:
             index, weight = positions(form.shape), Product(np.ones(1))
         return self.mapped(form, *contraction(index, weight.coefficient, prod(form.shape)))
 
-    def mapped(self, form: Linear, matrix: csr_array, shape: tuple[int, ...]) -> Linear:
+    def mapped(self, form: Linear, matrix: csr_array | Array, shape: tuple[int, ...]) -> Linear:
         """Every sum over elements passes through here or through `cumsum`, where a subclass may watch it."""
         return form.mapped(matrix, shape)
 

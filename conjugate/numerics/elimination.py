@@ -26,9 +26,11 @@ _WORTH_COMPILING = 15_000  # entries of the matrix: from here on a typical run s
 # Costs, in elements of a plain array operation.
 _NUMPY_TERM, _COMPILED_TERM = 3.0, 1.0
 _ROUND = 200.0  # Python's overhead, shared among a batch
+_GATHERED = 4.0  # an element of a dense matrix, which is gathered and transposed
 _DENSE_TERM = 1 / 40  # a multiplication inside BLAS
 _PATIENCE = 4  # rounds that are tried after the last that paid
 _MOST_ROUNDS = 300  # each takes a pass over the pattern to plan
+_CHAIN_ROUNDS, _CHAIN_FILL = 12, 60
 _GOLDEN = 0.6180339887498949
 
 
@@ -82,8 +84,9 @@ class Elimination:
 
     def __init__(self, first: IntArray, second: IntArray, size: int, repeated: bool = True) -> None:
         high, low = _edges(first, second, size)
-        self.size, self.compiled = size, repeated and len(high) > _WORTH_COMPILING
-        self.cost, steps = _choose_rounds(high, low, size, _COMPILED_TERM if self.compiled else _NUMPY_TERM)
+        large = repeated and len(high) > _WORTH_COMPILING
+        self.cost, steps = _choose_rounds(high, low, size, _COMPILED_TERM if large else _NUMPY_TERM)
+        self.size, self.compiled = size, large and sum(len(step.owner) for step in steps) > _WORTH_COMPILING
         eliminated = np.concatenate([[ONE], *(step.pivots for step in steps)])
         self.top = np.append(np.flatnonzero(np.bincount(eliminated, minlength=size) == 0), ONE)
         self.order = np.append(eliminated[1:], self.top)
@@ -116,6 +119,11 @@ class Elimination:
         sparse = column < 0
         found[sparse] = self.size + np.searchsorted(self._keys, early[sparse] * self.size + late[sparse])
         return np.where(early == late, early, found)
+
+    @property
+    def has_long_chains(self) -> bool:
+        """Whether it thins chains of thousands of unknowns: many rounds, with little fill."""
+        return len(self.rounds) >= _CHAIN_ROUNDS and self.entries < _CHAIN_FILL * self.size
 
     @cached_property
     def inverse_updates(self) -> list[Terms]:
@@ -182,7 +190,7 @@ def _choose_rounds(high: IntArray, low: IntArray, size: int, term_cost: float) -
 def _dense_cost(pivots: int, top: int) -> float:
     if top > _LARGEST_TOP or pivots * top > _LARGEST_TOP**2:
         return np.inf
-    return 3 * top * (pivots + top) + _DENSE_TERM * top**2 * (pivots + top / 3)
+    return _GATHERED * top * (pivots + top) + _DENSE_TERM * top**2 * (pivots + top / 3)
 
 
 def _edges(first: IntArray, second: IntArray, size: int) -> tuple[IntArray, IntArray]:

@@ -20,6 +20,7 @@ from .arrays import Array, IntArray
 from .elimination import ONE, Elimination
 from .sparse import NUMPY, SparseNamespace, subtract_products, take
 
+_NUDGE = 16  # roundings: enough to show above the rounding of the result
 _SLAB = 2_000_000  # elements of a temporary dense array
 # In the top's last corner this lets the right-hand side be solved along, whatever the sign of the minimum.
 _LARGE_CORNER = 1e200
@@ -30,18 +31,31 @@ def factorise(plan: Elimination, entries: Array, xp: SparseNamespace = NUMPY) ->
     multipliers = []
     for round_, update in zip(plan.rounds, [*plan.updates, None], strict=True):
         links = entries[..., round_.links]
-        multipliers.append(links / xp.take(entries[..., round_.diagonal], round_.owner))
+        multipliers.append(xp.take(1 / entries[..., round_.diagonal], round_.owner))
+        multipliers[-1] *= links
         if update:
             entries = xp.subtract_products(entries, update, multipliers[-1], links)
     top = xp.gather(entries, plan.top_entries)
     if plan.coupling.size:
-        coupling = xp.gather(entries, plan.coupling) / entries[..., None, plan.rounds[-1].diagonal] ** 0.5
+        last = np.r_[plan.rounds[-1].diagonal][None]
+        coupling = xp.gather(entries, plan.coupling) / xp.gather(entries, last) ** 0.5
         top -= coupling @ coupling.mT
     corner, inner = top[..., -1, -1] + 0.0, np.arange(len(plan.top) - 1)
     cholesky = xp.cholesky(xp.with_corner(top, _LARGE_CORNER))
     minimum = corner - (cholesky[..., -1, :-1] ** 2).sum(axis=-1)
     pivots = xp.concatenate([entries[..., : plan.eliminated], cholesky[..., inner, inner] ** 2], axis=-1)
     return Factor(plan, pivots, multipliers, cholesky, minimum)
+
+
+def factorise_checked(plan: Elimination, entries: Array, xp: SparseNamespace = NUMPY) -> tuple["Factor", Array]:
+    """The factor, and how far rounding its diagonal entries would move `log_det + minimum`, by a second one.
+
+    Along a chain the errors of many pivots add up in the last few, so that no single pivot shows them.
+    """
+    nudge = np.ones(plan.entries)
+    nudge[: plan.size - 1] += _NUDGE * np.finfo(float).eps
+    nudged, factor = factorise(plan, entries * nudge, xp), factorise(plan, entries, xp)
+    return factor, (abs(nudged.pivots / factor.pivots - 1).sum(axis=-1) + abs(nudged.minimum - factor.minimum)) / _NUDGE
 
 
 @dataclass(frozen=True, eq=False)

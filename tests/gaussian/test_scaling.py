@@ -129,3 +129,23 @@ def test_conditional_marginals_and_modes():
         assert conditional.mode()[site][k] == pytest.approx(mean)
         assert conditional.marginal(site.value).mean()[k] == pytest.approx(mean)
         assert conditional.marginal(site.value).var()[k] == pytest.approx(np.diagonal(covariance))
+
+
+def test_a_long_smooth_spline_is_right_or_nan():
+    """A second-order walk of 10,000 steps loses all its digits at small scales, though no single pivot cancels much."""
+    size, scales = 10_000, np.array([1e-2, 1e-3, 1e-5, 1e-6, 1e-7])
+    y = np.random.default_rng(0).normal(size=size) + 3 * np.linspace(0, 1, size) ** 2
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("t", 0, pm.HalfNormal("s"), shape=size).cumsum().cumsum(), 1, observed=y)
+    step, noise = np.array([[1.0, 1], [0, 1]]), scales[:, None, None] ** 2 * np.ones((2, 2))
+    mean, covariance, expected = np.zeros((len(scales), 2)), 0 * noise, 0
+    for value in y:  # the Kalman filter
+        mean, covariance = mean @ step.T, step @ covariance @ step.T + noise
+        error, variance, link = value - mean[:, 0], covariance[:, 0, 0] + 1, covariance[:, 0]
+        expected -= (np.log(2 * np.pi * variance) + error**2 / variance) / 2
+        mean = mean + link * (error / variance)[:, None]
+        covariance = covariance - link[:, None] * link[..., None] / variance[:, None, None]
+    with np.errstate(all="ignore"):
+        errors = log_marginal(model, s=scales) - expected
+    assert (np.abs(errors[:2]) < 1e-4).all()
+    assert not (np.abs(errors) > 5e-3).any()

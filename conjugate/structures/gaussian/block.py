@@ -25,7 +25,9 @@ from .weighted import WeightedProblem
 class GaussianBlock(Block[GaussianMatch]):
     def __init__(self, match: GaussianMatch) -> None:
         _check_flat_priors(match)
-        self._problem = WeightedProblem(match.rows, match.slots, match.prior.size)
+        own = match.prior.rows
+        first_differences = np.diff(own.matrix.indptr).max(initial=0) <= 2 and not own.features[:, 1:].any()
+        self._problem = WeightedProblem(match.rows, match.slots, match.prior.size, fragile=not first_differences)
         self.cost = self._problem.cost
         super().__init__(match, *self._problem.atoms, *match.prior.atoms, *match.data.atoms)
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, cholesky_of_rows
-from conjugate.numerics.sparse_cholesky import Factor, factorise
+from conjugate.numerics.sparse_cholesky import Factor, factorise, factorise_checked
 
 from .gram import feature_products, plan_elimination
 from .predictor import dense_if_quicker
@@ -19,6 +19,7 @@ _MOST_DIRECTIONS = 5e7  # elements of the top's directions
 _SLAB = 200_000  # elements, which stay in the processor's cache
 # By what factor a pivot may be smaller than the terms that it came from.
 _HARMLESS, _INACCURATE, _SINGULAR = 1e3, 1e10, 1e13
+MOST_CHAIN_ERROR = 0.02  # of the log evidence, if all roundings pulled one way; the real error is 5 to 200 times less
 
 
 class Singular(Refusal):
@@ -33,7 +34,7 @@ def solve_once(design: csr_array) -> Factor:
     entries = np.bincount(plan.entry(first, second), products, plan.entries).astype(float)
     diagonal, width = entries[: size - 1].copy(), len(plan.top)
     with np.errstate(all="ignore"):
-        factor = factorise(plan, entries[None])
+        factor, error = factorise_checked(plan, entries[None]) if plan.has_long_chains else (factorise(plan, entries[None]), 0.0)
         loss = diagonal / factor.pivots[0]
         affordable = rows * width**2 <= _MOST_QR_WORK and size * width <= _MOST_DIRECTIONS
         if affordable and not (np.abs(loss) < _HARMLESS).all() and (np.abs(loss[: plan.eliminated]) < _SINGULAR).all():
@@ -42,6 +43,8 @@ def solve_once(design: csr_array) -> Factor:
             loss[plan.eliminated :] **= 0.5
     if not ((loss > 0) & (loss < _SINGULAR)).all():
         raise Singular("its Gaussian block is singular to working precision")
+    if not np.all(error < MOST_CHAIN_ERROR):
+        raise Refusal("its Gaussian block holds a series too long and smooth to solve accurately")
     if (loss > _INACCURATE).any():
         raise Refusal("its Gaussian block is too ill-conditioned to solve accurately; centre and scale the covariates")
     return factor

@@ -39,12 +39,15 @@ class SummingLinears(Linears):
         differences = eye_array(size) - csr_array((np.ones(len(later)), (later, self._previous[later])), (size, size))
         return csr_array(differences / np.where(self._coefficient, self._coefficient, 1)[:, None])
 
-    def mapped(self, form: Linear, matrix: csr_array, shape: tuple[int, ...]) -> Linear:
+    def mapped(self, form: Linear, matrix: csr_array | Array, shape: tuple[int, ...]) -> Linear:
         result = form.mapped(matrix, shape)
         if self._changed:
-            cancelled = abs(result.matrix) < ROUNDING * (abs(matrix) @ abs(form.matrix))
+            cancelled = abs(result.matrix) < ROUNDING * (abs(csr_array(matrix)) @ abs(form.matrix))
             result = Linear(shape, csr_array(result.matrix - result.matrix * cancelled), form.features)
-        if self.searching and self._note(result, result.rows, result.rows):
+        is_design = matrix.shape[0] > 1 and result.matrix.nnz == prod(
+            result.matrix.shape
+        )  # no unknown is one row's own
+        if self.searching and not is_design and self._note(result, rows := result.rows, rows):
             return _void(shape)
         return result
 

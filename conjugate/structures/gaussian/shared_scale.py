@@ -1,6 +1,7 @@
 """Read Gaussian sites whose variances are all multiples of one variable, with that variable taken as one."""
 
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 from scipy.sparse import eye_array, kron
@@ -12,6 +13,7 @@ from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import IntArray
 from conjugate.structures.reader import Reader, Signed
 
+from .density import Part
 from .kinds import ZeroSumNormalRV, means_and_spreads
 from .noise import Noise, read_noise
 from .prior import GaussianPrior
@@ -64,22 +66,27 @@ class SharedScale:
         name, forms = self._scale.name, [prior.linear(site.value) for site in prior.latents]
         by_row = np.concatenate([np.zeros(0, np.intp), *(self._elements[site] for site in self._row_sites)])
         by_column = np.zeros(1 + prior.size, np.intp)
-        row, column = _pattern(rows)
-        by_column[column] = by_row[row]
-        separate = (by_column[column] == by_row[row]).all()
-        for part, form in zip(prior.parts, forms, strict=True):
-            by_element = np.full(part.site.size, -1)
-            by_element[part.elements.ravel()] = by_column[part.columns.ravel()]
-            row, column = _pattern(form)
-            separate &= ((by_column[column] == by_element[row]) | (by_element[row] < 0)).all()
-        if not separate:
-            raise Refusal(f"rows with different elements of {name} share a Gaussian variable")
+        if by_row.any():
+            row, column = _pattern(rows)
+            by_column[column] = by_row[row]
+            if (by_column[column] != by_row[row]).any() or not all(
+                map(_is_separate, prior.parts, forms, repeat(by_column))
+            ):
+                raise Refusal(f"rows with different elements of {name} share a Gaussian variable")
         if self._is_matrix:
             side = self._scale.shape[-1]
             whole = not any(site.size % side for site in prior.latents)
             if not whole or not all(_columnwise(form, prior.size, side) for form in (rows, *forms)):
                 raise Refusal(f"the means under {name} do not have the same form in every column")
         return by_row, by_column
+
+
+def _is_separate(part: Part, form: Linear, by_column: IntArray) -> bool:
+    """Whether each element of a latent holds only unknowns under the same element of the scale as its own."""
+    by_element = np.full(part.site.size, -1)
+    by_element[part.elements.ravel()] = by_column[part.columns.ravel()]
+    row, column = _pattern(form)
+    return bool(((by_column[column] == by_element[row]) | (by_element[row] < 0)).all())
 
 
 def _pattern(form: Linear) -> tuple[IntArray, IntArray]:

@@ -15,14 +15,14 @@ from scipy.sparse import csr_array, eye_array, hstack
 from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import ONE, Linear, Slots
 from conjugate.graph.selection import distinct
-from conjugate.numerics import LOG_2PI, Array, BoolArray, IntArray, cholesky_of_rows
+from conjugate.numerics import LOG_2PI, Array, BoolArray, IntArray, Real, cholesky_of_rows
 from conjugate.numerics.sparse import summing
-from conjugate.numerics.sparse_cholesky import Factor, factorise
+from conjugate.numerics.sparse_cholesky import Factor, factorise, factorise_checked
 from conjugate.structures.backends import NUMPY, Backend
 
 from .exchangeable import rotate_alike
 from .gram import DenseGram, SparseGram, plan_elimination, split_dense
-from .least_squares import cholesky_along
+from .least_squares import MOST_CHAIN_ERROR, cholesky_along
 from .predictor import Predictor, dense_if_quicker
 
 _EPSILON = float(np.finfo(float).eps)
@@ -37,23 +37,26 @@ _SLAB = 1_000_000  # the same, for as many points as are refined together
 class _Solution(NamedTuple):
     factor: Factor
     magnitudes: Array  # of the terms of each diagonal entry, in the order of elimination
+    chain_error: Real = 0.0  # which no refinement mends
 
     def rounding(self, xp: Backend) -> Array:
         return _EPSILON * (xp.sum(self.magnitudes[..., :-1] / self.factor.pivots, axis=-1) + self.magnitudes[..., -1])
 
     def is_accurate(self, tolerance: float, xp: Backend) -> BoolArray:
-        return abs(self.rounding(xp)) < tolerance + _RELATIVE * self.factor.minimum
+        slack = _RELATIVE * self.factor.minimum
+        return (abs(self.rounding(xp)) < tolerance + slack) & (self.chain_error < MOST_CHAIN_ERROR + slack)
 
 
 class _NormalEquations:
-    def __init__(self, sparse: SparseGram, dense: DenseGram | None, size: int) -> None:
+    def __init__(self, sparse: SparseGram, dense: DenseGram | None, size: int, fragile: bool) -> None:
         self._sparse, self._dense = sparse, dense
         grams = [sparse, dense] if dense else [sparse]
         self.plan = plan_elimination(np.hstack([g.first for g in grams]), np.hstack([g.second for g in grams]), size)
         self._assembly = csr_array(hstack([gram.assembly(self.plan) for gram in grams]))
         self._magnitudes = abs(self._assembly[:size])
         self.atoms = [atom for gram in grams for atom in gram.weights.atoms]
-        self.cost = self.plan.cost + self._assembly.nnz + 4 * size + sparse.weights.cost + (dense.cost if dense else 0)
+        self._checked = fragile and self.plan.has_long_chains
+        self.cost = (1 + self._checked) * self.plan.cost + self._assembly.nnz + 4 * size + sparse.weights.cost + (dense.cost if dense else 0)
 
     def solve(self, values: Values, xp: Backend) -> _Solution:
         terms = self._sparse.weights.value(values, xp)
@@ -62,25 +65,28 @@ class _NormalEquations:
         if self._dense:
             own = self._dense.unweighted_terms(values, xp)
             terms = xp.concatenate([terms + 0 * own[..., :1], own], axis=-1)
-        return _Solution(
-            factorise(self.plan, xp.apply(self._assembly, terms), xp), xp.apply(self._magnitudes, abs(terms))
-        )
+        entries, magnitudes = xp.apply(self._assembly, terms), xp.apply(self._magnitudes, abs(terms))
+        factor, error = factorise_checked(self.plan, entries, xp) if self._checked else (factorise(self.plan, entries, xp), 0.0)
+        return _Solution(factor, magnitudes, error)
 
 
 class WeightedProblem:
-    """`cost` is that of `log_integral` at one point."""
+    """`cost` is that of `log_integral` at one point.
 
-    def __init__(self, rows: Linear, slots: Slots, unknowns: int) -> None:
+    `fragile` says that the rows may hold second differences, whose condition grows as the fourth power of their number.
+    """
+
+    def __init__(self, rows: Linear, slots: Slots, unknowns: int, fragile: bool) -> None:
         self._unknowns, size = unknowns, 1 + unknowns
         short, long = split_dense(rows)
         self._shared, self._inverse_basis = (np.array([ONE]), np.eye(1)) if long else _orthogonalising(rows, size)
         self._basis = np.linalg.inv(self._inverse_basis)
         self._rows, self._slots = self.in_new_basis(rows), slots
         gram = SparseGram.of(short if long else self._rows, slots)
-        self._whole = _NormalEquations(gram, DenseGram(long, slots) if long else None, size)
+        self._whole = _NormalEquations(gram, DenseGram(long, slots) if long else None, size, fragile)
         self._reduced, self._loose, self._weights = self._whole, None, gram.weights
         if not long and (rotated := rotate_alike(gram, self._whole.plan.rounds[0].pivots, size)):
-            self._reduced, self._loose = _NormalEquations(rotated[0], None, rotated[1]), rotated[2:]
+            self._reduced, self._loose = _NormalEquations(rotated[0], None, rotated[1], fragile), rotated[2:]
         self.plan, self.atoms, self.cost = self._whole.plan, self._whole.atoms, self._reduced.cost
 
     def log_integral(self, values: Values, xp: Backend) -> Array:
@@ -106,12 +112,12 @@ class WeightedProblem:
     def _doubtful(self, solution: _Solution) -> IntArray:
         affordable = self._rows.shape[0] * len(self.plan.top) <= _MOST_REFINED
         finite = np.isfinite(solution.magnitudes.sum(axis=-1))
-        return np.flatnonzero(affordable & finite & ~solution.is_accurate(_NOTICEABLE, NUMPY))
+        return np.flatnonzero(affordable & finite & (solution.chain_error < MOST_CHAIN_ERROR) & ~solution.is_accurate(_NOTICEABLE, NUMPY))
 
     def _factorise(self, values: Values) -> tuple[Factor, BoolArray]:
         """And whether each point is accurate."""
         with np.errstate(all="ignore"):
-            factor, magnitudes = solution = self._whole.solve(values, NUMPY)
+            factor, magnitudes, _ = solution = self._whole.solve(values, NUMPY)
             accurate = solution.is_accurate(_TOLERABLE, NUMPY)
             if len(doubtful := self._doubtful(solution)):
                 slabs = -(-len(doubtful) * self._rows.shape[0] * len(self.plan.top) // _SLAB)

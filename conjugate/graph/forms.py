@@ -81,7 +81,9 @@ class Linear:
     @classmethod
     def of_columns(cls, columns: IntArray) -> "Linear":
         size = columns.size
-        matrix = csr_array((np.ones(size), np.arange(size, dtype=np.int32), np.arange(size + 1, dtype=np.int32)), shape=(size, size))
+        matrix = csr_array(
+            (np.ones(size), np.arange(size, dtype=np.int32), np.arange(size + 1, dtype=np.int32)), shape=(size, size)
+        )
         return cls(columns.shape, matrix, columns.reshape(-1, 1))
 
     @classmethod
@@ -111,6 +113,10 @@ class Linear:
     def rows(self) -> IntArray:
         """The flattened element to which each stored entry belongs."""
         return np.repeat(np.arange(self.matrix.shape[0]), np.diff(self.matrix.indptr))
+
+    @property
+    def entry_features(self) -> IntArray:
+        return self.matrix.indices.astype(np.intp)
 
     @property
     def kinds(self) -> IntArray:
@@ -166,7 +172,7 @@ class Linear:
     def cumsum(self, axis: int) -> "Linear":
         """In time proportional to the entries of the result, so terms that cancel the one before cost nothing."""
         length, stride = self.shape[axis], prod(self.shape[axis + 1 :])
-        rows, features = self.rows, self.matrix.indices.astype(np.intp)
+        rows, features = self.rows, self.entry_features
         step = rows // stride % length
         series, _ = distinct(rows - step * stride, features)
         order = np.argsort(series, kind="stable")
@@ -188,10 +194,12 @@ class Linear:
         """Element by element. In each element, one of the two must hold no unknown."""
         shape = np.broadcast_shapes(self.shape, other.shape)
         left, right = self.broadcast(shape), other.broadcast(shape)
-        partners = np.diff(right.matrix.indptr)[left.rows]
-        mine, theirs = np.repeat(np.arange(len(partners)), partners), runs(right.matrix.indptr[left.rows], partners)
-        codes, example = distinct(left.matrix.indices[mine], right.matrix.indices[theirs])
-        a, b = left.features[left.matrix.indices[mine[example]]], right.features[right.matrix.indices[theirs[example]]]
+        partners = np.diff(right.matrix.indptr).astype(np.intp)
+        starts, partners = (np.cumsum(partners) - partners)[left.rows], partners[left.rows]
+        mine, theirs = np.repeat(np.arange(len(partners)), partners), runs(starts, partners)
+        first, second = left.entry_features[mine], right.entry_features[theirs]
+        codes, example = distinct(first, second)
+        a, b = left.features[first[example]], right.features[second[example]]
         entries = left.matrix.data[mine] * right.matrix.data[theirs], (left.rows[mine], codes)
         features = np.column_stack([a[:, 0] + b[:, 0], a[:, 1:], b[:, 1:]])
         return Linear(shape, csr_array(entries, shape=(prod(shape), len(example))), features)
@@ -215,7 +223,7 @@ class Linear:
                 features = np.column_stack([features, np.full(len(features), slot.min())])
             else:
                 spread = per_entry(slot)
-                codes, example = distinct(matrix.indices, spread)
+                codes, example = distinct(matrix.indices.astype(np.intp), spread)
                 features = np.column_stack([features[matrix.indices[example]], spread[example]])
                 matrix = csr_array((matrix.data.copy(), codes, matrix.indptr.copy()), (matrix.shape[0], len(features)))
         return Linear(shape, matrix, features)
@@ -243,7 +251,11 @@ def check_size(entries: int) -> None:
 def _renumbered(matrix: csr_array, numbers: IntArray, count: int) -> csr_array:
     if np.array_equal(numbers[: matrix.shape[1]], np.arange(matrix.shape[1])):
         return csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.shape[0], count))
-    entries = (matrix.data.copy(), numbers[: matrix.shape[1]].astype(matrix.indices.dtype)[matrix.indices], matrix.indptr.copy())  # SciPy sorts rows in place
+    entries = (
+        matrix.data.copy(),
+        numbers[: matrix.shape[1]].astype(matrix.indices.dtype)[matrix.indices],
+        matrix.indptr.copy(),
+    )  # SciPy sorts rows in place
     return csr_array(entries, shape=(matrix.shape[0], count))
 
 

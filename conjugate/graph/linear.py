@@ -94,7 +94,7 @@ class Linears:
         match operation:
             case scalar.Add() | scalar.Sub() | scalar.Neg():
                 terms, signs = self._terms(variable)
-                forms = yield from each(terms)
+                forms: list[Linear] = yield from each(terms)
                 return Linear.sum([form if sign > 0 else -form for form, sign in zip(forms, signs, strict=True)])
             case scalar.Identity() | scalar.Cast() if inputs[0].dtype.startswith("float"):
                 return (yield inputs[0])
@@ -105,7 +105,7 @@ class Linears:
             case scalar.TrueDiv() if not self.inside(inputs[1]):
                 return self.times((yield inputs[0]), self.products(inputs[1]) ** -1)
             case scalar.Switch() if self.inside(variable) and not self.inside(inputs[0]):
-                branches = yield from each(inputs[1:])
+                branches: list[Linear] = yield from each(inputs[1:])
                 if isinstance(inputs[0], ops.Constant):
                     return _where(inputs[0].data != 0, *branches)
                 masks = (pt.cast(test(inputs[0], 0), "float64") for test in (pt.neq, pt.eq))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from .snapshot import Site, Snapshot
 
 class Factor(NamedTuple):
     atom: Variable  # a free variable, or an expression of some that is no product
-    index: IntArray  # into the flattened atom
+    index: IntArray  # type: ignore[assignment]  # hides tuple.index; into the flattened atom
     power: float
 
 
@@ -122,7 +121,8 @@ class Products:
         operation, inputs = ops.operation(variable), variable.owner.inputs
         match operation:
             case scalar.Mul():
-                return reduce(mul, (yield from each(inputs)))
+                operands: list[Product] = yield from each(inputs)
+                return reduce(Product.__mul__, operands)
             case scalar.TrueDiv():
                 return (yield inputs[0]) * (yield inputs[1]) ** -1
             case scalar.Neg():

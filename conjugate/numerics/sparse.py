@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from .arrays import Array, IntArray
 from .linalg import cholesky_or_nan
@@ -26,7 +26,8 @@ def summing(target: IntArray, size: int) -> csr_array:
 
 def runs(starts: IntArray, lengths: IntArray) -> IntArray:
     """The ranges from each start, laid end to end."""
-    return np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    offsets = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    return offsets + np.arange(len(offsets))
 
 
 def pairs_within(lengths: IntArray) -> tuple[IntArray, IntArray]:
@@ -41,7 +42,7 @@ def take(x: Array, index: IntArray) -> Array:
     return x.T.take(index, axis=0).T if x.flags.f_contiguous else x.T[index].T
 
 
-def apply(matrix: csr_array | Array, x: Array) -> Array:
+def apply(matrix: csr_array | csc_array | Array, x: Array) -> Array:
     """The matrix times each vector."""
     return (matrix @ x.T).T
 
@@ -101,7 +102,8 @@ def _loop(out: Array, indices: NDArray[np.uint32], a: Array, b: Array) -> None:
 def _compiled_loop() -> Callable[..., None]:
     import numba
 
-    return numba.njit(cache=True, nogil=True)(_loop)
+    compiled: Callable[..., None] = numba.njit(cache=True, nogil=True)(_loop)
+    return compiled
 
 
 def _with_corner(matrices: Array, value: float) -> Array:

@@ -58,6 +58,14 @@ def factorise_checked(plan: Elimination, entries: Array, xp: SparseNamespace = N
     return factor, (abs(nudged.pivots / factor.pivots - 1).sum(axis=-1) + abs(nudged.minimum - factor.minimum)) / _NUDGE
 
 
+def standard_noise(unknowns: int, points: int, rng: np.random.Generator) -> Array:
+    """Standard normal, with the points last in memory and zero in column ONE."""
+    noise = np.empty((1 + unknowns, points))
+    noise[ONE] = 0
+    rng.standard_normal(out=noise[1:])
+    return noise.T
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """L, as unit triangular multipliers and pivots for each round, and as a dense factor for the top."""

@@ -67,6 +67,15 @@ def test_alike_groups_cost_as_little_as_a_few():
     assert model_logp(cj.collapse(model).model)({"tau": 0.6, "s": 1.3}) == pytest.approx(expected + priors, abs=1e-8)
     assert block.cost < 800
 
+    design = np.column_stack([np.eye(400)[group], x])
+    prior = linalg.block_diag(4 + 0.36 * np.eye(400), 9)
+    precision = np.linalg.inv(prior) + design.T @ design / 1.69
+    mean = np.linalg.solve(precision, np.linalg.solve(prior, np.r_[np.ones(400), 0]) + design.T @ y / 1.69)
+    draws = {site.name: value for site, value in block.given(values).draw(2000, rng).items()}
+    whitened = (np.column_stack([draws["a"], draws["b"]]) - mean) @ np.linalg.cholesky(precision)
+    assert stats.kstest((whitened**2).sum(axis=1), stats.chi2(401).cdf).pvalue > 1e-5
+    assert stats.kstest(whitened[:, -1], "norm").pvalue > 1e-5
+
 
 def exact_log_density(y, mean, between, within, group, overall=0):
     with mpmath.workdps(60):

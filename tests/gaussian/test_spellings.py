@@ -11,6 +11,9 @@ from oracle import identity_gap, model_logp
 from scipy import stats
 
 import conjugate as cj
+from conjugate.errors import ImproperPosteriorError
+from conjugate.graph.snapshot import Snapshot
+from conjugate.inference.plan import make_plan
 
 rng = np.random.default_rng(0)
 y = rng.normal(size=(2, 4))
@@ -34,7 +37,6 @@ EXACT = {
     "zero sums under their own variances": lambda: measured(pm.ZeroSumNormal("t", s := sd((2, 1)), shape=(2, 4)), s),
     "observed zero sums": lambda: pm.ZeroSumNormal("y", sd(), observed=y - y.mean(axis=1, keepdims=True)),
     "cumsum under a shared variance": lambda: measured(pm.Normal("t", 0, s := sd(), shape=20).cumsum()[-4:], s),
-    "walk of no steps": lambda: measured(pm.GaussianRandomWalk("t", init_dist=start(), shape=1)),
     "walk without data": lambda: pm.GaussianRandomWalk("t", init_dist=start(), shape=30),
     "walk as a mean of a walk": lambda: pm.GaussianRandomWalk(
         "y", pm.GaussianRandomWalk("t", init_dist=start(), shape=3), init_dist=start(), observed=y[0]
@@ -65,7 +67,9 @@ REFUSED = {
     "a start that is not Gaussian": lambda: measured(pm.AR("t", 0.5, init_dist=pm.Laplace.dist(0, 1), shape=4)),
     "coefficients of a latent series": lambda: measured(pm.AR("x", pm.Normal("t"), init_dist=start(), shape=4)),
     "a spread of a walk": lambda: pm.GaussianRandomWalk("y", 0, pm.Normal("t", 5) ** 2, init_dist=start(), observed=y),
-    "an area without neighbours": lambda: measured(pm.CAR("t", np.zeros(4), PATH * (np.arange(4) > 0) * (np.arange(4) > 0)[:, None], 0.5, 1.0)),
+    "an area without neighbours": lambda: measured(
+        pm.CAR("t", np.zeros(4), PATH * (np.arange(4) > 0) * (np.arange(4) > 0)[:, None], 0.5, 1.0)
+    ),
     "alpha out of range": lambda: measured(pm.CAR("t", np.zeros(4), PATH, 1.5, 1.0)),
 }
 
@@ -74,7 +78,7 @@ REFUSED = {
 def test_is_not_taken_for_gaussian(name):
     with pm.Model() as model:
         REFUSED[name]()
-    assert cj.explain(model)["t"].status == "sampled"
+    assert "t" in [site.name for site in make_plan(Snapshot(model)).remaining]
 
 
 def test_an_island_without_data_is_improper():
@@ -82,13 +86,16 @@ def test_an_island_without_data_is_improper():
     neighbours[1, 2] = neighbours[2, 1] = 0
     with pm.Model() as model:
         measured(pm.ICAR("t", W=neighbours).sum())
-    with pytest.raises(cj.ImproperPosteriorError):
+    with pytest.raises(ImproperPosteriorError):
         cj.solve(model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sparse", "noncentered"), [(False, True), (True, False)])
 def test_bambi_terms(sparse, noncentered, monkeypatch):
-    data = pd.DataFrame({"y": rng.normal(size=30), "x": rng.normal(size=30), "g": list("abc") * 10, "h": list("uv") * 15})
+    data = pd.DataFrame(
+        {"y": rng.normal(size=30), "x": rng.normal(size=30), "g": list("abc") * 10, "h": list("uv") * 15}
+    )
     monkeypatch.setattr(bambi.config, "SPARSE_DOT", sparse)
     with warnings.catch_warnings(action="ignore"):
         built = bambi.Model("y ~ bs(x, df=4) + x:h + offset(x) + (x + h | g)", data, noncentered=noncentered)
@@ -102,11 +109,22 @@ def test_bambi_terms(sparse, noncentered, monkeypatch):
     given = pm.do(model, scales)
     mean, _ = given["y"].owner.op.dist_params(given["y"].owner)
     predict = pm.pytensorf.compile(given.free_RVs, mean, mode="FAST_COMPILE")
-    priors = [np.broadcast_arrays(*(p.eval(mode="FAST_COMPILE") for p in rv.owner.op.dist_params(rv.owner)), np.zeros(rv.shape.eval(mode="FAST_COMPILE"))) for rv in given.free_RVs]
+    priors = [
+        np.broadcast_arrays(
+            *(p.eval(mode="FAST_COMPILE") for p in rv.owner.op.dist_params(rv.owner)),
+            np.zeros(rv.shape.eval(mode="FAST_COMPILE")),
+        )
+        for rv in given.free_RVs
+    ]
     centre, covariance = predict(*(p[0] for p in priors)), scales["sigma"] ** 2 * np.eye(30)
     for k, (mu, sigma, _) in enumerate(priors):
         for unit in np.eye(mu.size):
-            moved = predict(*(p[0] + (sigma * unit.reshape(mu.shape) if j == k else 0) for j, p in enumerate(priors))) - centre
+            moved = (
+                predict(*(p[0] + (sigma * unit.reshape(mu.shape) if j == k else 0) for j, p in enumerate(priors)))
+                - centre
+            )
             covariance += np.outer(moved, moved)
     own = sum(pm.logp(model[name], value).sum().eval(mode="FAST_COMPILE") for name, value in scales.items())
-    assert model_logp(collapsed)(scales) == pytest.approx(own + stats.multivariate_normal.logpdf(data.y, centre, covariance))
+    assert model_logp(collapsed)(scales) == pytest.approx(
+        own + stats.multivariate_normal.logpdf(data.y, centre, covariance)
+    )

@@ -1,6 +1,7 @@
 """Gaussian blocks: with known spreads, with spreads that depend on other variables, or under a shared scale."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +15,7 @@ from conjugate.graph.linear import ONE, Linear
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import LOG_2PI, Array
+from conjugate.numerics.sparse_cholesky import Factor
 from conjugate.structures.backends import NUMPY, Backend
 from conjugate.structures.base import Block, Conditional, Posterior, Residuals
 
@@ -155,11 +157,13 @@ class KnownSpread(Posterior):
 class GaussianConditional(Conditional):
     def __init__(self, match: GaussianMatch, problem: WeightedProblem, values: Values) -> None:
         self._prior, self._problem, self._values = match.prior, problem, values
-        self._factor = problem.factorise(values)
+
+    @cached_property
+    def _factor(self) -> Factor:
+        return self._problem.factorise(self._values)
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        x = self._factor.unwhiten(self._prior.noise(count, rng), with_mean=True)
-        return self._prior.to_latents(self._problem.change_basis(x), self._values)
+        return self._prior.to_latents(self._problem.draw(self._values, count, rng), self._values)
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         x = self._problem.change_basis(self._prior.of_latents(point, self._values), back=True)

@@ -2,8 +2,8 @@
 
 Take k unknowns that do not touch each other, have the same diagonal entry d at every value of the weights, and
 are linked to the rest through r coefficients each: the intercepts of all groups with five rows, say. A rotation
-among them leaves the integral as it is. That of the QR of their k × r coefficients leaves all but r of them linked
-to nothing, and each of those adds only log d to the log determinant.
+among them leaves the integral, and the distribution of the rest, as they are. That of the QR of their k × r
+coefficients leaves all but r of them linked to nothing, and each of those adds only log d to the log determinant.
 """
 
 from dataclasses import replace
@@ -12,49 +12,71 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from conjugate.graph.evaluation import Values
 from conjugate.graph.selection import distinct
 from conjugate.numerics import Array, IntArray
+from conjugate.numerics.sparse import apply, take
+from conjugate.structures.backends import NUMPY, Backend
 
 from .gram import SparseGram
+from .predictor import dense_if_quicker
 
 _LEAST_SAVING = 24  # unknowns that a class must lose, to repay its QR
 
 
-def rotate_alike(gram: SparseGram, pivots: IntArray, size: int) -> tuple[SparseGram, int, csr_array, Array] | None:
-    """The matrix without the unknowns that come loose, and its size; their diagonal entries by monomial, and counts.
+class AlikeGroups:
+    """The classes of alike unknowns among `pivots`, which do not touch each other."""
 
-    `pivots` do not touch each other. None unless at least half of the terms go.
-    """
-    is_pivot = np.bincount(pivots, minlength=size) > 0
-    touched = is_pivot[gram.first] | is_pivot[gram.second]
-    pivot = np.where(is_pivot[gram.first], gram.first, gram.second)[touched]
-    other, monomial = (gram.first + gram.second)[touched] - pivot, gram.monomial[touched]
-    on_diagonal, coefficient = other == pivot, gram.coefficient[touched]
-    diagonals = csr_array(
-        (coefficient[on_diagonal], (pivot[on_diagonal], monomial[on_diagonal])), (size, gram.monomials)
-    )
-    key, example = distinct(other[~on_diagonal], monomial[~on_diagonal])
-    links = csr_array((coefficient[~on_diagonal], (pivot[~on_diagonal], key)), (size, len(example)))
-    key_other, key_monomial = other[~on_diagonal][example], monomial[~on_diagonal][example]
+    def __init__(self, gram: SparseGram, pivots: IntArray, size: int) -> None:
+        self._gram = gram
+        is_pivot = np.bincount(pivots, minlength=size) > 0
+        pivot = np.where(is_pivot[gram.first], gram.first, gram.second)
+        other = gram.first + gram.second - pivot
+        own, link = is_pivot[pivot] & (other == pivot), is_pivot[pivot] & (other != pivot)
+        self._diagonals = csr_array((gram.coefficient[own], (pivot[own], gram.monomial[own])), (size, gram.monomials))
+        key, example = distinct(other[link], gram.monomial[link])
+        self._links = csr_array((gram.coefficient[link], (pivot[link], key)), (size, len(example)))
+        self._other, self._monomial = other[link][example], gram.monomial[link][example]
 
-    classes = _classes(diagonals, links, pivots)
-    if 2 * sum((len(members) - width) * (width + 1) for members, width in classes) < len(gram.first):
-        return None
-    kept, rotated, new = np.ones(size, bool), np.zeros(size, bool), []
-    for members, width in classes:
-        own = links[members]
-        keys = np.unique(own.indices)
-        upper = np.linalg.qr(own[:, keys].toarray(), mode="r")
-        row, column = np.triu_indices(width)
-        new.append((members[row], key_other[keys[column]], key_monomial[keys[column]], upper[row, column]))
-        rotated[members], kept[members[width:]] = True, False
-    stays = np.where(gram.first == gram.second, kept[gram.first], ~rotated[gram.first] & ~rotated[gram.second])
-    old = tuple(array[stays] for array in (gram.first, gram.second, gram.monomial, gram.coefficient))
-    first, second, monomials, coefficients = map(np.concatenate, zip(old, *new, strict=True))
-    number = np.cumsum(kept) - 1
-    reduced = replace(gram, first=number[first], second=number[second], monomial=monomials, coefficient=coefficients)
-    counts = np.array([len(members) - width for members, width in classes], float)
-    return reduced, int(kept.sum()), diagonals[np.array([members[0] for members, _ in classes])], counts
+        self._classes = _classes(self._diagonals, self._links, pivots)
+        self._loose = np.array([len(members) - width for members, width in self._classes], float)
+        self._loose_diagonals = self._diagonals[np.array([members[0] for members, _ in self._classes], np.intp)]
+        self._kept, self._rotated = np.ones(size, bool), np.zeros(size, bool)
+        for members, width in self._classes:
+            self._rotated[members], self._kept[members[width:]] = True, False
+        self.size = int(self._kept.sum())  # of the reduced matrix
+        self.halves_the_work = 2 * (self._loose @ [width + 1 for _, width in self._classes]) >= max(len(gram.first), 1)
+
+    def reduced(self) -> SparseGram:
+        """The rotated matrix, without the unknowns that come loose."""
+        gram, rotated = self._gram, self._rotated
+        stays = np.where(gram.first == gram.second, self._kept[gram.first], ~rotated[gram.first] & ~rotated[gram.second])
+        terms = [(gram.first[stays], gram.second[stays], gram.monomial[stays], gram.coefficient[stays])]
+        for members, width in self._classes:
+            links = self._links[members]
+            keys = np.unique(links.indices)
+            upper = np.linalg.qr(links[:, keys].toarray(), mode="r")
+            row, column = np.triu_indices(width)
+            terms.append((members[row], self._other[keys[column]], self._monomial[keys[column]], upper[row, column]))
+        first, second, monomial, coefficient = map(np.concatenate, zip(*terms, strict=True))
+        number = np.cumsum(self._kept) - 1
+        return replace(gram, first=number[first], second=number[second], monomial=monomial, coefficient=coefficient)
+
+    def log_det(self, values: Values, xp: Backend) -> Array:
+        """What the loose unknowns add."""
+        return xp.sum(xp.log(xp.apply(self._loose_diagonals, self._gram.weights.value(values, xp))) * self._loose, axis=-1)
+
+    def complete(self, reduced: Array, noise: Array, values: Values) -> Array:
+        """Turn noise, in place, into draws of all unknowns: the rest as in `reduced`, and the groups given those."""
+        weights = np.atleast_2d(self._gram.weights.value(values, NUMPY))
+        number, rest = np.cumsum(self._kept) - 1, np.flatnonzero(~self._rotated)
+        precision = apply(dense_if_quicker(self._diagonals), weights)
+        precision[:, rest] = 1
+        noise *= np.sqrt(precision)
+        noise -= apply(dense_if_quicker(self._links), take(reduced, number[self._other]) * take(weights, self._monomial))
+        noise /= precision
+        noise[:, rest] = reduced[:, number[rest]]
+        return noise
 
 
 def _classes(diagonals: csr_array, links: csr_array, pivots: IntArray) -> list[tuple[IntArray, int]]:

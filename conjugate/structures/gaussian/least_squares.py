@@ -34,7 +34,9 @@ def solve_once(design: csr_array) -> Factor:
     entries = np.bincount(plan.entry(first, second), products, plan.entries).astype(float)
     diagonal, width = entries[: size - 1].copy(), len(plan.top)
     with np.errstate(all="ignore"):
-        factor, error = factorise_checked(plan, entries[None]) if plan.has_long_chains else (factorise(plan, entries[None]), 0.0)
+        factor, error = (
+            factorise_checked(plan, entries[None]) if plan.has_long_chains else (factorise(plan, entries[None]), 0.0)
+        )
         loss = diagonal / factor.pivots[0]
         affordable = rows * width**2 <= _MOST_QR_WORK and size * width <= _MOST_DIRECTIONS
         if affordable and not (np.abs(loss) < _HARMLESS).all() and (np.abs(loss[: plan.eliminated]) < _SINGULAR).all():

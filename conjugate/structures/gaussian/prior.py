@@ -21,11 +21,13 @@ from conjugate.graph.linear import Linear, NotLinear
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, BoolArray, solve_lower
+from conjugate.numerics.sparse_cholesky import standard_noise
+from conjugate.graph.product import Product
 from conjugate.structures.backends import NUMPY
 from conjugate.structures.base import Residuals
 from conjugate.structures.reader import Reader
 
-from .density import NoiseReader, Part, PriorDensity, diagonal
+from .density import Density, NoiseReader, Part, PriorDensity, diagonal
 from .kinds import is_gaussian, kind_of, means_and_spreads
 from .noise import read_noise
 from .partial_sums import SummingLinears
@@ -71,7 +73,7 @@ class GaussianPrior:
         self.rows = Linear.stack(self.density.rows or [Linear.constant(np.zeros(0))])
 
     def _read(self, site: Site) -> Linear:
-        if not site.keeps_its_prior:
+        if site.transform and not site.keeps_its_prior:
             raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
         if culprits := self.linears.inside(*means_and_spreads(site)[1]):
             raise NotLinear(culprits, f"the spread of {site.name}")
@@ -90,8 +92,9 @@ class GaussianPrior:
     @cached_property
     def atoms(self) -> list[Variable]:
         spreads = [spread for part in self.parts for spread in (part.sd, part.cholesky) if spread]
-        holders = (self.density, self._whitened, self._latents, *self._means.values(), *spreads)
-        return list(dict.fromkeys([*(a for holder in holders for a in holder.atoms), *(a for a, _ in self.signed)]))
+        holders: list[Density | Predictor | Product] = [self.density, self._whitened, self._latents, *spreads]
+        atoms = [atom for holder in (*holders, *self._means.values()) for atom in holder.atoms]
+        return list(dict.fromkeys([*atoms, *(atom for atom, _ in self.signed)]))
 
     def log_normaliser(self, values: Values) -> Array:
         """At each point; minus infinity where a scale is negative."""
@@ -102,7 +105,7 @@ class GaussianPrior:
 
     def log_density(self, x: Array, values: Values) -> Array:
         rows = self._whitened.at(values)(x)
-        return self.log_normaliser(values) - np.einsum("pr,pr->p", rows, rows) / 2
+        return np.asarray(self.log_normaliser(values) - np.einsum("pr,pr->p", rows, rows) / 2)
 
     @cached_property
     def log_jacobian(self) -> float:
@@ -120,10 +123,7 @@ class GaussianPrior:
         return met
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
-        """Standard normal, laid out as the solver wants it, with zero in column ONE."""
-        noise = np.zeros((1 + self.size, count))
-        rng.standard_normal(out=noise[1:])
-        return noise.T
+        return standard_noise(self.size, count, rng)
 
     def to_latents(self, x: Array, values: Values) -> Point:
         flat = np.split(self._latents.at(values)(x), np.cumsum([site.size for site in self.latents]), axis=1)

@@ -17,6 +17,7 @@ from .density import Part
 from .kinds import ZeroSumNormalRV, means_and_spreads
 from .noise import Noise, read_noise
 from .prior import GaussianPrior
+from .zero_sum import all_but_last
 
 SCALABLE = (random.NormalRV, random.MvNormalRV, random.LogNormalRV, ZeroSumNormalRV)
 
@@ -58,7 +59,7 @@ class SharedScale:
             also = f"is also bound up with {', '.join(sorted(unknown))}" if unknown else "does so more than once"
             raise reader.misuse(scale, site, f"and {also}")
         constrained = site.op.ndim_supp if type(site.op) is ZeroSumNormalRV else 0
-        self._elements[site] = np.broadcast_to(index, site.shape)[..., *[slice(-1)] * constrained].ravel()
+        self._elements[site] = np.broadcast_to(index, site.shape)[all_but_last(constrained)].ravel()
         return noise
 
     def assign(self, rows: Linear, prior: GaussianPrior) -> tuple[IntArray, IntArray]:

@@ -17,10 +17,10 @@ from conjugate.graph.linear import ONE, Linear, Slots
 from conjugate.graph.selection import distinct
 from conjugate.numerics import LOG_2PI, Array, BoolArray, IntArray, Real, cholesky_of_rows
 from conjugate.numerics.sparse import summing
-from conjugate.numerics.sparse_cholesky import Factor, factorise, factorise_checked
+from conjugate.numerics.sparse_cholesky import Factor, factorise, factorise_checked, standard_noise
 from conjugate.structures.backends import NUMPY, Backend
 
-from .exchangeable import rotate_alike
+from .exchangeable import AlikeGroups
 from .gram import DenseGram, SparseGram, plan_elimination, split_dense
 from .least_squares import MOST_CHAIN_ERROR, cholesky_along
 from .predictor import Predictor, dense_if_quicker
@@ -50,13 +50,19 @@ class _Solution(NamedTuple):
 class _NormalEquations:
     def __init__(self, sparse: SparseGram, dense: DenseGram | None, size: int, fragile: bool) -> None:
         self._sparse, self._dense = sparse, dense
-        grams = [sparse, dense] if dense else [sparse]
+        grams: list[SparseGram | DenseGram] = [sparse, dense] if dense else [sparse]
         self.plan = plan_elimination(np.hstack([g.first for g in grams]), np.hstack([g.second for g in grams]), size)
         self._assembly = csr_array(hstack([gram.assembly(self.plan) for gram in grams]))
         self._magnitudes = abs(self._assembly[:size])
         self.atoms = [atom for gram in grams for atom in gram.weights.atoms]
         self._checked = fragile and self.plan.has_long_chains
-        self.cost = (1 + self._checked) * self.plan.cost + self._assembly.nnz + 4 * size + sparse.weights.cost + (dense.cost if dense else 0)
+        self.cost = (
+            (1 + self._checked) * self.plan.cost
+            + self._assembly.nnz
+            + 4 * size
+            + sparse.weights.cost
+            + (dense.cost if dense else 0)
+        )
 
     def solve(self, values: Values, xp: Backend) -> _Solution:
         terms = self._sparse.weights.value(values, xp)
@@ -66,7 +72,9 @@ class _NormalEquations:
             own = self._dense.unweighted_terms(values, xp)
             terms = xp.concatenate([terms + 0 * own[..., :1], own], axis=-1)
         entries, magnitudes = xp.apply(self._assembly, terms), xp.apply(self._magnitudes, abs(terms))
-        factor, error = factorise_checked(self.plan, entries, xp) if self._checked else (factorise(self.plan, entries, xp), 0.0)
+        factor, error = (
+            factorise_checked(self.plan, entries, xp) if self._checked else (factorise(self.plan, entries, xp), 0.0)
+        )
         return _Solution(factor, magnitudes, error)
 
 
@@ -79,28 +87,40 @@ class WeightedProblem:
     def __init__(self, rows: Linear, slots: Slots, unknowns: int, fragile: bool) -> None:
         self._unknowns, size = unknowns, 1 + unknowns
         short, long = split_dense(rows)
-        self._shared, self._inverse_basis = (np.array([ONE]), np.eye(1)) if long else _orthogonalising(rows, size)
+        self._shared: IntArray = np.array([ONE])
+        self._inverse_basis: Array = np.eye(1)
+        if not long:  # there it would multiply the features by the number of covariates
+            self._shared, self._inverse_basis = _orthogonalising(rows, size)
         self._basis = np.linalg.inv(self._inverse_basis)
         self._rows, self._slots = self.in_new_basis(rows), slots
         gram = SparseGram.of(short if long else self._rows, slots)
         self._whole = _NormalEquations(gram, DenseGram(long, slots) if long else None, size, fragile)
-        self._reduced, self._loose, self._weights = self._whole, None, gram.weights
-        if not long and (rotated := rotate_alike(gram, self._whole.plan.rounds[0].pivots, size)):
-            self._reduced, self._loose = _NormalEquations(rotated[0], None, rotated[1], fragile), rotated[2:]
+        groups = None if long else AlikeGroups(gram, self._whole.plan.rounds[0].pivots, size)
+        self._groups = groups if groups and groups.halves_the_work else None
+        self._reduced = self._whole
+        if self._groups:
+            self._reduced = _NormalEquations(self._groups.reduced(), None, self._groups.size, fragile)
         self.plan, self.atoms, self.cost = self._whole.plan, self._whole.atoms, self._reduced.cost
 
     def log_integral(self, values: Values, xp: Backend) -> Array:
         """The log of the integral of exp(−|rows|² / 2) over the unknowns. NaN where floating point fails."""
         solution = self._reduced.solve(values, xp)
         total = self._log_integral(solution.factor, xp)
-        if self._loose:
-            diagonals, counts = self._loose
-            total = total - xp.sum(xp.log(xp.apply(diagonals, self._weights.value(values, xp))) * counts, axis=-1) / 2
+        if self._groups:
+            total = total - self._groups.log_det(values, xp) / 2
         total = xp.where(solution.is_accurate(_TOLERABLE, xp), total, np.nan)
         if xp is NUMPY and len(doubtful := self._doubtful(solution)):
             factor, accurate = self._factorise({atom: _at(values[atom], doubtful) for atom in self.atoms})
             total[doubtful] = np.where(accurate, self._log_integral(factor, xp), np.nan)
         return total
+
+    def draw(self, values: Values, count: int, rng: np.random.Generator) -> Array:
+        """Of the original unknowns, from the Gaussian that is proportional to exp(−|rows|² / 2)."""
+        noise = standard_noise(self._unknowns, count, rng)
+        if self._groups and not len(self._doubtful(solution := self._reduced.solve(values, NUMPY))):
+            reduced = solution.factor.unwhiten(standard_noise(self._groups.size - 1, count, rng), with_mean=True)
+            return self.change_basis(self._groups.complete(reduced, noise, values))
+        return self.change_basis(self.factorise(values).unwhiten(noise, with_mean=True))
 
     def factorise(self, values: Values) -> Factor:
         """In the unknowns of `in_new_basis`."""
@@ -112,7 +132,9 @@ class WeightedProblem:
     def _doubtful(self, solution: _Solution) -> IntArray:
         affordable = self._rows.shape[0] * len(self.plan.top) <= _MOST_REFINED
         finite = np.isfinite(solution.magnitudes.sum(axis=-1))
-        return np.flatnonzero(affordable & finite & (solution.chain_error < MOST_CHAIN_ERROR) & ~solution.is_accurate(_NOTICEABLE, NUMPY))
+        return np.flatnonzero(
+            affordable & finite & (solution.chain_error < MOST_CHAIN_ERROR) & ~solution.is_accurate(_NOTICEABLE, NUMPY)
+        )
 
     def _factorise(self, values: Values) -> tuple[Factor, BoolArray]:
         """And whether each point is accurate."""
@@ -177,4 +199,4 @@ def _is_plain(rows: Linear, size: int) -> BoolArray:
     counts = (rows.features[:, 1:] != ONE).sum(axis=1)[rows.matrix.indices]
     fewest = np.full(rows.shape[0], rows.features.shape[1])
     np.minimum.at(fewest, row := rows.rows, counts)
-    return np.bincount(rows.columns[rows.matrix.indices], counts > fewest[row], size) == 0
+    return np.equal(np.bincount(rows.columns[rows.matrix.indices], counts > fewest[row], size), 0)

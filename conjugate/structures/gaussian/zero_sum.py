@@ -26,7 +26,7 @@ _TOLERANCE = 1e-9  # of the mean: PyMC's own
 
 def latent(prior: PriorDensity, site: Site) -> Linear:
     axes = site.op.ndim_supp
-    elements = positions(site.shape)[_all_but_last(axes)]
+    elements = positions(site.shape)[all_but_last(axes)]
     standard, sums = prior.unknowns(site, elements, lambda x: _partial_sums(x, axes), sd=prior.noise(site).sd)
     prior.add_standard(_along_axes(standard, axes, _helmert))
     log_stretch = sum(elements.size / (n - 1) * np.log(n) / 2 for n in site.shape[-axes:] if n > 1)
@@ -51,12 +51,12 @@ def sums_to_zero(x: Array, axes: int) -> BoolArray:
     return np.asarray(means.max(axis=1) <= _TOLERANCE * np.maximum(1, 1e-6 * flat.max(axis=1)))
 
 
-def _all_but_last(axes: int) -> tuple[EllipsisType | slice, ...]:
+def all_but_last(axes: int) -> tuple[EllipsisType | slice, ...]:
     return ..., *[slice(-1)] * axes
 
 
 def _partial_sums(x: Array, axes: int) -> Array:
-    return reduce(np.cumsum, range(-axes, 0), x)[_all_but_last(axes)]
+    return reduce(np.cumsum, range(-axes, 0), x)[all_but_last(axes)]
 
 
 def _helmert(size: int) -> csr_array:

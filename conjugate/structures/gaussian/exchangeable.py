@@ -50,7 +50,9 @@ class AlikeGroups:
     def reduced(self) -> SparseGram:
         """The rotated matrix, without the unknowns that come loose."""
         gram, rotated = self._gram, self._rotated
-        stays = np.where(gram.first == gram.second, self._kept[gram.first], ~rotated[gram.first] & ~rotated[gram.second])
+        stays = np.where(
+            gram.first == gram.second, self._kept[gram.first], ~rotated[gram.first] & ~rotated[gram.second]
+        )
         terms = [(gram.first[stays], gram.second[stays], gram.monomial[stays], gram.coefficient[stays])]
         for members, width in self._classes:
             links = self._links[members]
@@ -64,7 +66,9 @@ class AlikeGroups:
 
     def log_det(self, values: Values, xp: Backend) -> Array:
         """What the loose unknowns add."""
-        return xp.sum(xp.log(xp.apply(self._loose_diagonals, self._gram.weights.value(values, xp))) * self._loose, axis=-1)
+        return xp.sum(
+            xp.log(xp.apply(self._loose_diagonals, self._gram.weights.value(values, xp))) * self._loose, axis=-1
+        )
 
     def complete(self, reduced: Array, noise: Array, values: Values) -> Array:
         """Turn noise, in place, into draws of all unknowns: the rest as in `reduced`, and the groups given those."""
@@ -73,7 +77,9 @@ class AlikeGroups:
         precision = apply(dense_if_quicker(self._diagonals), weights)
         precision[:, rest] = 1
         noise *= np.sqrt(precision)
-        noise -= apply(dense_if_quicker(self._links), take(reduced, number[self._other]) * take(weights, self._monomial))
+        noise -= apply(
+            dense_if_quicker(self._links), take(reduced, number[self._other]) * take(weights, self._monomial)
+        )
         noise /= precision
         noise[:, rest] = reduced[:, number[rest]]
         return noise

@@ -19,10 +19,10 @@ from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Point
 from conjugate.graph.linear import Linear, NotLinear
 from conjugate.graph.ops import Variable
+from conjugate.graph.product import Product
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, BoolArray, solve_lower
 from conjugate.numerics.sparse_cholesky import standard_noise
-from conjugate.graph.product import Product
 from conjugate.structures.backends import NUMPY
 from conjugate.structures.base import Residuals
 from conjugate.structures.reader import Reader

@@ -30,6 +30,7 @@ _MOST_SHARED, _SHARED_ROWS = 300, 0.25  # columns that are made orthogonal; the 
 # Rounding errors of the log integral: above the first a point is refined, and above the second it is NaN.
 _NOTICEABLE, _TOLERABLE = 1e-5, 1e-3
 _RELATIVE = 1e-9  # of the sum of squares, which is allowed besides: far from the data nothing depends on it
+_FEW_GROUPS = 100  # not worth a search for alike ones
 _MOST_REFINED = 2e7  # elements of the rows along the top's directions, at one point
 _SLAB = 1_000_000  # the same, for as many points as are refined together
 
@@ -95,7 +96,8 @@ class WeightedProblem:
         self._rows, self._slots = self.in_new_basis(rows), slots
         gram = SparseGram.of(short if long else self._rows, slots)
         self._whole = _NormalEquations(gram, DenseGram(long, slots) if long else None, size, fragile)
-        groups = None if long else AlikeGroups(gram, self._whole.plan.rounds[0].pivots, size)
+        pivots = self._whole.plan.rounds[0].pivots
+        groups = AlikeGroups(gram, pivots, size) if len(pivots) > _FEW_GROUPS and not long else None
         self._groups = groups if groups and groups.halves_the_work else None
         self._reduced = self._whole
         if self._groups:

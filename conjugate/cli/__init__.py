@@ -11,9 +11,9 @@ import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
-from conjugate.cli import explain, fit, report, verify
+from conjugate.cli import ab, explain, fit, report, verify
 
-COMMANDS = {"verify": verify, "explain": explain, "report": report, "fit": fit}
+COMMANDS = {"verify": verify, "explain": explain, "report": report, "fit": fit, "ab": ab}
 
 BAD_INPUT = 2
 CRASHED = 4  # Python's own 1 would read as a failed verification

@@ -48,7 +48,23 @@ def write_report(post: Family, args: Namespace) -> None:
     from conjugate.reporting import report
 
     title = f"{args.family}: {', '.join(path.name for path in [*args.files, args.resume] if path)}".rstrip(": ")
-    report(post, args.report, title=args.title or title, lower_is_better=args.lower_is_better)
+    report(
+        post,
+        args.report,
+        title=args.title or title,
+        var_names=args.compare or (),
+        ci_prob=args.ci_prob,
+        lower_is_better=args.lower_is_better,
+        rename=_names(post, args),
+    )
+
+
+def _names(post: Family, args: Namespace) -> dict[str, str]:
+    """A scalar is named after its column, for readers who know no theta."""
+    if len(args.column) != 1 or any(post.variables.values()):
+        return {}
+    kinds = {"theta": "rate", "mu": "mean", "upper": "upper end"}
+    return {name: f"{kinds.get(name, name)} of {args.column[0]}" for name in post.variables}
 
 
 def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
@@ -64,7 +80,7 @@ def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
     from conjugate.decisions import standings
 
     try:
-        found = standings(post, name, args.lower_is_better)
+        found = standings(post, name, args.lower_is_better, _names(post, args).get(name))
     except ValueError as error:
         if args.compare:
             raise InputError(f"--compare: {error}") from None

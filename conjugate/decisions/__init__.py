@@ -2,8 +2,10 @@
 
 from .association import Independence, independence
 from .best import compare
+from .choice import Decision
 from .events import event_probability
 from .evidence import BayesFactor, bayes_factor, sensitivity
+from .experiment import ABTest, ab_test
 from .gaps import Gap
 from .pairs import Contrast, contrast
 from .planning import hoeffding_bound, hoeffding_sample_size, sample_size
@@ -11,10 +13,13 @@ from .ranks import rank
 from .standings import standings
 
 __all__ = [
+    "ABTest",
     "BayesFactor",
     "Contrast",
+    "Decision",
     "Gap",
     "Independence",
+    "ab_test",
     "bayes_factor",
     "compare",
     "contrast",

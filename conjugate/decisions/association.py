@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from conjugate.data import Labels
@@ -106,15 +107,15 @@ type _Coded = tuple[IntArray, int]  # the category of each row of the data, and 
 def _log_bayes_factors(x: _Coded, y: _Coded, strata: Segments, alpha: float) -> Array:
     """For each stratum, in time proportional to the cells that occur."""
     assert strata.index is not None
-    (xs, height), (ys, width), size = x, y, strata.size
+    (xs, height), (ys, width), index, size = x, y, strata.index, strata.size
 
     def margin(codes: IntArray, categories: int) -> tuple[IntArray, IntArray, Array]:
         """The stratum and the count of each category that occurs, and the place among these of each row."""
-        found, place = np.unique(strata.index * categories + codes, return_inverse=True)
+        found, place = np.unique(index * categories + codes, return_inverse=True)
         return found // categories, place, np.bincount(place, strata.weights).astype(float)
 
-    def summed(stratum: IntArray, terms: Array) -> Array:
-        return np.bincount(stratum, terms, size).astype(float)
+    def summed(stratum: IntArray, terms: ArrayLike) -> Array:
+        return np.bincount(stratum, np.asarray(terms, float), size).astype(float)
 
     def excess(counts: Array, prior: float) -> Array:
         return log_gamma_excess(counts + prior) - log_gamma_excess(np.asarray(prior))
@@ -136,7 +137,7 @@ def _log_bayes_factors(x: _Coded, y: _Coded, strata: Segments, alpha: float) -> 
     in_row, in_column, empty = (
         width - np.bincount(row),
         height - np.bincount(column),
-        cells - summed(of_cell, n * 0 + 1),
+        cells - summed(of_cell, np.ones(len(n))),
     )
     logs = summed(of_row, in_row * rows) + summed(of_column, in_column * columns) - empty * whole
     coarse = (n_column + 2 * total[of_column]) - 2 * total[of_column]  # rounded so that every sum of them is exact

@@ -90,7 +90,7 @@ def compare_all(quantity: Quantity, lower_is_better: bool) -> dict[str, Array]:
     if quantity.independent is not None:
         prob_best, loss = compare_independent(quantity.independent, lower_is_better)
     elif quantity.difference is not None and len(quantity.labels) == 2:
-        prob_best, loss = _compare_two(quantity.difference(*quantity.labels[::sign]))[:, ::sign]
+        prob_best, loss = _compare_two(quantity.difference(*quantity.labels[::sign]))
     else:
         return _compare_draws(quantity, sign)
     return {"prob_best": prob_best, "expected_loss": loss}
@@ -122,6 +122,3 @@ def _compare_draws(quantity: Quantity, sign: int) -> dict[str, Array]:
         "prob_best_mcse": probability_mcse(prob_best, quantity.effective_draws(wins)),
         "expected_loss_mcse": error,
     }
-
-
-compare_laws = compare_independent

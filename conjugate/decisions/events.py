@@ -12,7 +12,7 @@ from conjugate.data.rules import POSITIVE, REAL
 from conjugate.distributions import Elementwise
 from conjugate.errors import InputError, NoClosedFormError, NoUniqueModeError
 from conjugate.families import Family, Mixture
-from conjugate.numerics import Array
+from conjugate.numerics import Array, Real
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def event_probability(
     high = np.inf if at_most is None else scalar("at_most", at_most, REAL)
     if low > high or (at_least is None and at_most is None):
         raise InputError("Give `at_least`, `at_most` or both, the first no greater than the second.")
-    predicted = posterior.predictive(**settings).marginal()  # type: ignore[attr-defined]
+    predicted = posterior.predictive(**settings).marginal()
     if predicted.discrete:
         low, high = np.ceil(low) - 1, np.floor(high)
 
@@ -73,12 +73,12 @@ def event_probability(
         try:
             table[name] = probability(_plugged_in(posterior, predicted, estimate(), settings))
         except (NoUniqueModeError, NoClosedFormError):
-            table[name] = np.nan
+            table[name] = np.full(predicted.shape, np.nan).ravel()
     return pd.DataFrame({**table, "predictive": probability(predicted)}, index=_labels(posterior, predicted.shape))
 
 
 def _plugged_in(
-    posterior: Any, predictive: Any, point: Mapping[str, Array], settings: Mapping[str, object]
+    posterior: Any, predictive: Any, point: Mapping[str, Real], settings: Mapping[str, object]
 ) -> Elementwise | _Frozen:
     """The distribution of new data if the variables were known to be `point`."""
     from scipy import stats
@@ -99,7 +99,7 @@ def _plugged_in(
     if "rate" in point:
         return distributions.Gamma(1.0, np.maximum(point["rate"], 1e-300))
     if "coef" in point:
-        noise = np.sqrt(point["variance"])[..., None] if "variance" in point else settings["noise_sigma"]
+        noise = np.sqrt(point["variance"])[..., None] if "variance" in point else np.asarray(settings["noise_sigma"])
         return distributions.Normal(point["coef"] @ family._design(settings["X"]).T, noise)
     if "noise_sigma" in settings:
         return distributions.Normal(point["mu"], family._setting("noise_sigma", settings["noise_sigma"], POSITIVE))

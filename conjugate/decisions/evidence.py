@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from conjugate.data.chunks import is_chunked
+from conjugate.data.columns import Data
 from conjugate.errors import InputError, NoClosedFormError
-from conjugate.families import Family, Reduced
-from conjugate.families.selection import named_priors
+from conjugate.families import Family, Reduced, named_priors
 
 from .reading import Solved, posterior_draws
 from .same_data import Observed, same_data
@@ -98,7 +98,7 @@ def odds(log_odds: float) -> float:
 
 def sensitivity(
     priors: Mapping[Hashable, Family] | Sequence[Family],
-    x: object = None,
+    x: Data | Family | None = None,
     /,
     ci_prob: float | None = None,
     **arguments: object,

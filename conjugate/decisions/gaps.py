@@ -93,7 +93,7 @@ class _Sampled(Gap):
     def _values(self) -> Array:
         a, b = np.moveaxis(self.pair.draws(), 2, 0)
         with np.errstate(divide="ignore", over="ignore"):
-            return np.divide(a - b, np.abs(b) if self.relative else 1, out=np.zeros_like(a), where=a != b)
+            return np.asarray(np.divide(a - b, np.abs(b) if self.relative else 1, out=np.zeros_like(a), where=a != b))
 
     def cdf_mcse(self, x: float) -> float:
         below = (self._values <= x)[..., None].astype(float)

@@ -138,11 +138,11 @@ class _Goal:
             return bool(np.all(high - low <= self.value))
         return bool((posterior.sf if self.kind == "below" else posterior.cdf)(self.value) <= 1 - self.prob)
 
-    def limiting(self, outcomes: Elementwise, assurance: float | None) -> Array:
+    def limiting(self, outcomes: Elementwise, assurance: float | None) -> float:
         """The worst outcome that must still meet the goal, where low outcomes help all goals but `above`."""
         if assurance is None:
             raise InputError("This goal depends on the data to come: give `observed` or `assurance`.")
-        return outcomes.isf(assurance * (1 - 2e-12)) if self.kind == "above" else outcomes.ppf(assurance)
+        return float(outcomes.isf(assurance * (1 - 2e-12)) if self.kind == "above" else outcomes.ppf(assurance))
 
 
 type _Met = Callable[[int], bool]
@@ -161,14 +161,14 @@ def _trials(belief: Beta, goal: _Goal, observed: float | None, assurance: float 
     share = float(goal.kind == "above") if observed is None else scalar("observed", observed, PROBABILITY)
 
     def met(n: int) -> bool:
-        def meets(successes: Array) -> bool:
+        def meets(successes: float) -> bool:
             return goal.met(Beta(belief.alpha + successes, belief.beta + (n - successes)))
 
         def at_most(k: int) -> float:
             """The probability of k successes or fewer: that theta lies below the (k + 1)-th of n uniform numbers."""
             if not 0 <= k < n:
                 return float(k >= n)
-            return float(compare_independent(Beta([belief.alpha, k + 1], [belief.beta, n - k]))[0][1])
+            return float(compare_independent(Beta(np.append(belief.alpha, k + 1), np.append(belief.beta, n - k)))[0][1])
 
         if observed is not None or (assurance is None and goal.kind != "width"):
             return meets(share * n)
@@ -212,7 +212,7 @@ def _known_noise(belief: Normal, goal: _Goal, observed: float | None, assurance:
         if observed is not None:
             mean = scalar("observed", observed, REAL)
         elif goal.kind == "width":
-            mean = belief.mu
+            mean = float(belief.mu)
         else:
             mean = goal.limiting(Normal(belief.mu, belief.sigma / math.sqrt(gain)), assurance)
         return goal.met(Normal(belief.mu + gain * (mean - belief.mu), noise * math.sqrt(gain / n)))

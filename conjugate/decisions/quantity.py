@@ -99,7 +99,7 @@ class Quantity:
             found.setdefault(tuple(label[part] for part in parts), []).append(position)
         return {segment: np.array(positions) for segment, positions in found.items()}
 
-    def effective_draws(self, values: Array) -> Array:
+    def effective_draws(self, values: Array | IntArray) -> Array:
         """How many independent draws the mean of each column of `values` (chain, draw, column) is worth."""
         size = np.full(values.shape[2], float(values.shape[0] * values.shape[1]))
         if self.autocorrelated:

@@ -72,11 +72,13 @@ def read_quantity(result: Result, variable: Names, draws: int | None = None, ran
             "`posterior` must be a posterior with groups, a mapping from label to posterior, a result of `solve` or a "
             f"DataTree; got {type(result).__name__}."
         )
+    arms: dict[Hashable, Family] = {}
     for label, arm in result.items():
         if not isinstance(arm, Family) or arm.groups is not None:
             raise InputError(f"`posterior[{label!r}]` must be a prior or posterior without groups.")
-    empty = frozenset(label for label, arm in result.items() if arm.data is not None and not sample_sizes(arm))
-    return Quantity.of_independent(tuple(result), _stacked([_scalar(arm, variable) for arm in result.values()]), empty)
+        arms[label] = arm
+    empty = frozenset(label for label, arm in arms.items() if arm.data is not None and not sample_sizes(arm))
+    return Quantity.of_independent(tuple(result), _stacked([_scalar(arm, variable) for arm in arms.values()]), empty)
 
 
 def posterior_draws(result: object) -> "xr.Dataset | None":
@@ -87,7 +89,8 @@ def posterior_draws(result: object) -> "xr.Dataset | None":
 
     if isinstance(result, xr.DataTree):
         result = result.children.get("posterior", result).to_dataset()
-    assert isinstance(result, xr.Dataset)
+    if not isinstance(result, xr.Dataset):
+        return None
     if "draw" not in result.dims:
         raise InputError("Expected draws: a `posterior` group with the dimensions chain and draw.")
     return result if "chain" in result.dims else result.expand_dims("chain")
@@ -131,7 +134,7 @@ def _scalar(posterior: Family, variable: str | None) -> Elementwise:
         known += (labels := element_labels(name, [coords[dim] for dim in dims]))
         if variable in labels:
             at = np.unravel_index(labels.index(variable), [len(coords[dim]) for dim in dims])
-            return posterior[name][..., *at]
+            return posterior[name][..., *map(int, at)]
     raise InputError(f"`variable` must name one number in each group, out of {listed(known)}.")
 
 

@@ -22,7 +22,7 @@ CLEAR = 0.9  # the probability from which a leader is named as the best
 MOST_SEGMENTS = 12  # that get a sentence each
 _OVERALL_DRAWS = 20_000
 _FAR_LESS = 0.1  # of the largest group's data
-_BARELY_NARROWED = 0.5  # a posterior interval this wide, as a share of the prior's, is still mostly prior
+BARELY_NARROWED = 0.5  # a posterior interval this wide, as a share of the prior's, is still mostly prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +64,11 @@ class Comparison:
         leader = self.rivals.labels[self.order[0]]
         doubted = leader in self.prior_led or leader in self.everyone.empty or len(self.order) < 2
         return leader if self.columns["prob_best"][self.order[0]] >= CLEAR and not doubted else None
+
+    def rules_out(self, label: Hashable) -> bool:
+        """Whether a group competes here, and clearly is not the best."""
+        labels = self.rivals.labels
+        return label in labels and bool(self.columns["prob_best"][labels.index(label)] <= 1 - CLEAR)
 
     @property
     def sentence(self) -> str:
@@ -142,7 +147,7 @@ def _standardised(whole: Comparison, crossing: Crossing, weights: Array, sizes: 
     assert cells is not None
     values = np.zeros((1, _OVERALL_DRAWS, len(crossing.arms)))
     for at in np.flatnonzero(weights[crossing.segment]):
-        values[..., crossing.arm[at]] += weights[crossing.segment[at]] * cells[at].sample(_OVERALL_DRAWS, rng)
+        values[..., crossing.arm[at]] += weights[crossing.segment[at]] * cells[int(at)].sample(_OVERALL_DRAWS, rng)
     by_arm = dict(zip(crossing.arms, sizes.tolist(), strict=True))
     quantity = Quantity(crossing.arms, lambda: values, empty=frozenset(arm for arm in by_arm if not by_arm[arm]))
     doubted = np.bincount(crossing.arm, weights[crossing.segment] * [at in whole.prior_led for at in whole.sizes])
@@ -160,7 +165,7 @@ def _prior_led(posterior: Family, variable: str | None, lower_is_better: bool) -
         return doubted
     if posterior.proper:
         low, high = posterior[name].interval()
-        doubted |= high - low > _BARELY_NARROWED * np.ptp(posterior.prior[name].interval())
+        doubted |= high - low > BARELY_NARROWED * np.ptp(posterior.prior[name].interval())
     if isinstance(statistic, Counts):
         doubted |= statistic.counts[:, int(lower_is_better)] == 0
     elif isinstance(statistic, Events) and not lower_is_better:

@@ -3,11 +3,13 @@
 import os
 from pathlib import Path
 
+from conjugate.errors import InputError
+
 
 def check_report_path(path: str | os.PathLike[str]) -> Path:
-    """The path, or a `ValueError` if no report could be written there."""
+    """The path, or an `InputError` if no report could be written there."""
     if not isinstance(path, str | os.PathLike):
-        raise ValueError(f"`path` must be a file name that ends in .html or .ipynb; got {type(path).__name__}.")
+        raise InputError(f"`path` must be a file name that ends in .html or .ipynb; got {type(path).__name__}.")
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".html", ".ipynb"):
         problem = "expected a file name that ends in .html or .ipynb"
@@ -19,4 +21,4 @@ def check_report_path(path: str | os.PathLike[str]) -> Path:
         problem = f"the folder {file.parent} is read-only"
     else:
         return file
-    raise ValueError(f"The report cannot go to the path {str(path)!r}: {problem}.")
+    raise InputError(f"The report cannot go to the path {str(path)!r}: {problem}.")

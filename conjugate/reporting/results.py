@@ -1,20 +1,39 @@
 """All that a report says, as data. Gathering fills these in; rendering only reads them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
-from conjugate.distributions import DEFAULT_PROB, Elementwise
+from conjugate.decisions import ABTest
+from conjugate.decisions.standings import Comparison
+from conjugate.distributions import Elementwise
+from conjugate.families import Family
 from conjugate.numerics import Array, IntArray
 
 if TYPE_CHECKING:
+    import pymc as pm
+
     from conjugate.verification import Verification
 
-PROB = DEFAULT_PROB  # the mass of every interval in a report
-LEVELS = 0.5 + np.array([-PROB, 0, PROB]) / 2
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `report` that shape its results."""
+
+    seed: int
+    ci_prob: float
+    lower_is_better: bool = False
+    var_names: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    verify: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def levels(self) -> Array:
+        """Of the (low, median, high) that stand for a distribution."""
+        return np.array([(1 - self.ci_prob) / 2, 0.5, (1 + self.ci_prob) / 2])
 
 
 @dataclass(frozen=True)
@@ -38,9 +57,17 @@ class Variable:
     shown: IntArray  # the rows that tables have room for
     posterior: Elementwise
     prior: Elementwise | None
-    closed_form: bool  # both laws are; otherwise both are draws
-    by_group: bool
-    symmetric: bool  # entries of a matrix such as a covariance
+    closed_form: bool  # both distributions are; otherwise both are draws
+    by_group: bool = False
+    symmetric: bool = False  # entries of a matrix such as a covariance
+    unused: frozenset[str] = frozenset()  # the elements that are groups without data
+    headline: bool = True  # whether the findings should state it
+
+    @property
+    def with_data(self) -> IntArray:
+        """The rows of all but the groups without data, which only repeat the prior."""
+        rows = np.flatnonzero([element not in self.unused for element in self.elements])
+        return rows if rows.size else np.arange(len(self.elements))
 
 
 @dataclass(frozen=True)
@@ -60,22 +87,23 @@ class Replication:
 class Sensitivity:
     """What a prior of twice the weight does to each quantity: `shift` in posterior sds, `narrowing` as a share.
 
-    Exact refits add the posterior means under each prior. An estimate from draws adds `error`.
+    The table also holds the posterior means (`half`, `given`, `double`), the `sd`, and the shift's Monte Carlo
+    `error`. By the method "psense" it holds only that diagnostic.
     """
 
     table: pd.DataFrame
     priors: list[str]  # the variables whose priors were scaled
+    method: Literal["pseudo-counts", "reweighting", "refit", "psense"]
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """prob_best, expected_loss, median, low and high for each group, the likeliest winner first."""
+class Standing:
+    """A comparison, with prob_best, expected_loss, median, low, high and size of each group, the leader first."""
 
-    name: str
+    comparison: Comparison
     table: pd.DataFrame
-    lower_is_better: bool
-    draws: int | None  # None if by quadrature
-    lead: Array  # (low, median, high) of the first group's value less the second's
+    difference: Array | None  # (low, median, high) of the leader less the second
+    lift: Array | None  # the same relative to the second, for a positive quantity
 
 
 @dataclass(frozen=True)
@@ -85,27 +113,53 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Analysis:
-    """The results for one model."""
+class Sampling:
+    """How the draws of a PyMC model came about, and how they fared."""
+
+    verification: "Verification"
+    explanation: pd.DataFrame
+    route: str  # how the report's own draws were made; empty if it uses those that were verified
+    independent: bool  # the verified draws are no Markov chain
+    sampled_here: bool
+
+
+@dataclass(frozen=True)
+class ModelResults:
+    """The results for one PyMC model or closed-form posterior."""
 
     name: str
-    subject: Any  # the PyMC model or the closed-form posterior
-    method: Literal["exact", "quadrature", "draws"]  # where the estimates come from
+    subject: "pm.Model | Family"
+    source: Literal["exact", "integration", "sampler"]  # of the estimates
     structure: pd.DataFrame
     data: pd.DataFrame
-    explanation: pd.DataFrame
     variables: list[Variable]
-    verification: "Verification | None"  # None for a closed-form posterior, which has no sampler
     replications: list[Replication] | Omitted
     sensitivity: Sensitivity | Omitted
     evidence: Evidence | Omitted
-    comparisons: list[Comparison] | Omitted  # empty without groups
-    sampled_here: bool = False
+    standings: list[Standing]
+    omissions: list[str]  # of quantities and comparisons, each in a sentence
+    ci_prob: float
+    sampling: Sampling | None = None  # None for a closed-form posterior
+    size_name: str = ""  # what the groups' sizes count
+
+
+@dataclass(frozen=True)
+class ExperimentResults:
+    """An A/B test, with the visitors in each arm that would detect each of a few lifts."""
+
+    name: str
+    subject: ABTest
+    sample_sizes: Mapping[float, int]
 
 
 @dataclass(frozen=True)
 class Results:
-    analyses: list[Analysis]
+    parts: list[ModelResults | ExperimentResults]
     seed: int
     versions: dict[str, str]
     date: str
+
+    @property
+    def samplings(self) -> dict[str, Sampling]:
+        """Those of the PyMC models, by name."""
+        return {part.name: part.sampling for part in self.parts if isinstance(part, ModelResults) and part.sampling}

@@ -8,10 +8,10 @@ from report_reader import Page
 from scipy import integrate, stats
 
 import conjugate as cj
-from conjugate.reporting.rendering.numbers import chance, number
+from conjugate.decisions.wording import number, probability
 
 pytestmark = pytest.mark.filterwarnings("error")
-ESTIMATES = "MLE, MAP and exact posterior"
+ESTIMATES = "Estimates"
 
 
 @pytest.fixture
@@ -35,6 +35,33 @@ def test_the_numbers_of_an_ab_test(read):
     assert page.number("Prior sensitivity", "theta[old]", "Half the weight") == pytest.approx(31 / 204, abs=5e-4)
 
 
+def test_the_interval_and_the_name_are_those_asked_for(read):
+    post = cj.BetaBernoulli().update([300, 400, 0], trials=[10_000, 10_000, 0], by=list("ABC"))
+    page = read(post, ci_prob=0.5, rename={"theta": "click rate"})
+    findings, (low, high) = page.sections["Findings"], stats.beta(401, 9601).interval(0.5)
+    assert "Group B has the highest click rate" in findings
+    assert f"between {low:.5f} and {high:.5f} with 50%" in findings
+    assert "no data: C" in findings
+    assert "The prior matters little" in findings
+    assert page.number("Comparison of groups", "A", "Trials") == 10_000
+    assert not any("89%" in text for text in [*page.sections.values(), *page.drawn])
+    assert "theta" not in findings + "".join(page.drawn)
+
+
+def test_arms_are_compared_within_segments(read):
+    cells = [("old", "desk"), ("old", "phone"), ("new", "desk"), ("new", "phone")]
+    findings = read(cj.BetaBernoulli().update([100, 60, 190, 25], trials=1000, by=cells)).sections["Findings"]
+    for scope, arm in (("Overall", "new"), ("Within desk", "new"), ("Within phone", "old")):
+        assert f"{scope}, group {arm} has the highest theta" in findings
+
+
+def test_the_named_quantity_is_compared_and_the_other_is_mentioned(read):
+    post = cj.NormalInverseGamma(0, 1, 2, 2).update([1, 2, 3, -40, 0, 40.0], by=list("aaabbb"))
+    findings = read(post, var_names="variance").sections["Findings"]
+    assert "Group b has the highest variance" in findings
+    assert "not compared in mu" in findings
+
+
 def test_lower_can_be_better(read):
     page = read(cj.GammaPoisson(1, 1).update([5, 40], by=["a", "b"]), lower_is_better=True)
     assert "Group a has the lowest rate with probability over 99.9%" in page.sections["Findings"]
@@ -55,8 +82,8 @@ def test_a_prior_that_only_narrows_the_posterior_is_flagged_too(read):
 
 def test_an_improper_prior_leaves_sections_out_and_says_why(read):
     page = read(cj.NormalInverseGamma.reference().update([1.0, 2.0, 6.0]))
-    assert "improper" in page.sections["Evidence"]
-    assert "Left out" in page.sections["Prior sensitivity"]
+    assert not {"Evidence", "Prior sensitivity", "Posterior predictive check"} & set(page.sections)
+    assert "The evidence. It is not defined under an improper prior" in page.sections["Not in this report"]
     assert page.cell(ESTIMATES, "mu", "Exact sd") == "∞"  # a Student-t with two degrees of freedom
 
 
@@ -116,6 +143,9 @@ def test_a_closed_form_report_does_not_load_pymc(tmp_path):
         ({"path": "nowhere/report.html"}, "does not exist"),
         ({"path": 3}, "`path`"),
         ({"titel": "A/B"}, "`titel`"),
+        ({"ci_prob": 95}, "`ci_prob`"),
+        ({"var_names": ["rate"]}, "`var_names`.*'theta'"),
+        ({"rename": {"rate": "x"}}, "`rename`"),
         ({"random_seed": -1}, "`random_seed`"),
         ({"idata": {"theta": [0.5]}}, "`idata`"),
         ({"model": cj.BetaBernoulli()}, "no data"),
@@ -141,4 +171,4 @@ def test_numbers_keep_the_digits_that_their_uncertainty_warrants():
     assert number(1e9 + 0.1234, 0.05) == "1,000,000,000.123"
     assert number(-0.000012345, 1e-6) == "−1.23e−05"
     assert number(0.5, 0.2) == "0.500"
-    assert (chance(0.99999), chance(0.004, draws=4000)) == ("over 99.9%", "under 1%")
+    assert (probability(0.99999), probability(0.004, sampled=True)) == ("over 99.9%", "under 1%")

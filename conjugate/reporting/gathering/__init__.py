@@ -1,47 +1,78 @@
 """Compute what a report says. Only a PyMC model brings in PyMC."""
 
 import platform
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING
 
+from conjugate.data import listed
+from conjugate.decisions import ABTest
+from conjugate.errors import InputError
 from conjugate.families import Family
-from conjugate.reporting.results import Analysis, Results
+from conjugate.reporting.results import ExperimentResults, ModelResults, Options, Results
 
-from .posterior import analyse_posterior
+from .posterior import gather_posterior, quantity_names
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+    from conjugate.inference import Analysis
+
+type Subject = pm.Model | Analysis | Family | ABTest | None
 
 _ALWAYS = ("pymc-conjugate", "numpy", "scipy", "matplotlib")
 _WITH_PYMC = ("pymc", "pytensor", "nutpie", "arviz")
+_LIFTS = (0.02, 0.05, 0.1, 0.2)  # for which an A/B test's report gives the sample size
 
 
-def gather(
-    subjects: list[tuple[str, Any, Any]], seed: int, lower_is_better: bool, verify_kwargs: dict[str, Any]
-) -> Results:
-    """Analyse each (name, model or posterior, draws)."""
-    # Every subject is checked before the first is sampled.
+def gather(subjects: Sequence[tuple[str, Subject, object]], options: Options) -> Results:
+    """The results of each (name, subject, draws). Every subject is checked before the first is sampled."""
     checked = [(name, _checked(subject, idata), idata) for name, subject, idata in subjects]
-    if verify_kwargs and all(isinstance(subject, Family) for _, subject, _ in checked):
-        raise ValueError(f"`{min(verify_kwargs)}` is no option of the report of a closed-form posterior.")
-    analyses: list[Analysis] = []
-    for name, subject, idata in checked:
-        if isinstance(subject, Family):
-            analyses.append(analyse_posterior(name, subject, lower_is_better))
-        else:
-            from .model import analyse_model
+    with_pymc = not all(isinstance(subject, Family | ABTest) for _, subject, _ in checked)
+    if options.verify and not with_pymc:
+        raise InputError(f"`{min(options.verify)}` is no option of the report of a closed-form posterior.")
+    closed_forms = [name for _, subject, _ in checked if isinstance(subject, Family) for name in subject.variables]
+    known = [name for _, subject, _ in checked for name in _names(subject)]
+    for argument, given, allowed in (("var_names", options.var_names, known), ("rename", options.rename, closed_forms)):
+        if unknown := [name for name in given if name not in allowed]:
+            expected = f"one of {listed(dict.fromkeys(allowed))}" if allowed else "no names for this kind of report"
+            raise InputError(f"`{argument}` has {unknown[0]!r}; expected {expected}.")
+    parts = [_gather(name, subject, idata, options) for name, subject, idata in checked]
+    versions = {name: version(name) for name in _ALWAYS + _WITH_PYMC * with_pymc}
+    return Results(parts, options.seed, versions | {"Python": platform.python_version()}, date.today().isoformat())
 
-            analyses.append(analyse_model(name, subject, idata, seed, lower_is_better, verify_kwargs))
-    packages = _ALWAYS + _WITH_PYMC * any(analysis.verification is not None for analysis in analyses)
-    versions = {name: version(name) for name in packages} | {"Python": platform.python_version()}
-    return Results(analyses, seed, versions, date.today().isoformat())
 
+def _checked(subject: Subject, idata: object) -> "Analysis | Family | ABTest":
+    if not isinstance(subject, Family | ABTest):
+        from conjugate.inference import analyse
 
-def _checked(subject: Any, idata: Any) -> Any:
-    if not isinstance(subject, Family):
-        from conjugate.inference.analysis import model_of
-
-        return model_of(subject)
+        return analyse(subject)
     if idata is not None:
-        raise ValueError("`idata` belongs to a PyMC model; a closed-form posterior has no draws to check.")
-    if subject.data is None or subject.groups == ():
-        raise ValueError("`model` is a prior that has seen no data; report the result of its `update`.")
+        raise InputError("`idata` belongs to a PyMC model; a closed-form posterior has no draws to check.")
+    if isinstance(subject, Family) and (subject.data is None or subject.groups == ()):
+        raise InputError("`model` is a prior that has seen no data; report the result of its `update`.")
     return subject
+
+
+def _names(subject: "Analysis | Family | ABTest") -> list[str]:
+    if isinstance(subject, ABTest):
+        return []
+    return quantity_names(subject) if isinstance(subject, Family) else [v.name for v in subject.model.unobserved_RVs]
+
+
+def _gather(
+    name: str, subject: "Analysis | Family | ABTest", idata: object, options: Options
+) -> ModelResults | ExperimentResults:
+    if isinstance(subject, Family):
+        return gather_posterior(name, subject, options)
+    if isinstance(subject, ABTest):
+        sizes, sign = {}, -1 if subject.design.lower_is_better else 1
+        for lift in _LIFTS:
+            with suppress(InputError):  # the control has no rate to plan from, or the lift would take it past 1
+                sizes[sign * lift] = subject.sample_size(sign * lift)
+        return ExperimentResults(name, subject, sizes)
+    from .model import gather_model
+
+    return gather_model(name, subject, idata, options)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from arviz_stats.base import array_stats
+from numpy.typing import ArrayLike
 
 from conjugate.distributions import DEFAULT_PROB, Elementwise
 from conjugate.numerics import Array
@@ -14,7 +15,7 @@ _FEWEST_FOR_A_CURVE = 30
 
 @dataclass(frozen=True, eq=False)
 class Empirical(Elementwise):
-    """The law of `values`, whose last axis is the draw. Densities are for one element at a time."""
+    """The distribution of `values`, whose last axis is the draw. Densities are for one element at a time."""
 
     values: Array
 
@@ -36,7 +37,8 @@ class Empirical(Elementwise):
     def hdi(self, prob: float = DEFAULT_PROB) -> tuple[Array, Array]:
         return tuple(np.moveaxis(array_stats.hdi(self.values, prob), -1, 0))
 
-    def logpdf(self, x: Array) -> Array:
+    def logpdf(self, x: ArrayLike) -> Array:
+        x = np.asarray(x, float)
         # Only the draws in view are smoothed: a heavy tail would blur all the rest.
         near = self.values[(np.min(x) <= self.values) & (self.values <= np.max(x))]
         share = len(near) / len(self.values)
@@ -45,10 +47,10 @@ class Empirical(Elementwise):
         grid, density, _ = array_stats.kde(near, bw="scott")
         margin = 2 * (grid[-1] - grid[0]) / np.sqrt(len(near)) ** 1.5  # the gap to be expected at either end
         in_range = (grid[0] - margin <= x) & (x <= grid[-1] + margin)
-        return np.log(share * np.interp(x, grid, density) * in_range)
+        return np.asarray(np.log(share * np.interp(x, grid, density) * in_range))
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        return ((self.values > x[..., None]) == upper).mean(-1)
+        return np.asarray(((self.values > x[..., None]) == upper).mean(-1))
 
     def _quantile(self, q: Array, upper: bool) -> Array:
         return np.quantile(self.values, 1 - q if upper else q, axis=-1, method="inverted_cdf")
@@ -60,5 +62,5 @@ class Empirical(Elementwise):
 class _Tally(Empirical):
     discrete: ClassVar = True
 
-    def logpdf(self, x: Array) -> Array:
-        return np.log((self.values == np.asarray(x)[..., None]).mean(-1))
+    def logpdf(self, x: ArrayLike) -> Array:
+        return np.asarray(np.log((self.values == np.asarray(x)[..., None]).mean(-1)))

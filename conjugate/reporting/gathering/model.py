@@ -1,231 +1,145 @@
 """The results for a PyMC model: verify it, then take each number from the best source that it has."""
 
-from collections.abc import Callable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from conjugate.data import element_labels, label_text
-from conjugate.distributions import Beta, Elementwise, Gamma
-from conjugate.errors import ImproperError, NoClosedFormError, NotConjugateError
-from conjugate.graph import evaluate, ops
-from conjugate.graph.snapshot import Refusal, Snapshot
-from conjugate.inference import Solution, explain, independent_draws, sample, solve
-from conjugate.numerics import Array, IntArray
-from conjugate.reporting.results import Analysis, Comparison, Evidence, Omitted, Sensitivity, Variable
+from conjugate.distributions import Elementwise
+from conjugate.errors import ImproperError, InputError, NoClosedFormError
+from conjugate.graph.forward import Forward
+from conjugate.graph.refusal import Refusal
+from conjugate.graph.snapshot import Site, Snapshot
+from conjugate.inference import Analysis, explain
+from conjugate.inference.routes import ROUTES
+from conjugate.numerics import Array
+from conjugate.reporting.results import Evidence, ModelResults, Omitted, Options, Sampling, Variable
 from conjugate.verification import Verification, verify
 
 from .empirical import Empirical
-from .replication import describe_data, replicate, uncompiled
-from .sensitivity import power_scaling, scaled_priors
-from .structure import Draws, at, axes, definitions, group_variables
-from .variables import compare_groups, describe, distinct, flattened
+from .fit import DRAWS, Fit, derived
+from .groups import Groups, compare_groups, find_groups, is_standard_normal, offsets
+from .replication import describe_data, replicate
+from .sensitivity import power_scaling
+from .structure import Draws, definitions
+from .variables import describe
 
 _PRIOR_DRAWS = (500, 4000)  # fewer where they are dear
 _PRIOR_CELLS = 4_000_000
-_SMALL = 50  # a Deterministic of this size is a result, whatever the model's own size
 _FROM_VERIFICATION = ["mle", "map", "find_map", "mcmc_mean", "mcmc_sd"]
 
 
-def analyse_model(
-    name: str, model: Any, idata: Any, seed: int, lower_is_better: bool, verify_kwargs: dict[str, Any]
-) -> Analysis:
-    verification = idata
-    if not isinstance(idata, Verification):
-        verification = verify(model, idata, random_seed=seed, **verify_kwargs)
-    free = [variable.name for variable in model.free_RVs]
-    if list(dict.fromkeys(verification.table["variable"])) != [
-        n for n in free if verification.idata["posterior"][n].size
-    ]:
-        raise ValueError(f"`idata` is the verification of another model: expected the variables {', '.join(free)}.")
-
-    own_seed, prior_seed, replicate_seed = np.random.default_rng([seed, 1]).integers(2**30, size=3).tolist()
-    posterior, method = verification.idata["posterior"], "draws"
-    if independent_draws(model, 1, own_seed) is not None:
-        own = sample(model, random_seed=own_seed, var_names=free, quiet=True)["posterior"]
-        if own.attrs["method"] in ("exact", "quadrature"):
-            posterior, method = own, own.attrs["method"]
-    chains = posterior.sizes["chain"]
-    draws = {
-        n: posterior[n].to_numpy().reshape(chains * posterior.sizes["draw"], *posterior[n].shape[2:]) for n in free
-    }
-    common: dict[str, Any] = {
-        "name": name,
-        "subject": model,
-        "method": method,
-        "explanation": explain(model).table,
-        "verification": verification,
-        "evidence": _evidence(method, posterior.attrs),
-        "sampled_here": idata is None,
-    }
-    try:
-        snapshot = Snapshot(model)
-    except Refusal as refusal:
-        unread = Omitted(f"This needs the model's graph, which could not be read: {refusal}.")
-        roles = {v.name: "free" if v.name in free else "observed" for v in model.basic_RVs}
-        return Analysis(
-            structure=pd.DataFrame({"role": roles}),
-            data=pd.DataFrame(),
-            variables=[_variable(model, n, draws[n], None, None, False, verification) for n in free],
-            replications=unread,
-            sensitivity=unread,
-            comparisons=unread,
-            **common,
-        )
-
-    solution = None
-    with suppress(NotConjugateError):
-        solution = solve(model)
-    draws |= _derived(snapshot, draws)
-    grouped: list[str] = []
-    with suppress(NotImplementedError):
-        grouped = group_variables(snapshot, draws)
-    all_exact = solution is not None and set(draws) <= set(solution.variables)
-    prior = {} if all_exact else _prior_draws(model, snapshot, prior_seed)
-    variables = [
-        _variable(model, n, values, prior.get(n), solution, n in grouped, verification)
-        for n, values in draws.items()
-        if values.size
-    ]
-    columns = {v.name: _flat(draws[v.name])[:, _positions(draws[v.name])] for v in variables}
-    independent = [v.name for v in variables if _is_independent(snapshot, v)]
-
-    sensitivity: Sensitivity | Omitted
-    try:
-        priors = scaled_priors(snapshot, solution is not None, grouped)
-        sensitivity = power_scaling(snapshot, priors, variables, draws, columns, chains, independent)
-    except NotImplementedError as error:
-        sensitivity = Omitted(f"The prior's density could not be evaluated: {error}")
-    with uncompiled():
-        replications = replicate(model, snapshot, draws, replicate_seed)
-    return Analysis(
-        structure=definitions(snapshot),
-        data=describe_data(model, snapshot),
+def gather_model(name: str, analysis: Analysis, idata: object, options: Options) -> ModelResults:
+    model, verification = analysis.model, _verified(analysis, idata, options)
+    own, for_prior, for_replicates, for_refit = np.random.default_rng([options.seed, 1]).spawn(4)
+    verified = verification.idata["posterior"].to_dataset()
+    reference = analysis.reference(DRAWS, own)
+    fit = Fit.of(analysis, verified if reference is None else reference, options.var_names)
+    sampling = Sampling(
+        verification,
+        explain(analysis).table,
+        route="" if reference is None else next(analysis.routes()).description,
+        independent=any(kind.independent and kind.method == verified.attrs.get("method") for kind in ROUTES),
+        sampled_here=idata is None,
+    )
+    snapshot = analysis.plan.snapshot if analysis.plan else None
+    groups = find_groups(snapshot, fit) if snapshot else {}
+    raw = _raw(snapshot, groups) if snapshot else set()
+    prior = _prior_draws(fit, snapshot, for_prior) if snapshot else {}
+    named = [each for each in options.var_names if each in fit.draws]
+    # What the analyst computed from the groups' parameters is likelier to be the answer than the parameters are.
+    answers = [each for each in reversed(groups) if snapshot and each in snapshot.deterministics]
+    variables = []
+    for each in (each for each in dict.fromkeys([*named, *answers, *fit.draws]) if fit.draws[each].size):
+        variable = _variable(fit, each, prior.get(each), verification, options.ci_prob)
+        unused = frozenset(compress(variable.elements, groups.get(each, ())))
+        headline = each in named if named else each not in raw
+        variables.append(replace(variable, by_group=each in groups, unused=unused, headline=headline))
+    standings, omissions = compare_groups(fit, variables, groups, raw, options)
+    unread = Omitted(f"This needs the model's graph, which could not be read: {analysis.unreadable}.")
+    roles = {v.name: "free" if v in model.free_RVs else "observed" for v in model.basic_RVs}
+    replications = (
+        replicate(analysis.frame, snapshot, fit.draws, for_replicates, options.levels) if snapshot else unread
+    )
+    return ModelResults(
+        name,
+        model,
+        source="sampler" if reference is None else "exact" if fit.solution else "integration",
+        structure=definitions(snapshot) if snapshot else pd.DataFrame({"role": roles}),
+        data=describe_data(analysis.frame, snapshot) if snapshot else pd.DataFrame(),
         variables=variables,
         replications=replications,
-        sensitivity=sensitivity,
-        comparisons=_comparisons(snapshot, variables, columns, independent, lower_is_better),
-        **common,
+        sensitivity=power_scaling(fit, snapshot, variables, for_refit) if snapshot else unread,
+        evidence=_evidence(None if reference is None else reference.attrs),
+        standings=standings,
+        omissions=[*(f"{each} is not reported: {why}." for each, why in fit.omitted.items()), *omissions],
+        ci_prob=options.ci_prob,
+        sampling=sampling,
     )
 
 
-def _evidence(method: str, attrs: dict[str, Any]) -> Evidence | Omitted:
-    if method == "draws":
-        return Omitted("This model needs MCMC, whose draws give no reliable estimate of the evidence.")
+def _verified(analysis: Analysis, idata: object, options: Options) -> Verification:
+    if not isinstance(idata, Verification):
+        return verify(analysis, idata, random_seed=options.seed, **options.verify)  # type: ignore[arg-type]
+    free, draws = [variable.name for variable in analysis.model.free_RVs], idata.idata["posterior"]
+    if set(free) - set(draws) or list(dict.fromkeys(idata.table["variable"])) != [n for n in free if draws[n].size]:
+        raise InputError(f"`idata` is the verification of another model: expected the variables {', '.join(free)}.")
+    return idata
+
+
+def _raw(snapshot: Snapshot, groups: Groups) -> set[str]:
+    """Standard Normal vectors that are only scaled into effects, or that a Deterministic by group stands for."""
+    behind = snapshot.sources(*(value for name, value in snapshot.deterministics.items() if name in groups))
+    return {site.name for site in offsets(snapshot) | set(filter(is_standard_normal, behind))}
+
+
+def _evidence(attrs: Mapping[Hashable, float] | None) -> Evidence | Omitted:
+    if attrs is None:
+        return Omitted("This model needs MCMC, whose draws give no reliable estimate of it.")
     if "log_evidence" not in attrs:
-        return Omitted(
-            "The prior's total mass is not known to be one (it is flat, constrained or has a Potential), "
-            "so the evidence is not defined."
-        )
+        return Omitted("The prior's total mass is not known to be one: it is flat, constrained or has a Potential.")
     return Evidence(attrs["log_evidence"], attrs.get("log_evidence_error"))
 
 
-def _derived(snapshot: Snapshot, draws: Draws) -> Draws:
-    """The Deterministics, but for imputed data and those that outnumber the parameters, as one for each row does."""
-    most = max(_SMALL, sum(site.size for site in snapshot.free))
-    wanted = {
-        name: value
-        for name, value in snapshot.deterministics.items()
-        if np.prod(snapshot.shape(value)) <= most and snapshot.sources(value) and f"{name}_unobserved" not in draws
-    }
-    try:
-        values = evaluate(list(wanted.values()), at(snapshot, draws))
-    except NotImplementedError:
+def _prior_draws(fit: Fit, snapshot: Snapshot, rng: np.random.Generator) -> Draws:
+    """Forward draws of the variables whose prior they follow, unless closed forms serve for all."""
+    if fit.solution is not None and set(fit.draws) <= set(fit.solution.variables):
         return {}
-    return {name: value for name, value in zip(wanted, values, strict=True) if np.isfinite(value).all()}
-
-
-def _prior_draws(model: Any, snapshot: Snapshot, seed: int) -> Draws:
-    """Forward draws of the variables whose prior they follow."""
     if not all(site.op is not None and site.keeps_its_prior for site in snapshot.sites):
         return {}  # a Potential or a constraint changes the prior in a way that forward draws miss
-    drawable: set[Any] = set()
+    count = int(np.clip(_PRIOR_CELLS // max(1, sum(site.size for site in snapshot.free)), *_PRIOR_DRAWS))
+    point: dict[Site, Array] = {}
     for site in snapshot.sites:
-        if site.free and not isinstance(site.op, ops.FlatRV | ops.HalfFlatRV) and site.parents <= drawable:
-            drawable.add(site)
-    if not (names := [site.name for site in snapshot.free if site in drawable]):
-        return {}
-    count = int(np.clip(_PRIOR_CELLS // max(1, sum(site.size for site in drawable)), *_PRIOR_DRAWS))
-    if any(isinstance(site.op, ops.OpFromGraph) for site in drawable):  # whole programs, such as an AR's loop
-        count = _PRIOR_DRAWS[0]
-    try:
-        with np.errstate(all="ignore"), uncompiled():
-            values = pm.draw([model[name] for name in names], count, seed, mode="FAST_COMPILE")
-    except (NotImplementedError, ValueError):  # no random method, or a vague prior overflows
-        return {}
-    draws = {name: value for name, value in zip(names, values, strict=True) if not np.isnan(value).any()}
-    return draws | _derived(snapshot, draws) if len(draws) == len(snapshot.free) else draws
+        if site.free and site.parents <= point.keys():
+            with suppress(Refusal, ValueError):  # a flat prior, or a vague one that leaves the generator's range
+                point[site] = Forward(snapshot, site)(point, count, rng)
+    draws = {site.name: values for site, values in point.items() if not np.isnan(values).any()}
+    return draws | derived(snapshot, draws, fit.draws)[0] if len(draws) == len(snapshot.free) else draws
 
 
-def _flat(draws: Array) -> Array:
-    return draws.reshape(len(draws), -1)
-
-
-def _positions(draws: Array) -> IntArray:
-    square = draws.ndim > 2 and draws.shape[-1] == draws.shape[-2]
-    symmetric = square and draws.dtype.kind == "f" and np.allclose(draws[:20], draws[:20].mT, rtol=1e-6, atol=0)
-    return distinct(draws.shape[1:], symmetric)
-
-
-def _variable(
-    model: Any,
-    name: str,
-    draws: Array,
-    prior_draws: Array | None,
-    solution: Solution | None,
-    by_group: bool,
-    verification: Verification,
-) -> Variable:
-    shape, positions = draws.shape[1:], _positions(draws)
-
-    def best(closed_form: Callable[[str], Elementwise] | None, values: Array | None) -> Elementwise | None:
-        if closed_form is not None:
-            with suppress(NoClosedFormError, ImproperError):
-                return flattened(closed_form(name), positions, shape)
-        return None if values is None else Empirical.of(_flat(values)[:, positions])
-
-    posterior = best(None if solution is None else solution.__getitem__, draws)
-    assert posterior is not None
+def _variable(fit: Fit, name: str, prior_draws: Array | None, verification: Verification, ci_prob: float) -> Variable:
+    shape, positions, posterior = fit.draws[name].shape[1:], fit.positions(name), fit.marginals(name)
     exact = not isinstance(posterior, Empirical)
-    prior = best(solution.prior, None) if exact and solution is not None else best(None, prior_draws)
-    own_axes = axes(model, name, shape)
+    prior: Elementwise | None = None
+    if exact and fit.solution is not None:
+        with suppress(NoClosedFormError, ImproperError):
+            prior = fit.flat(name, fit.solution.prior(name))
+    elif prior_draws is not None:
+        prior = Empirical.of(fit.columns(name, prior_draws))
+    own_axes = fit.analysis.frame.axes(name, shape)
     every = element_labels(name, own_axes)
     labels = [every[position] for position in positions]
     elements = [label_text(label) for label in own_axes[0]] if len(shape) == 1 else labels
-    variable = describe(name, labels, elements, posterior, prior, exact, by_group, len(positions) < len(every))
+    variable = describe(name, labels, elements, posterior, prior, exact, ci_prob)
     if len(checked := verification.table[verification.table["variable"] == name]):
         theirs = checked["exact_mean"].to_numpy(float)
         if len(checked) != len(every) or (
             exact and not np.allclose(theirs[positions], variable.table["mean"], rtol=1e-6, equal_nan=True)
         ):
-            raise ValueError(f"`idata` is the verification of another model or other data: its {name} differs.")
+            raise InputError(f"`idata` is the verification of another model or other data: its {name} differs.")
         variable.table[_FROM_VERIFICATION] = checked[_FROM_VERIFICATION].to_numpy(float)[positions]
-    return variable
-
-
-def _is_independent(snapshot: Snapshot, variable: Variable) -> bool:
-    """Whether it is a vector of separate Beta or Gamma posteriors, unrelated to any other variable."""
-    site = next((site for site in snapshot.free if site.name == variable.name), None)
-    separate = site is not None and not site.parents and isinstance(site.op, ops.random.BetaRV | ops.random.GammaRV)
-    alone = site is not None and all(child.parents == {site} for child in site.children)
-    return separate and alone and isinstance(variable.posterior, Beta | Gamma)
-
-
-def _comparisons(
-    snapshot: Snapshot, variables: list[Variable], columns: Draws, independent: list[str], lower_is_better: bool
-) -> list[Comparison] | Omitted:
-    grouped = [variable for variable in variables if variable.by_group]
-    # Of a non-centred pair, the Deterministic is the one with a meaning.
-    derived = [snapshot.deterministics[v.name] for v in grouped if v.name in snapshot.deterministics]
-    behind = {site.name for site in snapshot.sources(*derived)}
-    grouped = [variable for variable in grouped if variable.name not in behind]
-    if grouped and all(variable.posterior.discrete for variable in grouped):
-        return Omitted("The groups take discrete values and can tie, so none need be the best.")
-    return [
-        compare_groups(variable, lower_is_better, None if variable.name in independent else columns[variable.name])
-        for variable in grouped
-        if not variable.posterior.discrete
-    ]
+    return replace(variable, symmetric=len(positions) < len(every))

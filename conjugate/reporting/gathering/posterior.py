@@ -1,52 +1,69 @@
 """The results for a closed-form posterior, which keeps statistics and no rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from conjugate.data import element_labels, label_text
-from conjugate.errors import NoClosedFormError, NoUniqueModeError
+from conjugate.decisions.reading import sample_sizes
+from conjugate.decisions.standings import MOST_SEGMENTS, comparisons_of
+from conjugate.decisions.wording import joined
+from conjugate.errors import InputError, NoClosedFormError, NoUniqueModeError
 from conjugate.families import DiscreteBernoulli, Family, Mixture
 from conjugate.families.plotting import proper_prior
 from conjugate.numerics import IntArray
-from conjugate.reporting.results import Analysis, Comparison, Evidence, Omitted, Sensitivity, Variable
+from conjugate.reporting.results import Evidence, ModelResults, Omitted, Options, Sensitivity, Standing, Variable
+from conjugate.statistics import Counts, Events, Gaussian, Maximum
 
-from .variables import compare_groups, describe, distinct, flattened
+from .variables import describe, distinct, flattened, is_positive, standing
 
 _MOST_QUANTITIES = 9  # of one group, each of which is then set against the other groups
 _MOST_COMPARED = 20_000
+_SIZE_NAMES: dict[type, str] = {Counts: "Trials", Events: "Exposure", Gaussian: "Rows", Maximum: "Rows"}
 # The power of a prior's weight by which each argument of a constructor grows.
 _POWERS = {"alpha": 1, "beta": 1, "kappa": 1, "nu": 1, "psi": 1, "precision": 1, "cov": -1, "sigma": -0.5}
 
 
-def analyse_posterior(name: str, post: Family, lower_is_better: bool) -> Analysis:
+def gather_posterior(name: str, post: Family, options: Options) -> ModelResults:
     parts = list(_parts(post))
-    variables = [_variable(post, *part) for part in parts]
-    reason = f"{type(post).__name__} is a conjugate pair, so the data only update the prior's parameters"
-    no_evidence = Omitted("An improper prior has no fixed height, so the evidence is not defined.")
-    return Analysis(
+    variables = [_variable(post, part, options) for part in parts]
+    standings, omissions = _standings(post, parts, options)
+    return ModelResults(
         name,
         post,
         "exact",
-        _structure(post),
+        _structure(post, options.rename),
         _data(post),
-        pd.DataFrame({"status": "exact", "reason": reason}, list(post.variables)),
         variables,
-        None,
-        Omitted(
-            "A closed-form posterior keeps only the sufficient statistics of its data, and a check needs the rows. "
-            "The report of the same model from conjugate.models has one."
-        ),
-        _sensitivity(post, parts, variables),
-        Evidence(post.log_evidence) if post.proper else no_evidence,
-        _comparisons(post, parts, variables, lower_is_better),
+        Omitted("A closed-form posterior keeps no rows. The report of the same model from conjugate.models has one."),
+        _sensitivity(post, parts, variables, options.rename),
+        Evidence(post.log_evidence) if post.proper else Omitted("It is not defined under an improper prior."),
+        standings,
+        omissions,
+        options.ci_prob,
+        size_name=_SIZE_NAMES.get(type(post.data.statistic), "") if post.data else "",
     )
 
 
-type _Part = tuple[str, str, IntArray, bool]  # its title, its variable, flat positions, whether one a group
+def quantity_names(post: Family) -> list[str]:
+    """The variables, and the elements that they have in one group."""
+    coords = post.coords
+    elements = (element_labels(name, [coords[dim] for dim in dims]) for name, dims in post.variables.items())
+    return [*post.variables, *chain(*elements)]
+
+
+class _Part(NamedTuple):
+    """What a report shows as one variable: a whole one, or one element of it in every group."""
+
+    title: str
+    variable: str
+    positions: IntArray
+    by_group: bool
 
 
 def _parts(post: Family) -> Iterator[_Part]:
@@ -55,27 +72,32 @@ def _parts(post: Family) -> Iterator[_Part]:
         own = distinct(shape := tuple(len(coords[dim]) for dim in dims), symmetric=len(dims) == 2)
         starts = np.arange(len(post.groups or [None])) * int(np.prod(shape))
         if post.groups is None or len(own) > _MOST_QUANTITIES:
-            yield name, name, np.add.outer(starts, own).ravel(), False
+            yield _Part(name, name, np.add.outer(starts, own).ravel(), False)
         else:
             titles = element_labels(name, [coords[dim] for dim in dims])
-            yield from ((titles[position], name, starts + position, True) for position in own)
+            yield from (_Part(titles[position], name, starts + position, True) for position in own)
 
 
-def _variable(post: Family, title: str, name: str, positions: IntArray, by_group: bool) -> Variable:
-    law, prior, every = post[name], proper_prior(post), post.element_labels(name)
-    labels = [every[position] for position in positions]
+def _renamed(label: str, rename: Mapping[str, str]) -> str:
+    name, bracket, rest = label.partition("[")
+    return rename.get(name, name) + bracket + rest
+
+
+def _variable(post: Family, part: _Part, options: Options) -> Variable:
+    title, name, positions, by_group = part
+    marginal, prior, every = post[name], proper_prior(post), post.element_labels(name)
+    labels = [_renamed(every[position], options.rename) for position in positions]
     variable = describe(
-        title,
+        _renamed(title, options.rename),
         labels,
         [label_text(group) for group in post.groups or ()] if by_group else labels,
-        flattened(law, positions, law.shape),
-        None if prior is None else flattened(prior[name], positions, law.shape),
+        flattened(marginal, positions, marginal.shape),
+        None if prior is None else flattened(prior[name], positions, marginal.shape),
         closed_form=True,
-        by_group=by_group,
-        symmetric=len(post.variables[name]) == 2,
+        ci_prob=options.ci_prob,
     )
     # Group by group: one without a mode must not cost the others theirs.
-    each = int(np.prod(law.shape)) // len(post.groups or [None])
+    each = int(np.prod(marginal.shape)) // len(post.groups or [None])
     for estimate in ("mle", "map"):
         values = np.full(len(positions), np.nan)
         for row in variable.shown:
@@ -84,10 +106,17 @@ def _variable(post: Family, title: str, name: str, positions: IntArray, by_group
             with suppress(NoUniqueModeError, NoClosedFormError):
                 values[row] = np.ravel(getattr(one, estimate)()[name])[position]
         variable.table[estimate] = values
-    return variable
+    named = set(options.var_names) & set(quantity_names(post))
+    headline = not named or any(
+        each.partition("[")[0] == name and (each in (name, title) or not by_group) for each in named
+    )
+    unused = frozenset(compress(variable.elements, sample_sizes(post) == 0) if by_group else ())
+    return replace(
+        variable, unused=unused, by_group=by_group, symmetric=len(post.variables[name]) == 2, headline=headline
+    )
 
 
-def _structure(post: Family) -> pd.DataFrame:
+def _structure(post: Family, rename: Mapping[str, str]) -> pd.DataFrame:
     first = post
     while first.data is not None:
         first = first.prior
@@ -102,6 +131,8 @@ def _structure(post: Family) -> pd.DataFrame:
     model = " ".join(next((text for text in paragraphs[:2] if "~" in text), paragraphs[0]).replace("`", "").split())
     if known := [name for name in ("mu", "noise_cov") if name in post.recipe[1].keys() - post.hyperparameters]:
         rows["Known"] = ", ".join(f"{name} = {np.asarray(getattr(post, name)).tolist()}" for name in known)
+    if renamed := [f"{name} is called {rename[name]}" for name in post.variables if name in rename]:
+        rows["Names"] = f"In this report {joined(renamed)}"
     return pd.DataFrame({"definition": {"Model": model, **rows}})
 
 
@@ -125,7 +156,7 @@ def _reweighted(prior: Family, factor: float) -> Family:
     """The prior that is worth `factor` times as many observations, with any data that it has seen."""
     if prior.data is not None:
         return _reweighted(prior.prior, factor).absorb(prior.data)
-    arguments: dict[str, Any] = dict(prior.recipe[1])
+    arguments = dict(prior.recipe[1])
     if isinstance(prior, Mixture):
         arguments["components"] = [_reweighted(part, factor) for part in prior.components]
     for name in arguments.keys() & _POWERS.keys():
@@ -134,36 +165,53 @@ def _reweighted(prior: Family, factor: float) -> Family:
     return type(prior)(**arguments)
 
 
-def _sensitivity(post: Family, parts: list[_Part], variables: list[Variable]) -> Sensitivity | Omitted:
+def _sensitivity(
+    post: Family, parts: list[_Part], variables: list[Variable], rename: Mapping[str, str]
+) -> Sensitivity | Omitted:
     if not post.proper or isinstance(post, DiscreteBernoulli):
         return Omitted("This prior is not worth a number of observations, so it has no weight to vary.")
     priors = {"given": post.prior, "double": _reweighted(post.prior, 2)}
-    with suppress(ValueError):  # half the degrees of freedom may be too few for a distribution
+    with suppress(InputError):  # half the degrees of freedom may be too few for a distribution
         priors = {"half": _reweighted(post.prior, 0.5), **priors}
     assert post.data is not None
     table = pd.concat([variable.table[["sd"]] for variable in variables])
     for weight, prior in priors.items():
         refit = prior.absorb(post.data)
-        laws = [flattened(refit[name], rows, refit[name].shape) for _, name, rows, _ in parts]
-        table[weight] = np.concatenate([law.mean() for law in laws])
+        marginals = [flattened(refit[name], rows, refit[name].shape) for _, name, rows, _ in parts]
+        table[weight] = np.concatenate([one.mean() for one in marginals])
         if weight == "double":
-            table["narrowing"] = 1 - np.concatenate([law.std() for law in laws]) / table["sd"]
+            table["narrowing"] = 1 - np.concatenate([one.std() for one in marginals]) / table["sd"]
     table["shift"] = (table["double"] - table["given"]) / table["sd"]
-    table.loc[~np.isfinite(table["sd"]), ["shift", "narrowing"]] = np.nan
-    return Sensitivity(table, list(post.variables))
+    # A group without data is all prior, which is no finding about the others.
+    used = np.array([element not in variable.unused for variable in variables for element in variable.elements])
+    table = table[used & np.isfinite(table["sd"])]
+    if table.empty:
+        return Omitted("No estimate has a finite sd by which to measure it.")
+    return Sensitivity(table, [rename.get(name, name) for name in post.variables], "pseudo-counts")
 
 
-def _comparisons(
-    post: Family, parts: list[_Part], variables: list[Variable], lower_is_better: bool
-) -> list[Comparison] | Omitted:
-    if len(post.groups or ()) < 2:
-        return []
-    first = next(iter(post.variables))
-    compared = [v for v, (_, name, _, _) in zip(variables, parts, strict=True) if name == first and v.by_group]
-    if not compared or len(post.variables[first]) == 2:
-        return Omitted("Each group has many quantities; conjugate.compare takes the one that matters as variable=.")
-    if len(post.groups or ()) > _MOST_COMPARED:
-        return Omitted(f"A report compares at most {_MOST_COMPARED:,} groups; conjugate.compare takes more.")
-    if compared[0].posterior.discrete:
-        return Omitted("Under a discrete prior groups can tie, so none need be the best.")
-    return [compare_groups(variable, lower_is_better) for variable in compared]
+def _standings(post: Family, parts: list[_Part], options: Options) -> tuple[list[Standing], list[str]]:
+    """The named quantities compared, or else the first variable; and in sentences, what is not compared."""
+    if (count := len(post.groups or ())) < 2:
+        return [], []
+    if count > _MOST_COMPARED:
+        return [], [f"The groups are not compared: a report takes {_MOST_COMPARED:,}, and conjugate.compare more."]
+    first, known = next(iter(post.variables)), quantity_names(post)
+    named = [name for name in options.var_names if name in known] or [first] * (len(post.variables[first]) < 2)
+    elements = [part.title for part in parts if part.by_group and part.variable in named]
+    wanted = list(dict.fromkeys([*(name for name in named if name not in post.variables), *elements]))
+    standings, omissions = [], []
+    for name in wanted:
+        try:
+            comparisons, _ = comparisons_of(post, name, options.lower_is_better, _renamed(name, options.rename))
+            positive = is_positive(comparisons[-1].everyone.marginals)
+            standings += [standing(comparison, options, positive) for comparison in comparisons[: MOST_SEGMENTS + 1]]
+        except NoClosedFormError:
+            return [], ["The groups are not compared: under a discrete prior they can tie."]
+        if more := len(comparisons[MOST_SEGMENTS + 1 :]):
+            omissions.append(f"The comparisons within {more:,} more segments are left to conjugate.compare(within=).")
+    if others := [_renamed(part.title, options.rename) for part in parts if part.title not in wanted]:
+        omissions.append(
+            f"The groups are not compared in {joined(others)}; var_names= names the quantities to compare."
+        )
+    return standings, omissions

@@ -17,6 +17,17 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Banner:
+    """The one thing that the reader must not miss."""
+
+    headline: str
+    text: str
+    tone: Tone
+
+    kind: ClassVar = "banner"
+
+
+@dataclass(frozen=True)
 class Points:
     items: Sequence[tuple[Tone, str]]
 
@@ -39,7 +50,6 @@ class Table:
 class Picture:
     svg: str
     description: str
-    wide: bool = False
 
     @property
     def uri(self) -> str:
@@ -54,7 +64,7 @@ class Gallery:
     kind: ClassVar = "gallery"
 
 
-type Block = Paragraph | Points | Table | Gallery
+type Block = Paragraph | Banner | Points | Table | Gallery
 
 
 @dataclass(frozen=True)

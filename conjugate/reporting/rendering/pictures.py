@@ -2,33 +2,42 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from io import StringIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from conjugate import plots
+from conjugate.decisions.lifts import METRICS, Lifts, signed
+from conjugate.decisions.wording import percent
 from conjugate.families import Family
 from conjugate.families.plotting import kinds
+from conjugate.numerics import Array
+from conjugate.plots.canvas import set_rows
 from conjugate.plots.densities import likelihood_ratio
 from conjugate.plots.intervals import MOST_NAMED
-from conjugate.reporting.results import PROB, Analysis, Replication, Variable
+from conjugate.reporting.results import ModelResults, Replication, Variable
 
 from .document import Picture
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from conjugate.verification import Verification
 
 MOST_PICTURES = 12
 _MOST_DENSITIES = 6
 _FEW = 3
+_WIDTH = 3.9  # inches: one column of the page, and the whole of a phone's screen
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, so the browser finds a font for any script
     "path.simplify_threshold": 0.3,
@@ -52,52 +61,89 @@ def report_style() -> Iterator[None]:
         yield
 
 
-def prior_and_posterior(analysis: Analysis) -> Iterator[Picture]:
-    post = analysis.subject
+def prior_and_posterior(results: ModelResults) -> Iterator[Callable[[], Picture]]:
+    """A function for each picture, so that only those that are shown need be drawn."""
+    post, prob = results.subject, results.ci_prob
     if isinstance(post, Family) and (kind := kinds(post)[0]) in ("simplex", "ellipses"):
-        what = {"simplex": "The three chances on the simplex", "ellipses": "Where a new row will fall"}[kind]
-        yield _picture(lambda ax: post.plot(kind, ax=ax, ci_prob=PROB), what, height=3.3)
-    for variable in analysis.variables:
-        if variable.by_group or not has_densities(analysis, variable):
-            yield _forest(variable)
-        if has_densities(analysis, variable):
-            yield from (_density(variable, row) for row in range(len(variable.table)))
+        what = {"simplex": "The three shares on the simplex", "ellipses": "Where a new row will fall"}[kind]
+        yield partial(_picture, lambda ax: post.plot(kind, ax=ax, ci_prob=prob), what, height=3.3)
+    for variable in sorted(results.variables, key=lambda variable: not variable.headline):
+        if variable.by_group or not has_densities(results, variable):
+            yield partial(_forest, variable, prob)
+        if has_densities(results, variable):
+            yield from (partial(_density, variable, row, prob) for row in variable.with_data)
 
 
-def has_densities(analysis: Analysis, variable: Variable) -> bool:
+def has_densities(results: ModelResults, variable: Variable) -> bool:
     """Groups are best seen side by side, and get curves of their own only if they are all there is to see."""
     if variable.by_group:
-        return len(variable.table) <= 3 and len(analysis.variables) == 1
+        return len(variable.table) <= _FEW and len(results.variables) == 1
     return len(variable.table) <= _MOST_DENSITIES
 
 
-def replication(check: Replication) -> Picture:
+def lifts(labels: Sequence[str], quantiles: Array, overall: Lifts, title: str = "") -> Picture:
+    """The (median, low, high) lift of each row, in percent. An interval that is clear of 0 is green or red."""
+    rows, (median, low, high) = np.arange(len(labels)), quantiles
+    better, worse = (high < 0, low > 0) if overall.comparison.lower_is_better else (low > 0, high < 0)
+    colors = np.select([better, worse], ["C2", "C1"], "C5").tolist()
+    what = f"Lift in {METRICS[overall.metric]} over the control"
+
+    def draw(ax: Axes) -> None:
+        ax.axvline(0, color="0.2", linewidth=0.8, zorder=1)
+        ax.hlines(rows, low, high, colors=colors, linewidth=7, alpha=0.35)
+        ax.scatter(median, rows, c=colors, s=22, zorder=3)
+        for row in np.flatnonzero(np.isfinite(median)):
+            ax.annotate(signed(median[row]), (median[row], row), (0, 6), textcoords="offset points", ha="center")
+        set_rows(ax, [label + " (no data)" * bool(np.isnan(at)) for label, at in zip(labels, median, strict=True)])
+        ax.margins(x=0.08)
+        ax.locator_params(axis="x", nbins=5)
+        ax.xaxis.set_major_formatter(lambda value, _: f"{value:+g}%".replace("-", "−") if value else "0")
+        ax.set_xlabel(f"{what},\nwith its {percent(overall.ci_prob)} interval")
+        ax.spines["left"].set_visible(False)
+        plots.set_text(ax.set_title("", loc="left", size="medium", weight="bold"), title)
+
+    return _picture(draw, f"{what}{f': {title}' * bool(title)}", height=0.95 + 0.15 * bool(title) + 0.34 * len(labels))
+
+
+def replication(check: Replication, prob: float) -> Picture:
     draw = partial(
         plots.draw_bands,
         name=check.axis,
         places=check.places,
         observed=check.observed,
         quantiles=check.quantiles,
-        prob=PROB,
+        prob=prob,
     )
     height = 2.4 if isinstance(check.places, np.ndarray) else _height(len(check.places))
     return _picture(draw, f"Observed {check.name} against data simulated from the model", height)
 
 
-def agreement(verification: "Verification") -> Picture:
+def agreement(verification: "Verification") -> Iterator[Picture]:
+    """Two pictures for each of the quantities that agree least with their exact distribution."""
     import matplotlib.pyplot as plt
 
-    # A failure is shown in full. The mirror images in a matrix would show the same twice.
+    tests = verification.tests
+    # The mirror images in a matrix would show the same twice.
     worst = verification.worst(2 * _FEW).drop_duplicates("mcmc_mean").index
-    few = list(worst[worst.isin(verification.tests.index)][:_FEW]) if verification.verdict != "fail" else []
+    failed = list(tests[tests["p_value"] <= verification.alpha].sort_values("p_value").index if len(tests) else ())
+    labels = list(dict.fromkeys([*failed, *worst[worst.isin(tests.index)]]))[: _FEW if failed else _FEW - 1]
+    if not labels:
+        return
     with plt.ioff():
-        figure = verification.plot(few or None)
+        figure = verification.plot(labels)
     plt.close(figure)
-    for ax in figure.axes:
+    figure.set_size_inches(_WIDTH, 1.9)
+    figure.set_layout_engine(None)
+    panels = figure.axes
+    panels[1].legend().remove()  # it would lie on the band, which the caption explains
+    for ax in panels:
+        figure.delaxes(ax)
+    for ax in panels:
+        ax.set_subplotspec(figure.add_gridspec()[0])
         ax.locator_params(axis="x", nbins=5)
-    figure.axes[1].legend().remove()  # it would lie on the band, which the caption explains
-    figure.set_size_inches(7.8, len(figure.axes) / 2 * 1.8)
-    return Picture(_svg(figure), "The draws against the exact distribution", wide=True)
+        figure.add_axes(ax)
+        yield Picture(_svg(figure), "The draws against the exact distribution")
+        figure.delaxes(ax)
 
 
 def chains(verification: "Verification") -> Iterator[Picture]:
@@ -108,7 +154,8 @@ def chains(verification: "Verification") -> Iterator[Picture]:
     table, tree = verification.table, verification.idata
     positions = table.groupby("variable", sort=False).cumcount().to_numpy()
     stats = tree.children.get("sample_stats")
-    for row in _slowest(table):
+    mixed = all(check.status == "pass" for check in verification.checks if check.name == "convergence")
+    for row in _slowest(table)[: 1 if mixed else _FEW]:
         label, draws = table.index[row], tree["posterior"][table["variable"].iloc[row]]
         values = draws.to_numpy().reshape(*draws.shape[:2], -1)[..., positions[row]]
         # Under a fixed name, no label of the user's reaches ArviZ.
@@ -124,14 +171,16 @@ def chains(verification: "Verification") -> Iterator[Picture]:
             yield _picture(partial(rank, f"Ranks of {label}"), f"Rank plot of {label}", height=1.8)
 
 
-def _slowest(table: Any) -> list[int]:
+def _slowest(table: pd.DataFrame) -> list[int]:
     """Rows by their bulk ESS, each variable's worst before any variable's second worst."""
     ess = table["ess_bulk"].reset_index(drop=True)
     place = ess.groupby(table["variable"].to_numpy()).rank(method="first", na_option="bottom")
-    return list(np.lexsort([ess, place])[:_FEW])
+    return list(np.lexsort([ess, place]))
 
 
-def _by_arviz(plot: Callable[..., Any], tree: Any, visuals: dict[str, Any], title: str, ax: Axes) -> None:
+def _by_arviz(
+    plot: Callable[..., object], tree: "xr.DataTree", visuals: dict[str, object], title: str, ax: Axes
+) -> None:
     import arviz as az
     import xarray as xr
 
@@ -146,24 +195,25 @@ def _by_arviz(plot: Callable[..., Any], tree: Any, visuals: dict[str, Any], titl
     plots.set_text(ax.set_title("", loc="left", size="medium"), title)
 
 
-def _density(variable: Variable, row: int) -> Picture:
+def _density(variable: Variable, row: int, prob: float) -> Picture:
     label, after = variable.table.index[row], variable.posterior[row]
     before = None if variable.prior is None else variable.prior[row]
     # A ratio of two smoothed histograms would be noise.
     likelihood = likelihood_ratio(after, before) if variable.closed_form and before is not None else None
     return _picture(
-        lambda ax: plots.draw_density(ax, label, after, before, likelihood, PROB),
+        lambda ax: plots.draw_density(ax, label, after, before, likelihood, prob),
         f"The posterior of {label}",
         height=2.1,
     )
 
 
-def _forest(variable: Variable) -> Picture:
-    count, prior = len(variable.table), variable.prior
+def _forest(variable: Variable, prob: float) -> Picture:
+    rows, prior = variable.with_data, variable.prior
+    count, elements = len(rows), [variable.elements[row] for row in rows]
     shared = prior is not None and len(variable.table[["prior_low", "prior_high"]].drop_duplicates()) == 1
     backdrop = prior[0] if shared and prior is not None else None
     return _picture(
-        lambda ax: plots.draw_forest(ax, variable.name, variable.elements, variable.posterior, PROB, backdrop),
+        lambda ax: plots.draw_forest(ax, variable.name, elements, variable.posterior[rows], prob, backdrop),
         f"The posterior interval of each element of {variable.name}",
         height=_height(count) if count <= MOST_NAMED else 3,
     )
@@ -173,13 +223,15 @@ def _height(rows: int) -> float:
     return 0.9 + 0.18 * max(rows, 2)
 
 
-def _picture(draw: Callable[[Axes], Any], description: str, height: float) -> Picture:
-    figure = Figure((3.9, height), layout="constrained")
+def _picture(draw: Callable[[Axes], object], description: str, height: float) -> Picture:
+    figure = Figure((_WIDTH, height))
     draw(figure.add_subplot())
     return Picture(_svg(figure), description)
 
 
 def _svg(figure: Figure) -> str:
+    # One measurement of the labels; a layout engine would make two, and draw the figure twice.
+    TightLayoutEngine(pad=0.4).execute(figure)
     text = StringIO()
     figure.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
     return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", text.getvalue())  # which XML forbids

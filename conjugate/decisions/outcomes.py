@@ -1,0 +1,133 @@
+"""From the statistics of an A/B test to the posterior of each metric, overall and in each segment."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from itertools import compress
+from typing import cast
+
+import numpy as np
+
+from conjugate.data import Labels, label_text, listed
+from conjugate.data.labels import in_order, positions
+from conjugate.errors import InputError
+from conjugate.families import BetaBernoulli, Reduced
+from conjugate.numerics import Array
+from conjugate.statistics import Counts, Gaussian, Statistic
+
+from .design import Design
+from .lifts import METRICS, Lifts
+from .quantity import Quantity
+from .revenue import Arms, mean_order_values, rates
+from .segments import Crossing, adjustment
+from .standings import Comparison
+from .visits import Visits
+
+_DRAWS = (10_000, 200_000)  # of each arm in each segment; fewer where there are many
+_CELLS = 4_000_000
+
+
+class Outcomes:
+    """`overall` maps each metric, the one that decides first, to its `Lifts`; `within` maps it to those by segment.
+
+    Draws are seeded, so the same rows always give the same answer.
+    """
+
+    def __init__(self, design: Design, visits: Visits) -> None:
+        self._design, crossing = design, Crossing.of(visits.groups)
+        counts = cast("Counts", visits.parts["conversion"].statistic)
+        used = in_order(compress(crossing.arms, crossing.table(counts.total).any(1)))
+        if len(used) < 2:
+            raise InputError(
+                f"A test needs visitors in two arms; the column {design.arm!r} has {listed(used) or 'none'}."
+            )
+        if (control := design.control_among(crossing.arms if design.control else used)) not in used:
+            raise InputError(f"The control, {control!r}, has no visitors.")
+        self.labels: Labels = (control, *(arm for arm in in_order(crossing.arms) if arm != control))
+        place = positions(crossing.arms, self.labels)
+
+        def of_segment(segment: int) -> Arms:
+            cells = np.flatnonzero(crossing.segment == segment)
+            return _arms(visits, lambda part: part.statistic[cells].placed(place[crossing.arm[cells]], len(place)))
+
+        self.totals = _arms(visits, lambda part: crossing.by_arm(part).statistic[np.argsort(place)])
+        self._check_revenue()
+        every = {label: of_segment(at) for at, label in enumerate(crossing.segments)} if design.segment else {}
+        self._segments = {label: every[label] for label in in_order(every) if every[label].visitors.any()}
+        self._weights: dict[Hashable, float] | None = None
+        self._note = ""
+        if (weights := crossing.common_weights(counts.total, 0)) is not None:
+            if not weights.any():
+                raise InputError("No segment has visitors in every arm, so the arms cannot be told from the segments.")
+            self._weights = {label: weight for label, weight in zip(crossing.segments, weights, strict=True) if weight}
+            self._note = adjustment(weights, crossing.segments)
+        self.draws = int(np.clip(_CELLS // (len(place) * max(len(self._segments), 1)), *_DRAWS))
+        self.metrics = ["revenue", "conversion"] if design.revenue else ["conversion"]
+
+    @cached_property
+    def overall(self) -> dict[str, Lifts]:
+        found = {}
+        for metric in self.metrics:
+            quantity = self._quantity(metric, self.totals, 0)
+            if self._weights is not None:
+                draws = cache(partial(self._standardised, metric, self._weights))
+                quantity = replace(quantity, draws=draws, marginals=None, independent=None)
+            found[metric] = self._lifts(metric, self.totals, quantity, note=self._note)
+        return found
+
+    @cached_property
+    def within(self) -> dict[str, dict[Hashable, Lifts]]:
+        return {
+            metric: {
+                label: self._lifts(metric, arms, self._quantity(metric, arms, seed), f"Within {label_text(label)}")
+                for seed, (label, arms) in enumerate(self._segments.items(), 1)
+            }
+            for metric in self.metrics
+        }
+
+    def _check_revenue(self) -> None:
+        if (orders := self.totals.order_value) is None:
+            return
+        if not orders.weight.any():
+            raise InputError(
+                f"The column {self._design.revenue!r} has no amount above 0, so there is nothing to compare."
+            )
+        if (orders.weight == self.totals.visitors).all():
+            raise InputError(
+                f"Every row of {self._design.revenue!r} is above 0, so these look like orders. Revenue per visitor "
+                "needs a row for each visitor, with 0 for those who bought nothing."
+            )
+
+    def _lifts(self, metric: str, arms: Arms, quantity: Quantity, scope: str = "", note: str = "") -> Lifts:
+        comparison = Comparison(METRICS[metric], quantity, self._design.lower_is_better, scope, note)
+        return Lifts(metric, arms, comparison, self._design.ci_prob)
+
+    def _quantity(self, metric: str, arms: Arms, seed: int) -> Quantity:
+        empty = frozenset(compress(self.labels, arms.visitors == 0))
+        if metric == "conversion":
+            return Quantity.of_independent(self.labels, rates(arms.conversions, arms.visitors, self._prior), empty)
+        draws = cache(lambda: self._sample(metric, arms, np.random.default_rng(seed)))
+        return Quantity(self.labels, draws, has_mean=self._design.order_value == "gamma", empty=empty)
+
+    def _standardised(self, metric: str, weights: dict[Hashable, float]) -> Array:
+        rng = np.random.default_rng(0)
+        return sum((w * self._sample(metric, self._segments[label], rng) for label, w in weights.items()), np.zeros(1))
+
+    def _sample(self, metric: str, arms: Arms, rng: np.random.Generator) -> Array:
+        """One chain."""
+        if metric == "conversion":
+            return np.asarray(rates(arms.conversions, arms.visitors, self._prior).sample(self.draws, rng))[None]
+        assert arms.order_value is not None
+        paying = rates(arms.order_value.weight, arms.visitors, self._prior).sample(self.draws, rng)
+        return np.asarray(paying * mean_order_values(arms, self.totals, self._design.order_value, self.draws, rng))[
+            None
+        ]
+
+    @property
+    def _prior(self) -> BetaBernoulli | None:
+        return None if self._design.prior is None else BetaBernoulli(*self._design.prior)
+
+
+def _arms(visits: Visits, pick: Callable[[Reduced], Statistic]) -> Arms:
+    picked = {name: pick(part) for name, part in visits.parts.items()}
+    return Arms(cast("Counts", picked.pop("conversion")), **cast("dict[str, Gaussian]", picked))

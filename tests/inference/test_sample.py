@@ -29,10 +29,10 @@ def rates(hierarchical=False):
     return model
 
 
-def logit_normal():
+def heavy_tailed_effects():
     with pm.Model() as model:
-        effect = pm.Normal("effect", pm.Normal("mu"), pm.HalfNormal("tau"), shape=3)
-        pm.Binomial("y", 50, logit_p=effect, observed=[10, 25, 40])
+        effect = pm.StudentT("effect", nu=4, mu=pm.Normal("mu"), sigma=1, shape=120)
+        pm.Binomial("y", 50, logit_p=effect, observed=np.tile([10, 25, 40], 40))
     return model
 
 
@@ -136,8 +136,8 @@ def test_missing_values_are_imputed_from_the_predictive():
     assert posterior["y_unobserved"].var() == pytest.approx(distribution.var(), rel=0.12)
 
 
-def test_logit_normal_goes_to_pymc_with_the_options_and_one_log_line(caplog):
-    model = logit_normal()
+def test_any_other_model_goes_to_pymc_with_the_options_and_one_log_line(caplog):
+    model = heavy_tailed_effects()
     assert {finding.status for finding in cj.explain(model).values()} == {"sampled"}
     with caplog.at_level(logging.INFO, "conjugate"):
         ours = cj.sample(model, **QUICK)
@@ -147,7 +147,7 @@ def test_logit_normal_goes_to_pymc_with_the_options_and_one_log_line(caplog):
 
 
 def test_a_solved_block_beside_one_that_is_sampled():
-    with logit_normal() as model:
+    with heavy_tailed_effects() as model:
         pm.Binomial("z", 9, pm.Beta("p", 1, 1), observed=6)
     idata = cj.sample(model, **QUICK | {"draws": 500}, initvals={"p": 0.5, "mu": 0.1})
     assert (idata.posterior.attrs["method"], cj.explain(model)["p"].status) == ("collapsed_mcmc", "exact")

@@ -3,10 +3,11 @@
 from .base import Request, Route
 from .collapsed_mcmc import CollapsedMcmc
 from .exact import Exact
+from .latent_gaussian import LatentGaussian
 from .mcmc import Mcmc
 from .quadrature import Quadrature
 
 # In the order in which they are tried. The last one takes any model.
-ROUTES: tuple[type[Route], ...] = (Exact, Quadrature, CollapsedMcmc, Mcmc)
+ROUTES: tuple[type[Route], ...] = (Exact, LatentGaussian, Quadrature, CollapsedMcmc, Mcmc)
 
 __all__ = ["ROUTES", "Request", "Route"]

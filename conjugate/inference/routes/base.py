@@ -10,6 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from conjugate.graph.expressions import Point
+from conjugate.integration import Budget
 from conjugate.numerics import Array
 
 from ..datatree import Frame
@@ -32,10 +33,18 @@ class Request:
     cores: int | None = None
     starts: Mapping[str, Array] = field(default_factory=dict)  # draws by name, near which there may be mass
     options: Mapping[str, object] = field(default_factory=dict)  # of pm.sample, as the caller gave them
+    _budgets: list[Budget] = field(default_factory=list, init=False)
 
     @property
     def size(self) -> int:
         return self.draws * self.chains
+
+    def budget(self, mcmc_seconds: float, label: str) -> Budget:
+        """For one route's attempt, less what failed attempts have spent."""
+        budget = Budget(mcmc_seconds, label, bool(self.options.get("quiet")))
+        budget.spent = self._budgets[-1].spent if self._budgets else 0.0
+        self._budgets.append(budget)
+        return budget
 
 
 class Route(ABC):

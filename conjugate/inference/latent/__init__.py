@@ -1,0 +1,6 @@
+"""Exact draws for Gaussian effects under any likelihood; docs/latent-gaussian.md derives the method."""
+
+from .model import LatentModel
+from .sampler import draw_latent
+
+__all__ = ["LatentModel", "draw_latent"]

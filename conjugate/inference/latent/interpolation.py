@@ -1,0 +1,41 @@
+"""Sites at any value of the hyperparameters, interpolated from a few at which they were fitted."""
+
+import numpy as np
+
+from conjugate.numerics import Array
+
+from .model import Sites
+
+_SATURATION = 3.0  # standard deviations; far out the sites level off, as they do when a scale tends to zero
+_POWERS = np.arange(1, 4)
+_RIDGE = 1e-6
+
+
+def anchors_needed(dimensions: int) -> int:
+    """A few for each coefficient."""
+    return 3 * (1 + len(_POWERS) * dimensions)
+
+
+class SiteInterpolation:
+    """An additive cubic in each hyperparameter, for the square root of each site's weight and for its slope.
+
+    `sites` were fitted at the rows of `anchors`, the first of which is central.
+    """
+
+    def __init__(self, anchors: Array, sites: Sites) -> None:
+        self._middle, self._width = anchors[0], _SATURATION * np.maximum(anchors.std(axis=0), np.finfo(float).tiny)
+        self._low, self._high = anchors.min(axis=0), anchors.max(axis=0)
+        self._centre = sites.centre[:1]
+        sites = sites.moved(self._centre)
+        design = self._features(anchors)
+        projection = np.linalg.solve(design.T @ design + _RIDGE * np.diag(np.arange(design.shape[1]) > 0), design.T)
+        self._slopes, self._roots = ((projection @ values).T.copy() for values in (sites.slope, np.sqrt(sites.weight)))
+
+    def __call__(self, u: Array) -> Sites:
+        features = self._features(u).T
+        return Sites(self._centre, (self._slopes @ features).T, np.square(self._roots @ features).T)
+
+    def _features(self, u: Array) -> Array:
+        margin = self._width / _SATURATION  # a cubic is not to be trusted far from its data
+        squashed = np.tanh((np.clip(u, self._low - margin, self._high + margin) - self._middle) / self._width)
+        return np.column_stack([np.ones(len(u)), *(squashed**power for power in _POWERS)])

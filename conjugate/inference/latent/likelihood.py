@@ -1,0 +1,97 @@
+"""The log likelihood of each distinct row of the linear predictors, from PyMC's own logp."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.replace import graph_replace
+
+from conjugate.graph.expressions import Expressions, Point
+from conjugate.graph.linear import Linear
+from conjugate.graph.ops import Variable
+from conjugate.graph.selection import distinct
+from conjugate.graph.snapshot import Refusal, Site
+from conjugate.numerics import Array, IntArray
+from conjugate.numerics.sparse import apply, summing, take
+
+from .reading import LatentBlock, row_terms
+
+_WORTH_MERGING = 0.85  # the share of distinct rows below which merging repays its extra passes
+
+
+class Likelihood:
+    """ℓᵢ(ηᵢ, u), where η is `predictor` at the unknowns. Rows with the same predictor count as one.
+
+    Raises
+    ------
+    Refusal
+        If, at the hyperparameters of `example`, a term of the log likelihood moves with several rows.
+    """
+
+    def __init__(self, block: LatentBlock, example: Point) -> None:
+        self._children = [_Child(block, site, example) for site in block.predictors]
+        self.predictor = Linear.stack([child.form for child in self._children])
+        self.terms = sum(child.terms for child in self._children)
+        self._edges = np.cumsum([0, *(child.rows for child in self._children)])
+
+    def __call__(self, eta: Array, point: Point) -> Array:
+        spans = zip(self._children, self._edges, self._edges[1:], strict=False)
+        parts = [child(eta[:, low:high], point) for child, low, high in spans]
+        return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
+
+
+class _Child:
+    def __init__(self, block: LatentBlock, site: Site, example: Point) -> None:
+        predictor = block.predictors[site]
+        form = block.prior.linear(predictor)
+        self._eta = Site(site.name, pt.tensor(dtype=predictor.dtype, shape=form.shape), form.shape)
+        self._term = _log_density(site, predictor, self._eta.value)
+        self._expressions = Expressions([self._term], [self._eta, *example])
+        owners = self._owners(example)
+        codes, examples = _distinct_rows(form)
+        if len(examples) > _WORTH_MERGING * len(codes):
+            codes = examples = np.arange(len(codes))
+        self.form, self.rows, self.terms = form.take(examples), len(examples), len(owners)
+        self._spread = codes if len(examples) < len(codes) else None
+        one_each = np.array_equal(codes[owners], np.arange(self.rows))
+        self._sum = None if one_each else summing(codes[owners], self.rows)
+
+    def __call__(self, eta: Array, point: Point) -> Array:
+        terms = self._terms(eta if self._spread is None else take(eta, self._spread), point)
+        return terms if self._sum is None else apply(self._sum, terms)
+
+    def _terms(self, eta: Array, point: Point) -> Array:
+        return self._expressions.flat(point | {self._eta: eta.reshape(len(eta), *self._eta.shape)})[self._term]
+
+    def _owners(self, example: Point) -> IntArray:
+        """The element of the predictor on which each term depends, found one binary digit at a time.
+
+        A mistake here would make the proposal worse, but not the weights wrong.
+        """
+        elements = np.arange(self._eta.size)
+        eta = 0.3 + 0.1 * np.cos(elements)  # fit for a probability or a rate too
+        [base] = self._terms(eta[None], example)
+        owners, moved = np.zeros(len(base), np.intp), np.zeros(len(base), bool)
+        for digit in range(max(len(elements) - 1, 0).bit_length()):
+            ones = elements >> digit & 1
+            shifted = self._terms(eta + 0.2 * np.array([ones, 1 - ones]), example)
+            with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
+            if (with_ones & with_zeros).any():
+                raise Refusal(f"a row of {self._eta.name} depends on several linear predictors")
+            owners += with_ones << digit
+            moved |= with_ones | with_zeros
+        # A term that is flat at this point, as a censored one may be, shows nothing.
+        return elements if len(elements) == len(owners) and (owners == elements)[moved].all() else owners
+
+
+def _log_density(site: Site, predictor: Variable, value: Variable) -> Variable:
+    if site.distribution is None:
+        terms = row_terms(site)
+        return value if terms is predictor else graph_replace(terms, {predictor: value})
+    return pm.logp(graph_replace(site.distribution, {predictor: value}), site.value)
+
+
+def _distinct_rows(form: Linear) -> tuple[IntArray, IntArray]:
+    """Rows are equal if two arbitrary projections of them are, to the last bit."""
+    matrix = form.matrix.sorted_indices()
+    projections = matrix @ np.random.default_rng(0).uniform(1, 2, (matrix.shape[1], 2))
+    return distinct(*(np.unique(column, return_inverse=True)[1] for column in projections.T))

@@ -1,0 +1,146 @@
+"""A latent Gaussian model (Rue, Martino and Chopin 2009), at a batch of values of its hyperparameters.
+
+    u ~ p(u),   x | u ~ Normal,   η = A(u) x,   p(y | x, u) = Π exp ℓᵢ(ηᵢ, u)
+
+The hyperparameters u are few and unconstrained. Arrays are points by hyperparameters, unknowns or rows.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from conjugate.graph.expressions import Expressions, Point
+from conjugate.graph.linear import ONE
+from conjugate.graph.snapshot import Refusal
+from conjugate.numerics import LOG_2PI, Array, IntArray
+from conjugate.numerics.sparse import summing
+from conjugate.numerics.sparse_cholesky import Factor
+from conjugate.structures.backends import NUMPY
+from conjugate.structures.gaussian.reweighted import ReweightedProblem
+
+from ..coordinates import Coordinates
+from ..density import PlanDensity
+from ..plan import Plan
+from .likelihood import Likelihood
+from .reading import MOST_HYPERPARAMETERS, find_latent_block
+
+_PASSES_PER_TERM = 8  # of a typical log likelihood
+_SECONDS_PER_ELEMENT = 1.5e-9
+
+
+class Sites(NamedTuple):
+    """A Gaussian stand-in for each row's log likelihood: `slope (η − centre) − weight (η − centre)² / 2`."""
+
+    centre: Array
+    slope: Array
+    weight: Array
+
+    def moved(self, centre: Array) -> "Sites":
+        """The same functions, up to constants, about another centre."""
+        return Sites(centre, self.slope - self.weight * (centre - self.centre), self.weight)
+
+    def take(self, points: IntArray) -> "Sites":
+        return Sites(*(take_points(array, points) for array in self))
+
+
+def take_points(array: Array, points: IntArray) -> Array:
+    """`array[points]`, with the points last in memory, as sparse products want them."""
+    return array.T.take(points, axis=1).T
+
+
+class LatentModel:
+    """Raises `Refusal` if the plan holds no such model.
+
+    Attributes
+    ----------
+    plan : Plan
+        Without the conjugate blocks that touch the Gaussian effects.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        block = find_latent_block(plan)
+        self.prior, own = block.prior, {*block.prior.latents, *block.predictors}
+        for conjugate in plan.blocks:
+            if own & conjugate.match.sites:
+                plan = plan.without(conjugate, "conjugate only given variables that are drawn together with it")
+        self.plan = plan
+        others = replace(plan, sites=[site for site in plan.sites if site not in own])
+        self.coordinates = Coordinates(plan.snapshot, others.remaining)
+        self.dimensions = self.coordinates.dimensions
+        if self.dimensions > MOST_HYPERPARAMETERS:
+            raise Refusal(f"{self.dimensions:,} scalars are not Gaussian effects, and it takes {MOST_HYPERPARAMETERS}")
+        self.hyperprior = PlanDensity(others)
+        with np.errstate(all="ignore"):
+            self.likelihood = Likelihood(block, self.coordinates.constrain(np.zeros((1, self.dimensions)))[0])
+        self.problem = ReweightedProblem(self.prior, self.likelihood.predictor)
+        self.atoms = Expressions(self.problem.atoms, others.remaining)
+        self.rows = self.likelihood.predictor.shape[0]
+        self.width = self.rows + self.prior.size  # of the usual array, for one point
+        elements = self.problem.cost + _PASSES_PER_TERM * self.likelihood.terms + self.hyperprior.cost
+        self.seconds = _SECONDS_PER_ELEMENT * elements  # to weigh one proposal
+        self.gradient_seconds = _SECONDS_PER_ELEMENT * (self.problem.solve_cost + _PASSES_PER_TERM * self.width)
+
+    @property
+    def has_unknown_scales(self) -> bool:
+        """Whether u weighs some unknown, in the prior or in a predictor, rather than only shifting it."""
+        forms = self.prior.rows, self.problem.predictor.form
+        return any((form.features[form.columns != ONE, 1:] != ONE).any() for form in forms)
+
+    def given(self, u: Array) -> "Conditional":
+        return Conditional(self, u)
+
+    def zero(self, points: int) -> Array:
+        """The unknowns at the prior's mean."""
+        x = np.zeros((points, 1 + self.prior.size), order="F")
+        x[:, ONE] = 1
+        return x
+
+    def values(self, u: Array, x: Array) -> Point:
+        """The hyperparameters and the Gaussian variables, as the model declares them."""
+        point, _ = self.coordinates.constrain(u)
+        return point | self.prior.to_latents(x, self.atoms.flat(point))
+
+
+class Conditional:
+    """The model at a batch of values of u. A batch of one serves any number of x or η."""
+
+    def __init__(self, model: LatentModel, u: Array) -> None:
+        self._model = model
+        self._point, self._log_jacobian = model.coordinates.constrain(u)
+        self._values = model.atoms.flat(self._point)
+        self.predict = model.problem.predictor.at(self._values)
+
+    @cached_property
+    def log_hyperprior(self) -> Array:
+        return self._log_jacobian + self._model.hyperprior(self._point) if self._point else self._log_jacobian
+
+    def design(self) -> csr_array:
+        """A(u), for a batch of one."""
+        predictor = self._model.problem.predictor
+        form, weights = predictor.form, np.ravel(predictor.weights.value(self._values, NUMPY))
+        return csr_array(form.matrix * weights @ summing(form.columns, 1 + predictor.size).T)
+
+    def log_prior(self, x: Array) -> Array:
+        """log p(u) + log p(x | u), with whatever else in the model does not involve x."""
+        return self.log_hyperprior + self._model.prior.log_density(x, self._values)
+
+    def log_likelihood(self, eta: Array) -> Array:
+        """ℓᵢ, row by row."""
+        return self._model.likelihood(eta, self._point)
+
+    def log_joint(self, x: Array) -> Array:
+        return self.log_prior(x) + self.log_likelihood(self.predict(x)).sum(axis=1)
+
+    def posterior(self, sites: Sites) -> Factor:
+        """The Gaussian posterior of x, with these sites in place of the likelihood."""
+        return self._model.problem.factorise(self._values, sites.weight, sites.slope + sites.weight * sites.centre)
+
+    def log_volume(self, posterior: Factor) -> Array:
+        """Minus the posterior's log density at its mean."""
+        return (self._model.prior.size * LOG_2PI - posterior.log_det) / 2
+
+    def row_variances(self, posterior: Factor) -> Array:
+        return self._model.problem.variances(posterior, self._values)

@@ -1,0 +1,46 @@
+"""Gaussian effects under a link: a Gaussian approximation proposes them, and the true density weighs them."""
+
+import numpy as np
+import xarray as xr
+
+from ..latent import LatentModel, draw_latent
+from ..plan import Plan, names
+from .base import Request, Route
+from .mcmc import nuts_seconds
+
+_FEW_EFFECTS = 6  # up to here quadrature is tried first, with its wider search;
+_FEW_COEFFICIENTS = 20  # and up to here if no scale of theirs is unknown
+_PROPOSALS_PER_DRAW = 3  # with the moves of the chains
+_SETTING_UP = 4000  # in proposals
+_TUNING = 2000  # in draws; it does not shrink with them
+_STEPS = 15  # proposals that take as long as one draw of NUTS, at the least
+_LONG_TRAJECTORIES = 3  # NUTS takes about this many times its usual steps on a multilevel model
+
+
+class LatentGaussian(Route):
+    method = "latent_gaussian"
+
+    def __init__(self, plan: Plan) -> None:
+        self._model = model = LatentModel(plan)
+        self.defers = model.prior.size <= (_FEW_EFFECTS if model.has_unknown_scales else _FEW_COEFFICIENTS)
+        super().__init__(model.plan)
+
+    @property
+    def description(self) -> str:
+        others = self._model.coordinates.sites
+        rest = f", together with {names(others)}" if others else ""
+        return f"{names(self._model.prior.latents)} proposed as Gaussian and weighted by the true density{rest}"
+
+    def cost(self, draws: int) -> float:
+        return self._model.seconds * (_SETTING_UP + _PROPOSALS_PER_DRAW * draws)
+
+    def run(self, request: Request) -> xr.DataTree:
+        budget = request.budget(self._mcmc_seconds(request.size), self.method)
+        with np.errstate(all="ignore"):
+            given, integral = draw_latent(self._model, request.size, request.starts, request.rng, budget, request.cores)
+        return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
+
+    def _mcmc_seconds(self, draws: int) -> float:
+        """`nuts_seconds` counts terms, which is too little where the design is dense."""
+        draws = max(draws, _TUNING)
+        return max(_LONG_TRAJECTORIES * nuts_seconds(self.plan.sites, draws), _STEPS * draws * self._model.seconds)

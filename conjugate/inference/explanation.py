@@ -10,6 +10,7 @@ import pymc as pm
 
 from conjugate.data import printable, text_table
 from conjugate.graph.snapshot import Site
+from conjugate.structures.discrete.support import is_discrete
 
 from .advice import reasons_with_advice
 from .analysis import Analysis, analyse
@@ -105,7 +106,7 @@ def _findings(plan: Plan) -> dict[str, Finding]:
     for block in plan.blocks:
         match = block.match
         for site in match.latents:
-            others = [other for other in match.latents if other is not site]
+            others = [other for other in match.latents if other is not site and not is_discrete(other)]
             reason = match.name + (f", jointly with {names(others)}" if others else "")
             given = f", given {names(match.given)}"
             findings[site] = Finding("collapsed", reason + given) if match.given else Finding("exact", reason)

@@ -44,7 +44,7 @@ def complete(
     results = {name: np.empty((draws, *shape), dtype) for name, (shape, dtype) in layout.items()}
 
     blocks = plan.blocks
-    atoms = Expressions([atom for block in blocks for atom in block.atoms], list(given))
+    atoms = Expressions([atom for block in blocks for atom in block.atoms_to_condition], list(given))
     exact = {block: block.exact for block in blocks if not block.match.given}
     predictions = {site: _Prediction(snapshot, site) for site in plan.forward}
     deterministics = Deterministics(snapshot, list(derived.values()), [s for s in snapshot.free if s not in given])

@@ -95,6 +95,11 @@ class Block[M: Match](ABC):
     @abstractmethod
     def given(self, values: Values) -> Conditional: ...
 
+    @property
+    def atoms_to_condition(self) -> list[Variable]:
+        """Those of its atoms that `given` reads."""
+        return self.atoms
+
     @cached_property
     def exact(self) -> Posterior:
         posterior = self.given({})

@@ -1,7 +1,9 @@
 """Discrete variables that are summed out, against PyMC's logp at every one of their values."""
 
 import itertools
+import runpy
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -371,3 +373,98 @@ def test_means_that_switch_under_an_unknown_spread():
     plan, point = analyse(model).plan, {"s": 0.9}
     assert model_logp(cj.collapse(model).model)(point) == pytest.approx(np.log(joint(0.9).sum()), abs=1e-9)
     assert collapsed_logp(plan, point) == pytest.approx(np.log(joint(0.9).sum()), abs=1e-9)
+
+
+def test_coal_mining_against_a_grid():
+    model = runpy.run_path(Path(__file__).parents[2] / "benchmarks/models/discrete.py")["coal_mining"]()
+    solution, missing = cj.solve(model), [39, 83]
+    data, year = solution.observed["disasters_observed"], np.delete(np.arange(111), missing)
+    rate = np.linspace(0, 30, 60_001)[1:]
+    rows = stats.poisson.logpmf(data[:, None], rate)
+    early, late = (
+        np.exp(held @ rows - rate) for held in (year <= np.arange(111)[:, None], year > np.arange(111)[:, None])
+    )
+    masses = integrate.simpson(early, x=rate), integrate.simpson(late, x=rate)
+    joint = masses[0] * masses[1] / 111
+    assert solution.log_evidence == pytest.approx(np.log(joint.sum()), abs=1e-8)
+    np.testing.assert_allclose(solution["switchpoint"].pdf(1851 + np.arange(111)), joint / joint.sum(), atol=1e-9)
+
+    density = (masses[1] @ early) / 111 / joint.sum()
+    np.testing.assert_allclose(solution["early_rate"].pdf(rate[::500]), density[::500], atol=1e-8)
+    low, high = solution["early_rate"].hdi(0.9)
+    assert np.interp(low, rate, density) == pytest.approx(np.interp(high, rate, density), rel=1e-4)
+    assert np.ptp(
+        np.interp([low, high], rate, integrate.cumulative_simpson(density, x=rate, initial=0))
+    ) == pytest.approx(0.9, abs=1e-6)
+
+    # The year 1890 is missing, and its rate is the early one if the switchpoint is no earlier.
+    means = [integrate.simpson(own * rate, x=rate) / mass for own, mass in zip((early, late), masses, strict=True)]
+    expected = np.where(np.arange(111) >= missing[0], *means) @ joint / joint.sum()
+    posterior = cj.sample(model, random_seed=0).posterior
+    assert posterior.attrs["method"] == "exact"
+    draws = posterior["disasters"].values[..., missing[0]]
+    assert draws.mean() == pytest.approx(expected, abs=4.5 * draws.std() / np.sqrt(draws.size))
+
+
+@pytest.mark.parametrize(
+    ("declare", "cause"),
+    [
+        (lambda: pm.Binomial("y", pm.Poisson("k", 20), 0.3, observed=counts), "no end"),
+        (lambda: pm.Poisson("y", pm.DiscreteUniform("k", 0, 10**9), observed=counts), "joint values"),
+        (lambda: pm.Normal("y", pm.Bernoulli("k", 0.5, shape=40).sum(), 1, observed=y), "joint values"),
+        (lambda: pm.Binomial("y", pm.DiscreteUniform("k", 0, 30), 0.3, observed=31), "impossible"),
+    ],
+)
+def test_refusals(declare, cause):
+    with pytest.raises(cj.NotConjugateError, match=cause):
+        cj.solve(build(declare))
+
+
+def test_a_count_without_data_is_a_prediction():
+    model = build(
+        lambda: (pm.Normal("y", pm.Normal("m"), observed=y), pm.Binomial("k", 10**9, 0.5), pm.Poisson("n", 3))
+    )
+    assert cj.solve(model).variables == ["m"]
+
+
+def simulated_rates(rng):
+    truth = {"k": rng.integers(N + 1), "g": rng.gamma(2, 1, 3)}
+    truth["k2"] = rng.integers(truth["k"], N + 1)
+    data = rng.poisson(truth["g"][1 * (time >= truth["k"]) + (time >= truth["k2"])])
+    first = switchpoint()
+    pm.Poisson("y", rates(3)[1 * (time >= first) + (time >= pm.DiscreteUniform("k2", first, N))], observed=data)
+    return truth
+
+
+def simulated_means(rng):
+    truth = {"k": rng.integers(N + 1), "m": rng.normal(1, 3, 2), "s": rng.lognormal(0, 0.5)}
+    data = rng.normal(np.where(time < truth["k"], *truth["m"]), truth["s"])
+    pm.Normal("y", pt.switch(time < switchpoint(), *means()), pm.LogNormal("s", 0, 0.5), observed=data)
+    return truth
+
+
+def simulated_outliers(rng):
+    truth = {"m": rng.normal(1, 3, 1), "p": rng.beta(2, 6)}
+    truth["z"] = rng.binomial(1, truth["p"], 20)
+    data = rng.normal(truth["m"], np.where(truth["z"], 4, 1))
+    pm.Normal("y", means(1), pt.switch(pm.Bernoulli("z", pm.Beta("p", 2, 6), shape=20), 4, 1), observed=data)
+    return truth
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("simulate", "runs"), [(simulated_rates, 200), (simulated_means, 100), (simulated_outliers, 100)]
+)
+def test_simulation_based_calibration(simulate, runs):
+    rng, kept, shares = np.random.default_rng(0), 49, []
+    for _ in range(runs):
+        with pm.Model() as model:
+            truth = simulate(rng)
+        draws = analyse(model).reference(kept, rng)
+        draws = np.hstack([draws[name].values.reshape(kept, -1) for name in truth])
+        true = np.hstack(list(truth.values()))
+        shares.append(
+            ((draws < true).sum(axis=0) + rng.random(len(true)) * (1 + (draws == true).sum(axis=0))) / (kept + 1)
+        )
+    pvalues = stats.kstest(np.array(shares), "uniform").pvalue
+    assert pvalues.min() > 1e-3 / len(pvalues)

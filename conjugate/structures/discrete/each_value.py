@@ -19,8 +19,8 @@ from ..rows import Layouts, Picker
 from .regimes import Switched
 from .support import Support
 
-_MOST_VALUES = 1024  # each takes about five milliseconds
-_MOST_ROWS = 1_100_000  # of all the values together, which are all kept
+_MOST_VALUES = 512  # each is planned anew; with more, integrating a variance numerically is much the quicker
+_MOST_ROWS = 1_000_000  # of all the values together, which are all kept
 
 
 class EachValueBlock(Block[Match]):

@@ -26,7 +26,7 @@ from conjugate.numerics.batches import batches
 from ..backends import NUMPY, PYTENSOR, Backend
 from ..base import Block, Conditional, Posterior, Residuals
 from ..pieces import whole_of
-from ..reader import Match
+from ..reader import Match, names
 from .indicators import is_best
 from .regimes import Switched
 from .stacked import mixed
@@ -56,7 +56,7 @@ def match_enumeration(
     return EnumerationMatch(
         latents=latents,
         children=[site for site in sites if site in {*covered, *others} and site not in latents],
-        name=f"summed over {len(support):,} values" + (pairs and f", given each of which: {pairs}"),
+        name=f"{pairs and pairs + ', '}summed over the {len(support):,} values of {names(support.sites)}",
         snapshot=snapshot,
         support=support,
         inner=inner,

@@ -5,20 +5,19 @@ short sums, ∏_i Σ_v p(z_i = v) ∏_{rows r of i} p(y_r | z_i = v), and each z
 (Stan User's Guide, Latent Discrete Parameters).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import product
+from functools import cached_property, reduce
+from itertools import accumulate, product
 from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 from pytensor.graph.replace import graph_replace
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
 from conjugate.distributions import Elementwise, Finite
-from conjugate.distributions.finite import pick
 from conjugate.errors import NoUniqueModeError
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Expressions, Point
@@ -52,7 +51,7 @@ def _match(reader: Reader, site: Site) -> IndicatorMatch:
     for latent in latents:
         reader.check_transform(latent)
     ranges = [values_of(reader.snapshot, latent) for latent in latents]
-    name = pair_name(" and ".join(dict.fromkeys(latent.kind for latent in latents)), children)
+    name = pair_name(" and ".join(dict.fromkeys(latent.kind for latent in latents)), children) + ", summed out"
     match = IndicatorMatch(
         latents=latents, children=children, name=name, snapshot=reader.snapshot, values=np.zeros(0, np.intp), terms=[]
     )
@@ -111,7 +110,9 @@ class IndicatorBlock(Block[IndicatorMatch]):
         total = pt.constant(np.zeros(size))
         for term, (_, owner) in zip(terms, match.terms, strict=True):
             rows = term.reshape(pt.constant(np.array([len(owner)])))
-            if len(owner) and (np.bincount(owner, minlength=size) * size == len(owner)).all():
+            if np.array_equal(owner, np.arange(size)):
+                total += rows
+            elif len(owner) and (np.bincount(owner, minlength=size) * size == len(owner)).all():
                 total += rows[np.argsort(owner, kind="stable").reshape(size, -1)].sum(axis=1)
             else:
                 total += pt.zeros(size)[owner].inc(rows)
@@ -121,26 +122,40 @@ class IndicatorBlock(Block[IndicatorMatch]):
         return xp.sum(values[self._total], axis=-1)
 
     def given(self, values: Values) -> Conditional:
-        return _Labels(self.match, np.stack(np.broadcast_arrays(*(values[joint] for joint in self._joint)), axis=-1))
+        return _Labels(self.match, [values[joint] for joint in self._joint])
+
+    @property
+    def atoms_to_condition(self) -> list[Variable]:
+        return self._joint
 
 
 class _Labels(Conditional):
-    def __init__(self, match: IndicatorMatch, log_joint: Array) -> None:
-        self._match = match
-        self._log_sums = logsumexp(log_joint, axis=-1, keepdims=True)
-        self._logs = log_joint - self._log_sums  # (points by) elements by joint values
+    def __init__(self, match: IndicatorMatch, log_joint: Sequence[Array]) -> None:
+        self._match, self._log_joint = match, log_joint  # for each joint value, (points by) elements
+
+    @cached_property
+    def _logs(self) -> Array:
+        """The log probabilities, with the joint values last."""
+        return log_softmax(np.stack(np.broadcast_arrays(*self._log_joint), axis=-1), axis=-1)
+
+    @cached_property
+    def _cumulative(self) -> list[Array]:
+        top = reduce(np.maximum, self._log_joint)
+        return list(accumulate(np.exp(joint - top) for joint in self._log_joint))
 
     def _distribution(self, site: Site) -> Finite:
         return Finite(self._match.values[:, self._match.latents.index(site)].astype(float), log_weights=self._logs)
 
     def _point(self, chosen: IntArray) -> Point:
         return {
-            site: column[chosen].reshape((*chosen.shape[:-1], *site.shape)).astype(site.value.dtype)
+            site: column[chosen].reshape((*chosen.shape[:-1], *site.shape)).astype(site.value.dtype, copy=False)
             for site, column in zip(self._match.latents, self._match.values.T, strict=True)
         }
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
-        return self._point(pick(self._logs, (count, self._logs.shape[-2]), rng))
+        *steps, total = self._cumulative
+        uniform = rng.random((count, total.shape[-1])) * total
+        return self._point(sum((uniform >= step for step in steps), np.zeros(uniform.shape, np.intp)))
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         for site in self._match.latents:
@@ -177,11 +192,11 @@ class _ExactLabels(_Labels, Posterior):
         self._likelihood, joint = logs[1], np.where(np.isneginf(logs[0]), -np.inf, logs.sum(axis=0))
         if not np.isfinite(joint.max(axis=1)).all():
             raise Refusal(f"the data are impossible under every value of {match.latents[0].name}")
-        super().__init__(match, joint)
+        super().__init__(match, list(joint.T))
 
     @property
     def log_normaliser(self) -> float:
-        return float(self._log_sums.sum())
+        return float(np.sum(logsumexp(self._log_joint, axis=0)))
 
     def marginal(self, expression: Variable) -> Elementwise | None:
         match = self._match

@@ -10,12 +10,14 @@ from scipy.special import logsumexp
 
 from conjugate.distributions import Elementwise, Finite
 from conjugate.distributions.mixture import Mixture
-from conjugate.graph.selection import distinct
+from conjugate.graph.selection import distinct, positions
 from conjugate.numerics import Array, Segments, first_reaching
 from conjugate.numerics.batches import batches
 
 _NEGLIGIBLE = 1e-30  # a weight; millions of them change no double
-_PROBED = 32  # components, evenly spread over their medians, whose quantiles are searched for modes
+_PROBED = 16  # components whose quantiles are the starting points of a search
+_NEWTON_STEPS = 12
+_SETTLED = 1e-7  # the relative error of a tail, which one more step squares
 
 
 def mixed(weights: Array, stacked: Elementwise) -> Elementwise:
@@ -67,21 +69,42 @@ class StackedMixture(Mixture):
         return np.asarray(logsumexp(parts, axis=0))[()]
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        ends = self._each(lambda part: part._quantile(np.float64(0), False), lambda x, _: x.min(axis=0)).min(axis=0)
-        tops = self._each(lambda part: part._quantile(np.float64(0), True), lambda x, _: x.max(axis=0)).max(axis=0)
-        low, high, q = np.broadcast_arrays(ends, tops, q)
-        found = first_reaching(lambda x: (self._tail(x, upper) - q) * (-1 if upper else 1) >= 0, low, high)
-        return np.where(q == float(not upper), high, np.where(q == float(upper), low, found))
+        q = np.broadcast_to(q, np.broadcast_shapes(np.shape(q), self.shape))
+        if not self.shape:
+            return self._solve(q.ravel(), upper).reshape(q.shape)
+        # One element has fewer distinct components than all together.
+        element, result = np.broadcast_to(positions(self.shape), q.shape), np.empty(q.shape)
+        weights, stacked = np.exp(self.log_weights), self.components[0]
+        for i, at in enumerate(np.ndindex(self.shape)):
+            result[element == i] = mixed(weights, stacked[:, *at])._quantile(q[element == i], upper)
+        return result
 
-    def _probes(self) -> Array:
-        stacked, shares = self.components[0], np.concatenate([[0], np.logspace(-15, -3, 7), np.linspace(0.02, 0.5, 13)])
-        order = np.argsort(stacked.median())
-        by_mass = np.searchsorted(np.exp(self.log_weights[order]).cumsum(), (np.arange(_PROBED) + 0.5) / _PROBED)
-        some = stacked[order[np.unique([*by_mass, *np.linspace(0, len(order) - 1, _PROBED).astype(int)])]][:, None]
-        return np.unique([some.ppf(shares), some.isf(shares)])
+    def _solve(self, q: Array, upper: bool) -> Array:
+        """By Newton's method on the log of the tail, and by bisection wherever that does not settle."""
+        sign, typical = -1 if upper else 1, self._typical()[:, None]
+        with np.errstate(all="ignore"):
+            x, left = typical._quantile(q, upper).mean(axis=0), np.flatnonzero((q > 0) & (q < 1))
+            for _ in range(_NEWTON_STEPS):
+                if len(left):
+                    log_tail = np.log(self._tail(x[left], upper))
+                    gap = log_tail - np.log(q[left])
+                    x[left] -= sign * gap * np.exp(log_tail - self.logpdf(x[left]))
+                    left = left[~((np.abs(gap) < _SETTLED * (1 - q[left])) & np.isfinite(x[left]))]
+        low, high = self.components[0].ppf(0.0).min(), self.components[0].isf(0.0).max()
+        if len(left):
+            ends = np.full(len(left), low), np.full(len(left), high)
+            x[left] = first_reaching(lambda x: sign * (self._tail(x, upper) - q[left]) >= 0, *ends)
+        return np.where(q == float(not upper), high, np.where(q == float(upper), low, x))
+
+    def _typical(self) -> Elementwise:
+        """A few components, picked in proportion to their weights."""
+        shares = (np.arange(_PROBED) + 0.5) / _PROBED
+        return self.components[0][np.searchsorted(np.exp(self.log_weights).cumsum(), shares)]
 
     def _grid(self) -> Array:
-        grid = self._probes()
+        stacked, shares = self.components[0], np.concatenate([[0], np.logspace(-15, -3, 7), np.linspace(0.02, 0.5, 13)])
+        spread = stacked[np.argsort(stacked.median())[np.linspace(0, stacked.shape[0] - 1, _PROBED).astype(int)]]
+        grid = np.unique([[some[:, None].ppf(shares), some[:, None].isf(shares)] for some in (spread, self._typical())])
         grid = grid[np.isfinite(grid)]
         rising = self._rising(grid[1:-1])
         turns = np.flatnonzero(rising[1:] != rising[:-1])

@@ -1,6 +1,6 @@
 """The log density of a plan's remaining variables, with its blocks integrated out, at many points at once."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -12,46 +12,45 @@ from conjugate.structures.backends import NUMPY
 
 from .coordinates import Coordinates
 from .plan import Plan
+from .sums import Sum
+
+_BLOCK_OVERHEAD = 150_000  # of one call, in array elements
+_TEMPORARIES = 4  # arrays of the largest size that are alive at once
 
 
 class PointDensity(Protocol):
     """A log density of constrained values, without any Jacobian. NaN marks where floating point fails."""
 
-    @property
-    def cost(self) -> float:
-        """Roughly the array elements that one point touches."""
+    cost: float  # roughly the array elements that one point touches
+    width: int  # those of its largest array
 
     def __call__(self, point: Point) -> Array: ...
 
 
 class PlanDensity:
-    """The `PointDensity` of all that remains in a plan, discrete or not, less `plan.log_constant`."""
+    """The `PointDensity` of all that remains in a plan, less `plan.log_constant`. See `Sum` for `rows`."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._blocks = [block for block in plan.blocks if block.match.given]
-        self._terms = [site.log_density() for site in plan.rest if site.free or site.parents]
-        atoms = [atom for block in self._blocks for atom in block.atoms]
-        self._expressions = Expressions([*self._terms, *atoms], plan.remaining)
-        self.cost = sum(block.cost for block in self._blocks) + sum(4 * site.size for site in plan.rest)
+    def __init__(self, plan: Plan, rows: int | None = None) -> None:
+        self.blocks = [block for block in plan.blocks if block.match.given]
+        self.rest = Sum([site.log_density() for site in plan.rest if site.free or site.parents], plan.remaining, rows)
+        self._atoms = Expressions([atom for block in self.blocks for atom in block.atoms], plan.remaining)
+        collapsed = sum(block.cost for block in self.blocks)
+        self.cost, self.width = self.rest.cost + collapsed, max(self.rest.width, int(collapsed / _TEMPORARIES))
+        self.overhead = self.rest.overhead + _BLOCK_OVERHEAD * len(self.blocks)
 
     def __call__(self, point: Point) -> Array:
-        values = self._expressions.flat(point)
-        total = np.zeros(max(map(len, point.values())))
-        for term in self._terms:
-            total += values[term].sum(axis=1)
-        outside = np.isneginf(total)
-        for block in self._blocks:
-            total += block.log_marginal(values, NUMPY)
-        total[outside] = -np.inf
-        return total
+        total = rest = self.rest(point)
+        if not self.blocks:
+            return total
+        values = self._atoms.flat(point)
+        for block in self.blocks:
+            total = total + block.log_marginal(values, NUMPY)
+        return np.where(np.isneginf(rest), -np.inf, total)
 
 
-def prior_density(plan: Plan) -> PlanDensity:
+def prior_density(plan: Plan) -> Sum:
     """Of the remaining variables whose own densities no block covers."""
-    remaining = plan.remaining
-    return PlanDensity(
-        replace(plan, sites=[site for site in plan.rest if site.free and site.parents <= set(remaining)], blocks=[])
-    )
+    return Sum([site.log_density() for site in plan.rest if site.free], plan.remaining)
 
 
 class CollapsedDensity:
@@ -73,8 +72,15 @@ class CollapsedDensity:
         self.cost = self._density.cost
 
     def __call__(self, points: Array) -> Array:
-        tasks = [(points[part],) for part in batches(len(points), self.cost)]
-        return np.concatenate([np.zeros(0), *in_parallel(self._batch, tasks, self._cores)])
+        return self._in_batches(self._batch, points) if len(points) else np.zeros(0)
+
+    def gradient(self, points: Array, slopes: Callable[[Point], Point]) -> Array:
+        """Given the gradient in the constrained values."""
+        return self._in_batches(lambda part: self.coordinates.gradient(part, slopes), points)
+
+    def _in_batches(self, work: Callable[[Array], Array], points: Array) -> Array:
+        parts = batches(len(points), _TEMPORARIES * max(self._density.width, self.dimensions), self.cost)
+        return np.concatenate(in_parallel(work, [(points[part],) for part in parts], self._cores))
 
     def _batch(self, points: Array) -> Array:
         point, log_jacobian = self.constrain(points)

@@ -15,7 +15,7 @@ from conjugate.numerics import Array
 from .budget import Budget, LogDensity
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .lattice import Lattice, TooRough
-from .modes import Mode, ascend
+from .modes import Differentiable, Mode, ascend
 from .proposal import StudentMixture, importance_sample, log_student, log_sum, tempered
 from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent, select
 from .search import Target, find_modes
@@ -23,6 +23,7 @@ from .search import Target, find_modes
 __all__ = [
     "MOST_DIMENSIONS",
     "Budget",
+    "Differentiable",
     "Integral",
     "IntegrationError",
     "LogDensity",

@@ -66,11 +66,11 @@ class Budget:
 
         def paid(points: Array) -> Array:
             self.require(per_call + per_point * len(points))
-            results = [np.zeros(0)]
+            results = []
             for start in range(0, len(points), step):
                 part = points[start : start + step]
                 self.spend(per_call + per_point * len(part), f", {start:,} of {len(points):,} points" if start else "")
                 results.append(density(part))
-            return np.concatenate(results)
+            return np.concatenate(results or [np.zeros(0)])
 
         return paid

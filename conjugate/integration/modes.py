@@ -28,7 +28,19 @@ _SETTLED = 1.5  # the largest log curvature, in units of the scale, at which the
 _DAMPED_AFTER, _SETTLED_AFTER = 15, 30  # steps. A wall within one width would make the scale swing for ever.
 _PATIENCE = 40  # an ascent is given up if this many steps like its last would leave it negligible
 _LIKELIHOOD_STEPS = 6
+_RESCALE_EVERY = 8  # steps of BFGS, where a gradient makes the differences needless in between
 _SAME_MODE = 1.5  # standard deviations
+
+
+@dataclass(frozen=True)
+class Differentiable:
+    """A log density that may come with its gradient: points by dimensions in, and out."""
+
+    logs: LogDensity
+    gradient: LogDensity | None = None
+
+    def __call__(self, points: Array) -> Array:
+        return self.logs(points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +75,7 @@ class Mode:
 
 
 def ascend(
-    density: LogDensity, starts: Array, known: Sequence[Mode] = (), log_prior: LogDensity | None = None, freed: int = 0
+    density: LogDensity, starts: Array, known: Sequence[Mode] = (), prior: LogDensity | None = None, freed: int = 0
 ) -> list[Mode | None]:
     """The mode that each start leads to, which may be a known one; None where its ascent was given up.
 
@@ -71,7 +83,7 @@ def ascend(
     """
     dims = starts.shape[1]
     scales = np.tile(_FIRST_SCALE * np.eye(dims), (len(starts), 1, 1))
-    ends = _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, log_prior, freed).run(known)
+    ends = _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, prior, freed).run(known)
     # The best end is refined first, since it tends to explain those at which BFGS stopped short.
     rough = sorted({end: None for end in ends if end and end not in known}, key=lambda end: -end.log_density)
     refined: dict[Mode | None, Mode | None] = {}
@@ -99,12 +111,12 @@ class _Ascent:
         scales: Array,
         newton: bool,
         width: float,
-        log_prior: LogDensity | None = None,
+        prior: LogDensity | None = None,
         freed: int = 0,
     ) -> None:
-        self._density, self._log_prior, self._newton = density, log_prior, newton
+        self._density, self._prior, self._newton = density, prior, newton
         self._centres, self._scales = starts.copy(), scales
-        self._freed = np.arange(len(starts)) < (freed if log_prior else 0)
+        self._freed = np.arange(len(starts)) < (freed if prior else 0)
         self._moves, self._slopes = np.zeros_like(starts), np.zeros_like(starts)  # the last, in units of the scale
         self._dims = dims = starts.shape[1]
         axes, self._pairs = np.eye(dims), np.triu_indices(dims, 1)
@@ -138,7 +150,9 @@ class _Ascent:
             if not (rows := np.flatnonzero(active)).size or step == last:
                 break
             gains[1] = gains[0]
-            logs[rows], gains[0, rows], settled[rows] = self._step(rows, step / slow)
+            logs[rows], gains[0, rows], settled[rows] = self._step(
+                rows, step / slow, step < 2 or not step % _RESCALE_EVERY
+            )
             gains[0, self._freed] = np.inf
             if step + 1 >= _LIKELIHOOD_STEPS * slow and self._freed.any():
                 self._moves[self._freed], logs[self._freed] = 0, -np.finfo(float).max
@@ -151,16 +165,29 @@ class _Ascent:
 
     def _logs(self, points: Array, freed: BoolArray) -> Array:
         logs = self._density(points.reshape(-1, self._dims)).reshape(points.shape[:-1])
-        if self._log_prior and freed.any():
-            logs[freed] -= self._log_prior(points[freed].reshape(-1, self._dims)).reshape(-1, points.shape[1])
+        if self._prior and freed.any():
+            logs[freed] -= self._prior(points[freed].reshape(-1, self._dims)).reshape(-1, points.shape[1])
         return np.where(np.isfinite(logs), logs, -np.inf)
 
-    def _step(self, rows: IntArray, age: float) -> tuple[Array, Array, BoolArray]:
+    def _gradient(self, points: Array, freed: BoolArray) -> Array | None:
+        of_density, of_prior = (getattr(part, "gradient", None) for part in (self._density, self._prior))
+        if of_density is None or (of_prior is None and freed.any()):
+            return None
+        slopes: Array = of_density(points)
+        if of_prior and freed.any():
+            slopes[freed] -= of_prior(points[freed])
+        return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+    def _step(self, rows: IntArray, age: float, rescale: bool) -> tuple[Array, Array, BoolArray]:
         """Move these starts. Returns their log densities, their gains, and whether their scales were right."""
         centres, scales, freed = self._centres[rows], self._scales[rows], self._freed[rows]
-        near = centres[:, None] + self._stencil @ scales.mT
+        exact = None if rescale or self._newton else self._gradient(centres, freed)
+        near = centres[:, None] + self._stencil[: None if exact is None else 1] @ scales.mT
         around = self._logs(near, freed)
-        slopes, bends, smooth = self._differences(around)
+        if exact is None:
+            slopes, bends, smooth = self._differences(around)
+        else:
+            slopes, bends = np.vecmat(exact, scales), np.ones_like(exact)
         if self._newton:
             curvatures, directions = np.linalg.eigh(self._hessian(bends, smooth))
             curvatures = np.maximum(np.abs(curvatures), _CURVATURES[0])
@@ -179,7 +206,7 @@ class _Ascent:
         sound = np.isfinite(np.linalg.slogdet(scales)[1])
         self._scales[rows[sound]] = scales[sound]
         if not self._newton:
-            lengths = np.concatenate([np.zeros(len(self._stencil)), _STEP_LENGTHS])[best]
+            lengths = np.concatenate([np.zeros(near.shape[1]), _STEP_LENGTHS])[best]
             self._moves[rows], self._slopes[rows] = lengths[:, None] * slopes, slopes
         settled = (np.abs(np.log(curvatures)).max(axis=1) < _SETTLED) | (age > _SETTLED_AFTER)
         return top, top - around[:, 0], settled

@@ -40,7 +40,7 @@ class Target:
     dims: int
     sources: Sequence[Callable[[int, np.random.Generator], Array]] = ()  # of starts, such as the prior
     hints: Array | None = None  # points near which there may be mass, such as a sampler's draws
-    log_prior: LogDensity | None = None  # the part of the density to leave out when following the likelihood alone
+    prior: LogDensity | None = None  # the part of the density to leave out when following the likelihood alone
     images: Callable[[Array], Array] = sign_flips  # of a point, under what may be symmetries
     scales: Sequence[int] = ()  # coordinates on which the spread of others may depend
     seconds: float = 0.0  # that one point takes, roughly
@@ -115,7 +115,7 @@ class _Search:
         return before.issuperset(significant) and repeated and novelty <= _NOVELTY
 
     def _ascend(self, starts: Array, freed: int = 0) -> list[Mode | None]:
-        ends = ascend(self._density, starts, list(self._hits), self._target.log_prior, freed) if len(starts) else []
+        ends = ascend(self._density, starts, list(self._hits), self._target.prior, freed) if len(starts) else []
         self._hits.update(filter(None, ends))
         return ends
 

@@ -4,21 +4,24 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _BATCH_ELEMENTS = 400_000
-_WORTH_SHARING = 200_000  # elements; less than this is not worth a second thread
+_SHORT_BATCHES = ((4, 256), (100, 24))  # a batch may be this many times too large, to hold this many points
+_WORTH_SHARING = 500_000  # elements; less than this is not worth a second thread
 
 
-def batches(points: int, width: float) -> list[slice]:
-    """Slices of the points, for work that touches `width` array elements for each. They do not depend on the cores."""
+def batches(points: int, width: float, cost: float | None = None) -> list[slice]:
+    """Slices of the points, for work that holds `width` array elements for each, and touches `cost` in all.
+
+    They do not depend on the cores.
+    """
     fitting = _BATCH_ELEMENTS / max(width, 1)
     # Short batches are slow too: each pays Python's overhead, and NumPy's inner loops run along them.
-    step = int(max(fitting, min(4 * fitting, 256), min(100 * fitting, 24), 1))
-    if points * width > _WORTH_SHARING:
+    step = int(max(fitting, *(min(excess * fitting, least) for excess, least in _SHORT_BATCHES), 1))
+    if points * (cost or width) > _WORTH_SHARING:
         step = min(step, -(-points // 2))
     return [slice(start, min(start + step, points)) for start in range(0, points, step)]
 
@@ -26,10 +29,10 @@ def batches(points: int, width: float) -> list[slice]:
 _blas = cache(ThreadpoolController)  # BLAS's own threads would compete with ours
 
 
-def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[Any, ...]], cores: int | None) -> list[T]:
+def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[object, ...]], cores: int | None) -> list[T]:
     """Threads suffice: NumPy's loops and generators release the interpreter's lock."""
 
-    def quietly(task: tuple[Any, ...]) -> T:
+    def quietly(task: tuple[object, ...]) -> T:
         with np.errstate(all="ignore"):
             return work(*task)
 

@@ -1,12 +1,14 @@
 """Up to some dozens of continuous scalars remain, and are integrated numerically."""
 
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import xarray as xr
 
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.snapshot import Refusal
-from conjugate.integration import MOST_DIMENSIONS, Budget, Target, Unbounded, integrate
+from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, Unbounded, integrate
 from conjugate.structures import Block
 
 from ..coordinates import Coordinates
@@ -14,17 +16,20 @@ from ..density import CollapsedDensity, PlanDensity, prior_density
 from ..plan import Plan, names
 from ..priors import check_continuous, is_flat
 from ..starts import DataUnits, hints, images
+from ..sums import Sum
 from .base import SECONDS_PER_ELEMENT, Request, Route
 from .mcmc import nuts_seconds
 
 # Integrating a block out pays while an evaluation costs at most this much per term that it replaces,
-_WORK_PER_TERM = 200
+_WORK_PER_TERM = 400
 _FREE_WORK = 500_000  # or is small anyway.
 _SEARCH_POINTS, _POINTS_PER_DIMENSION, _PROPOSALS_PER_DRAW = 5000, 1000, 2  # typical of a run
-_SECONDS_PER_CALL = 6e-4  # of the density, whatever the points
+_SECONDS_PER_CALL = 3e-4  # of the density, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
-_MANY_EFFECTS = 12
+_MANY_EFFECTS, _MANY_SCALARS = 12, 32  # beyond either, a route made for Gaussian effects goes first
+_SAMPLED_ROWS, _ROWS_PER_DIMENSION = 400, 30  # in which long data are searched
+_GRADIENT_DIMENSIONS, _GRADIENT_COST = 10, 3  # from here on differences cost more; a gradient, in evaluations
 
 
 class Quadrature(Route):
@@ -43,7 +48,9 @@ class Quadrature(Route):
         if not 0 < scalars <= MOST_DIMENSIONS:
             raise Refusal(f"{scalars:,} scalars remain, and quadrature takes up to {MOST_DIMENSIONS}")
         self._density = PlanDensity(plan)
-        self.defers = sum(site.size for site in plan.remaining if site.parents) > _MANY_EFFECTS or scalars > 32
+        self.defers = (
+            sum(site.size for site in plan.remaining if site.parents) > _MANY_EFFECTS or scalars > _MANY_SCALARS
+        )
         super().__init__(plan)
 
     @property
@@ -78,25 +85,43 @@ class Quadrature(Route):
 
     def _mcmc_seconds(self, draws: int) -> float:
         """`nuts_seconds` counts terms, which is too little where one is dear, as a Gaussian process is."""
-        cost = self._density.cost - sum(block.cost for block in self.plan.blocks if _is_continuous(block))
         draws = max(draws, 2000)  # tuning does not shrink with the draws
-        return max(nuts_seconds(self.plan.snapshot.sites, draws), _GRADIENTS_PER_DRAW * draws * self._seconds(cost))
+        return max(
+            nuts_seconds(self.plan.snapshot.sites, draws),
+            _GRADIENTS_PER_DRAW * draws * self._seconds(self._density.cost),
+        )
 
     def _target(self, request: Request, budget: Budget) -> Target:
-        coordinates = self._coordinates
-        seconds = self._seconds(self._density.cost)
-        density = CollapsedDensity(self.plan, request.cores, self._density, coordinates)
-        prior = CollapsedDensity(self.plan, 1, prior_density(self.plan), coordinates)
-        return Target(
-            budget.metered(density, seconds, _SECONDS_PER_CALL),
-            coordinates.dimensions,
+        coordinates, dims = self._coordinates, self._coordinates.dimensions
+        target = Target(
+            self._metered(self._density, request, budget),
+            dims,
             sources=[coordinates.draw_prior, DataUnits(coordinates, self.plan.sites)],
             hints=hints(coordinates, request.starts),
-            log_prior=prior,
+            prior=self._metered(prior_density(self.plan), request, budget),
             images=partial(images, coordinates),
             scales=coordinates.scales,
-            seconds=seconds,
+            seconds=self._seconds(self._density.cost),
         )
+        rows = max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims)
+        if self._density.rest.width > 3 * rows and (rough := PlanDensity(self.plan, rows)).rest.sampled:
+            return replace(target, rough=self._metered(rough, request, budget))
+        return target
+
+    def _metered(self, density: PlanDensity | Sum, request: Request, budget: Budget) -> Differentiable:
+        """In unconstrained coordinates, paid for from the budget, and with a gradient where that is cheaper."""
+        unconstrained = CollapsedDensity(self.plan, request.cores, density, self._coordinates)
+        per_point, per_call = self._seconds(density.cost), _SECONDS_PER_CALL + SECONDS_PER_ELEMENT * density.overhead
+        logs = budget.metered(unconstrained, per_point, per_call)
+        terms = density if isinstance(density, Sum) else None if density.blocks else density.rest
+        if terms is None or unconstrained.dimensions < _GRADIENT_DIMENSIONS:
+            return Differentiable(logs)
+        gradient = partial(unconstrained.gradient, slopes=terms.slopes)
+        try:
+            gradient(np.zeros((1, unconstrained.dimensions)))
+        except Refusal:
+            return Differentiable(logs)
+        return Differentiable(logs, budget.metered(gradient, _GRADIENT_COST * per_point, _GRADIENT_COST * per_call))
 
 
 def _is_continuous(block: Block) -> bool:

@@ -1,0 +1,177 @@
+"""The unconstrained coordinates of one variable."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from math import isqrt, prod
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from conjugate.graph import ops
+from conjugate.graph.evaluation import gradient
+from conjugate.graph.expressions import Expressions, Point
+from conjugate.graph.forward import Forward
+from conjugate.graph.ops import Variable
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
+from conjugate.numerics import Array
+
+from .priors import uncensored
+
+_transforms = ops.distributions.transforms
+_LOCATION_SCALE = (ops.random.NormalRV, ops.random.LaplaceRV, ops.random.LogisticRV, ops.random.StudentTRV)
+_LOGARITHMIC = (ops.LogTransform, ops.LogOddsTransform, ops.IntervalTransform, ops.CholeskyCovPacked)
+
+
+class Chart:
+    """One variable as a function of its unconstrained coordinates and its parents."""
+
+    def __init__(self, snapshot: Snapshot, site: Site, sites: Collection[Site]) -> None:
+        self.site, self._distribution = site, uncensored(site)
+        self._snapshot, self._inputs = snapshot, self._distribution.owner.inputs
+        self._parents = [parent for parent in sites if parent in site.parents]
+        self._transform = transform = _choose_transform(snapshot, site, self._distribution, sites)
+        steps = getattr(transform, "transform_list", [transform])
+        self.logarithmic = isinstance(steps[0], _LOGARITHMIC)
+        self.ordered = isinstance(steps[-1], _transforms.Ordered)
+        elementwise = transform is None or getattr(transform, "ndim_supp", None) == 0
+        shape = site.shape if elementwise else snapshot.shape(transform.forward(site.value, *self._inputs))
+        self.free = Site(site.name, pt.tensor(dtype="float64", shape=shape), shape)
+        # The commonest two need no graph.
+        self._plain = self._distribution is site.distribution and (transform is None or transform is _transforms.log)
+        if not self._plain:
+            self._outputs = self._value_and_log_jacobian()
+            if outside := snapshot.sources(*self._outputs).difference(sites):
+                raise Refusal(f"the bounds of {site.name} depend on {min(other.name for other in outside)}")
+
+    def _value_and_log_jacobian(self) -> list[Variable]:
+        value, log_jacobian = self.free.value, pt.constant(0.0)
+        if transform := self._transform:
+            value, log_jacobian = (step(value, *self._inputs) for step in (transform.backward, transform.log_jac_det))
+        if self._distribution is self.site.distribution:
+            return [value, log_jacobian]
+        # The coordinate is the value before clipping, so its density takes the place of the site's own.
+        assert self.site.distribution is not None
+        clipped = pt.clip(value, *self.site.distribution.owner.inputs[1:3])
+        exchange = pm.logp(self._distribution, value) - pm.logp(self.site.distribution, clipped)
+        return [clipped, log_jacobian + exchange]
+
+    @cached_property
+    def _backward(self) -> Expressions:
+        return Expressions(self._outputs, [self.free, *self._parents])
+
+    @cached_property
+    def _forward(self) -> Expressions:
+        return Expressions([self._transform.forward(self.site.value, *self._inputs)], [self.site, *self._parents])
+
+    @cached_property
+    def _prior(self) -> Forward | None:
+        with suppress(Refusal):
+            return Forward(self._snapshot, self.site) if len(self._parents) == len(self.site.parents) else None
+        return None
+
+    def draw(self, parents: Point, count: int, rng: np.random.Generator) -> Array | None:
+        with suppress(ValueError):  # NumPy's generators refuse extreme parameters
+            return np.asarray(self._prior(parents, count, rng), float) if self._prior else None
+        return None
+
+    def pull_back(self, columns: Array, point: Point, slopes: Point) -> Array:
+        """The gradient in its coordinates, from that in its value. Adds to the parents' `slopes` their part in it."""
+        own = slopes[self.site]
+        if self._plain:
+            return np.asarray(own * point[self.site] + 1 if self._transform else own).reshape(columns.shape)
+        given = point | {self.free: columns.reshape(len(columns), *self.free.shape), self._slope: own}
+        result, *inherited = self._adjoint(given).values()
+        for parent, slope in zip(self._parents, inherited, strict=True):
+            slopes[parent] = slopes[parent] + slope
+        return np.broadcast_to(result, given[self.free].shape).reshape(columns.shape)
+
+    @cached_property
+    def _slope(self) -> Site:
+        return Site(self.site.name, self.site.value.type(), self.site.shape)
+
+    @cached_property
+    def _adjoint(self) -> Expressions:
+        (value, log_jacobian), sites = self._outputs, [self.free, *self._parents]
+        slopes = gradient((value * self._slope.value).sum() + log_jacobian.sum(), [site.value for site in sites])
+        return Expressions(slopes, [*sites, self._slope])
+
+    def constrain(self, columns: Array, parents: Point) -> tuple[Array, Array]:
+        own = columns.reshape(len(columns), *self.free.shape)
+        if self._plain:
+            return (np.exp(own), own) if self._transform else (own, np.zeros(1))
+        results = self._backward(parents | {self.free: own})
+        return results[self._outputs[0]], results[self._outputs[1]]
+
+    def unconstrain(self, point: Point) -> Array:
+        values = np.asarray(point[self.site], float)
+        if self._transform is _transforms.log:
+            values = np.log(values)
+        elif self._transform:
+            [values] = self._forward(point).values()
+        return values.reshape(len(values), prod(self.free.shape))
+
+
+def _choose_transform(
+    snapshot: Snapshot, site: Site, distribution: Variable, sites: Collection[Site]
+) -> _transforms.Transform:
+    op = distribution.owner.op
+    transform = site.transform
+    if transform is None and not isinstance(op, ops.distributions.mixture.MixtureRV):  # which would warn again
+        transform = ops._default_transform(op, distribution)
+    if isinstance(transform, _transforms.CircularTransform):
+        return _transforms.Interval(-np.pi, np.pi)
+    if isinstance(transform, ops.CholeskyCovPacked) and len(site.shape) == 1:
+        return _LengthsAndAngles(site.size)
+    is_effect = type(op) in _LOCATION_SCALE and distribution is site.distribution and site.parents <= set(sites)
+    if transform is None and is_effect and snapshot.sources(site.parameters[-1]):
+        return _NonCentred()
+    return transform
+
+
+class _NonCentred:
+    """x = μ + σ z, which takes the neck out of the funnel of a variable whose scale is unknown."""
+
+    ndim_supp = 0
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return (value - inputs[-2]) / inputs[-1]
+
+    def backward(self, free: Variable, *inputs: Variable) -> Variable:
+        return inputs[-2] + inputs[-1] * free
+
+    def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
+        return pt.log(inputs[-1]) + pt.zeros(free.type.shape)
+
+
+class _LengthsAndAngles:
+    """A packed Cholesky factor from each row's log length and direction.
+
+    In PyMC's own coordinates a row whose length may be small is a funnel.
+    """
+
+    ndim_supp = 1
+
+    def __init__(self, entries: int) -> None:
+        row, column = np.tril_indices(isqrt(2 * entries))
+        self._diagonal = row == column
+        self._own_diagonal = np.flatnonzero(self._diagonal)[row]
+        self._same_row = np.equal.outer(row, row) * 1.0
+
+    def _log_length(self, entries: Variable) -> Variable:
+        return pt.log((self._same_row * entries**2).sum(axis=1)) / 2
+
+    def _ratios_and_log_diagonal(self, free: Variable) -> tuple[Variable, Variable]:
+        ratios = pt.where(self._diagonal, 1.0, pt.sinh(free))
+        return ratios, free[self._own_diagonal] - self._log_length(ratios)
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return pt.where(self._diagonal, self._log_length(value), pt.arcsinh(value / value[self._own_diagonal]))
+
+    def backward(self, free: Variable, *inputs: Variable) -> Variable:
+        ratios, log_diagonal = self._ratios_and_log_diagonal(free)
+        return ratios * pt.exp(log_diagonal)
+
+    def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
+        return self._ratios_and_log_diagonal(free)[1] + pt.where(self._diagonal, 0.0, pt.log(pt.cosh(free)))

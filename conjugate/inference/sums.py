@@ -1,0 +1,262 @@
+"""The sum of some log densities over all their rows, in as few passes over the data as possible.
+
+Equal rows are merged, and the rest are cut into chunks that stay in the processor's cache, so memory does not grow
+with the data. The sum is then moved inwards, past sums and constant factors: Σ (c + y f(x)) = Σ c + y · f(x).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from conjugate.graph import ops
+from conjugate.graph.evaluation.derivatives import gradients
+from conjugate.graph.evaluation.functions import apply, cast
+from conjugate.graph.evaluation.kernels import COSTLY
+from conjugate.graph.evaluation.lowering import lower
+from conjugate.graph.evaluation.moves import end_to_end, reshape
+from conjugate.graph.evaluation.reductions import matmul, reduce
+from conjugate.graph.evaluation.schedule import Schedule
+from conjugate.graph.evaluation.terms import FLOAT, Term, constant, in_order, make, placeholder, remake
+from conjugate.graph.expressions import Point
+from conjugate.graph.ops import Variable
+from conjugate.graph.snapshot import Site
+from conjugate.numerics import Array, IntArray
+
+from .rows import Selection, distinct_rows
+
+_MANY_ROWS = 64  # fewer are summed as they are
+_WORTH_MERGING = 0.7  # the share of distinct rows
+_CHUNK = 8192
+_WORTH_SAMPLING = 3  # times as many rows as the sample would have
+_FACTORS = 8  # of a product whose log is taken at once
+# In passes of a NumPy operation over one element.
+_PASSES = dict.fromkeys(COSTLY, 3.0) | dict.fromkeys(("gammaln", "log_ndtr", "pow", "softplus", "logaddexp"), 8.0)
+_PASSES |= dict.fromkeys(("item", "logsumexp", "log_softmax"), 4.0)
+_PASSES |= {"map": 50.0, "switch": 1.0, "take": 0.6, "reshape": 0.0, "transpose": 0.0, "broadcast": 0.0}
+_PLAIN_PASS, _MULTIPLY_ADD, _CALL_PASS = 0.25, 0.04, 4.0
+_STEP_OVERHEAD, _LOOP_OVERHEAD = 1500, 15_000  # of one NumPy call, and of one step of a recursion
+
+
+class Sum:
+    """Callable on a `Point` of `sites`. With `rows`, it is estimated from about that many rows of each density.
+
+    Attributes
+    ----------
+    cost, overhead : float
+        The work for each point, and for each call, in array elements.
+    width : int
+        The size of the largest array for one point.
+    sampled : bool
+        Whether any rows were left out.
+    """
+
+    def __init__(self, densities: Sequence[Variable], sites: Sequence[Site], rows: int | None = None) -> None:
+        self._inputs = {site: placeholder(site.shape, site.value.dtype) for site in sites}
+        terms = lower(densities, {site.value: term for site, term in self._inputs.items()})
+        self._totals = [make("sum", [cast(x, FLOAT)], (1,) * x.ndim, FLOAT, tuple(range(x.ndim))) for x in terms]
+        self._rows = rows
+        rewriter = _Rewriter(rows, fuse=True)
+        total = rewriter.total(self._totals)
+        self._schedule, self.sampled = Schedule([total], list(self._inputs.values())), rewriter.sampled
+        usual = _usual_terms(total)
+        self.cost = sum(map(_cost, usual))
+        self.width = max((term.size for term in usual), default=1)
+        self.overhead = sum(map(_overhead, usual))
+
+    def __call__(self, point: Point) -> Array:
+        return self._run(self._schedule, point)[0]
+
+    def slopes(self, point: Point) -> Point:
+        """The gradient in each site's value. Raises `Refusal` if there is none."""
+        return dict(zip(self._inputs, self._run(self._gradient, point), strict=True))
+
+    @cached_property
+    def _gradient(self) -> Schedule:
+        inputs = list(self._inputs.values())
+        return Schedule(gradients(_Rewriter(self._rows, fuse=False).total(self._totals), inputs), inputs)
+
+    def _run(self, schedule: Schedule, point: Point) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return schedule(*(np.asarray(point[site], term.dtype) for site, term in self._inputs.items()))
+
+
+class _Rewriter:
+    def __init__(self, rows: int | None, fuse: bool) -> None:
+        self._rows, self._fuse, self._reductions, self.sampled = rows, fuse, 0, False
+
+    @np.errstate(all="ignore")
+    def total(self, sums: Sequence[Term]) -> Term:
+        new: dict[Term, Term] = {}
+        for term in in_order(sums):
+            args = [new[arg] for arg in term.args]
+            if _always_holds(term):
+                new[term] = constant(np.ones(term.shape, bool))
+            elif term.op in ("sum", "min", "max", "all", "any") and term.size == 1 and args[0].dtype.kind in "fb":
+                new[term] = reshape(
+                    self._reduce(term.op, args[0], exact=term.op == "sum" and term not in sums), term.shape
+                )
+            else:
+                new[term] = remake(term, args)
+        return _added([reshape(new[term], ()) for term in sums])
+
+    def _reduce(self, op: str, x: Term, exact: bool) -> Term:
+        if x.size < _MANY_ROWS or x.fixed:
+            return reshape(reduce(op, x), ())
+        if op == "sum" and x.op == "switch" and x.args[0].size == 1:
+            sides = (apply("mul", x.size // side.size, self._reduce(op, side, exact)) for side in x.args[1:])
+            return apply("switch", reshape(x.args[0], ()), *sides)
+        parts = self._parts(x, None if exact else self._rows, op) or [(x, np.ones(x.shape))]
+        if op == "sum":
+            return _added([self._weighted(part, weights) for part, weights in parts])
+        return reshape(reduce(op, end_to_end([reduce(op, part) for part, _ in parts])), ())
+
+    def _parts(self, x: Term, rows: int | None, op: str) -> list[tuple[Term, Array]]:
+        """Chunks of the distinct elements, with their counts; none if that would save nothing."""
+        index, counts = distinct_rows(x)
+        if len(index) > _WORTH_MERGING * x.size:
+            index, counts = np.arange(x.size), np.ones(x.size)
+        if sampled := bool(rows and len(index) > _WORTH_SAMPLING * rows):
+            index, counts = _sample(index, counts, rows or 0)
+        if len(index) == x.size <= 2 * _CHUNK:
+            return []
+        # Reductions that shared their chunks would keep them all in memory from one to the next.
+        self._reductions += 1
+        chunks = -(-len(index) // _CHUNK)
+        edges = np.linspace(0, len(index), chunks + 1).astype(int)[1:-1] + self._reductions % _MANY_ROWS
+        select, parts = Selection(), []
+        for own, weights in zip(np.split(index, edges), np.split(counts, edges), strict=True):
+            parts.append((select(x, own), weights))
+            if select.whole >= x.size and chunks > 1:
+                return []
+        self.sampled |= sampled and op == "sum" and select.whole < x.size
+        return parts
+
+    def _weighted(self, x: Term, weights: Array) -> Term:
+        """Σ weights × x, for weights that `x` broadcasts to."""
+        weights = weights.sum(axis=tuple(i for i, n in enumerate(x.shape) if n == 1), keepdims=True)
+        if x.size == 1:
+            return apply("mul", weights.item(), reshape(cast(x, FLOAT), ()))
+        if x.value is not None:
+            return constant((x.value * weights).sum())
+        if (moved := self._moved(x, weights)) is not None:
+            return moved
+        if (weight := constant(weights).number) is None:
+            return reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
+        if self._fuse and x.op in _FUSED and x.size >= _MANY_ROWS:
+            return apply("mul", weight, make("call", x.args, (), FLOAT, _FUSED[x.op]))
+        return apply("mul", weight, reshape(reduce("sum", cast(x, FLOAT)), ()))
+
+    def _moved(self, x: Term, weights: Array) -> Term | None:
+        match x.op, x.args:
+            case "add" | "sub" | "neg", args if x.dtype == FLOAT:
+                return apply(x.op, *(self._weighted(arg, weights) for arg in args))
+            case "mul", (a, b) if a.value is not None or b.value is not None:
+                factor, other = (a.value, b) if a.value is not None else (b.value, a)
+                return self._weighted(other, weights * factor) if np.isfinite(factor).all() else None
+            case "mul", (a, b) if a.size == 1:
+                return apply("mul", reshape(a, ()), self._weighted(b, weights))
+            case "mul" | "truediv", (a, b) if b.size == 1:
+                return apply(x.op, self._weighted(a, weights), reshape(b, ()))
+            case "broadcast", (a,):
+                return self._weighted(a, weights)
+            case "reshape", (a,):
+                return self._weighted(a, weights.reshape(a.shape))
+            case "join", parts:
+                edges = np.cumsum([part.shape[x.param] for part in parts[:-1]])
+                return _added(list(map(self._weighted, parts, np.split(weights, edges, x.param))))
+            case "take", (a, index) if index.value is not None:
+                positions = index.value.ravel()
+                totals, used = np.bincount(positions, weights.ravel(), a.size), np.bincount(positions, minlength=a.size)
+                return self._weighted(a, totals.reshape(a.shape)) if used.all() else None
+            case "switch", (condition, a, b) if condition.size == 1:
+                return apply("switch", reshape(condition, ()), self._weighted(a, weights), self._weighted(b, weights))
+            # A special case for an edge, such as 0 log 0, is looked for once, and is almost never there.
+            case "switch", (condition, a, b) if a.fixed and not condition.fixed:
+                slow = reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
+                return apply("switch", reshape(reduce("any", condition), ()), slow, self._weighted(b, weights))
+        return None
+
+
+def _added(terms: Sequence[Term]) -> Term:
+    total = constant(0.0)
+    for term in terms:
+        total = apply("add", total, term)
+    return total
+
+
+def _always_holds(term: Term) -> bool:
+    """PyMC's checks that a link's value is in range."""
+    match term.op, term.args:
+        case "ge", (Term("sigmoid" | "exp" | "ndtr" | "softplus"), Term(number=0)):
+            return True
+        case "le", (Term("sigmoid" | "ndtr"), Term(number=1)):
+            return True
+    return False
+
+
+def _sample(index: IntArray, counts: Array, rows: int) -> tuple[IntArray, Array]:
+    """Rows in proportion to their counts, by the golden ratio's sequence, which no period in the data can match."""
+    places = np.arange(rows) * (np.sqrt(5) - 1) / 2 % 1 * counts.sum()
+    chosen, times = np.unique(np.searchsorted(np.cumsum(counts), places, side="right"), return_counts=True)
+    return index[chosen], times * counts.sum() / rows
+
+
+@dataclass(frozen=True)
+class _Fused:
+    run: Callable[[Array], Array]
+    passes: float
+
+
+def _sum_log1p(x: Array) -> Array:
+    """Σ log(1 + x) as the logs of products, unless that would overflow or lose the digits of small terms."""
+    x = x.reshape(len(x), prod(x.shape[1:]))
+    whole = x.shape[1] - x.shape[1] % _FACTORS
+    products = (x[:, :whole] + 1).reshape(len(x), _FACTORS, whole // _FACTORS).prod(axis=1)
+    totals: Array = np.log(products, out=products).sum(axis=1) + np.log1p(x[:, whole:]).sum(axis=1)
+    doubtful = ~((totals > 1e-4 * whole) & (totals < np.inf)) | (x.min(axis=1) < 0)
+    totals[doubtful] = np.log1p(x[doubtful]).sum(axis=1)
+    return totals
+
+
+def _sum_softplus(x: Array) -> Array:
+    totals = _sum_log1p(np.exp(x))
+    overflown = ~np.isfinite(totals)
+    totals[overflown] = np.logaddexp(0, x[overflown]).sum(axis=tuple(range(1, x.ndim)))
+    return totals
+
+
+_FUSED = {"log1p": _Fused(_sum_log1p, 1.0), "softplus": _Fused(_sum_softplus, 3.5)}
+
+
+def _usual_terms(total: Term) -> set[Term]:
+    """Those that most calls compute: not constants, nor the special cases for edges."""
+    found, stack = set[Term](), [total]
+    while stack:
+        if (term := stack.pop()) not in found and not term.fixed:
+            found.add(term)
+            stack += term.args[::2] if term.op == "switch" and _is_any(term.args[0]) else term.args
+    return found
+
+
+def _is_any(term: Term) -> bool:
+    return term.op == "any" or (term.op == "reshape" and term.args[0].op == "any")
+
+
+def _cost(term: Term) -> float:
+    touched = max([term.size, *(arg.size for arg in term.args if not arg.fixed and term.op != "take")])
+    if isinstance(term.param, _Fused):
+        return term.param.passes * touched
+    if term.op == "matmul":
+        return term.size * (_PLAIN_PASS + _MULTIPLY_ADD * term.args[0].shape[-1])
+    if term.op == "call":  # a factorisation, if its argument is square
+        side = max((arg.shape[-1] for arg in term.args if arg.ndim > 1 and arg.shape[-1] == arg.shape[-2]), default=0)
+        return touched * (_CALL_PASS + _MULTIPLY_ADD * side / 3)
+    return touched * _PASSES.get(term.op, _PLAIN_PASS)
+
+
+def _overhead(term: Term) -> float:
+    loops = term.op == "item" and isinstance(term.args[0].param.op, ops.Scan)
+    return _LOOP_OVERHEAD * term.shape[0] if loops and term.ndim else _STEP_OVERHEAD

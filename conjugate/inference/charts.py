@@ -1,9 +1,10 @@
 """The unconstrained coordinates of one variable."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import isqrt, prod
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -24,14 +25,26 @@ _LOCATION_SCALE = (ops.random.NormalRV, ops.random.LaplaceRV, ops.random.Logisti
 _LOGARITHMIC = (ops.LogTransform, ops.LogOddsTransform, ops.IntervalTransform, ops.CholeskyCovPacked)
 
 
+class PseudoObservation(NamedTuple):
+    """A Gaussian stand-in for the likelihood of each element x: exp(pull x − precision x² / 2)."""
+
+    precision: Array
+    pull: Array
+
+
 class Chart:
     """One variable as a function of its unconstrained coordinates and its parents."""
 
-    def __init__(self, snapshot: Snapshot, site: Site, sites: Collection[Site]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, site: Site, sites: Collection[Site], evidence: PseudoObservation | None
+    ) -> None:
         self.site, self._distribution = site, uncensored(site)
         self._snapshot, self._inputs = snapshot, self._distribution.owner.inputs
         self._parents = [parent for parent in sites if parent in site.parents]
-        self._transform = transform = _choose_transform(snapshot, site, self._distribution, sites)
+        transform = _choose_transform(site, self._distribution)
+        located = type(site.op) in _LOCATION_SCALE and transform is None and site.parents <= set(sites)
+        self.is_effect = located and bool(snapshot.sources(site.parameters[-1]))
+        self._transform = transform = _Standardised(evidence) if self.is_effect else transform
         steps = getattr(transform, "transform_list", [transform])
         self.logarithmic = isinstance(steps[0], _LOGARITHMIC)
         self.ordered = isinstance(steps[-1], _transforms.Ordered)
@@ -113,9 +126,7 @@ class Chart:
         return values.reshape(len(values), prod(self.free.shape))
 
 
-def _choose_transform(
-    snapshot: Snapshot, site: Site, distribution: Variable, sites: Collection[Site]
-) -> _transforms.Transform:
+def _choose_transform(site: Site, distribution: Variable) -> _transforms.Transform:
     op = distribution.owner.op
     transform = site.transform
     if transform is None and not isinstance(op, ops.distributions.mixture.MixtureRV):  # which would warn again
@@ -124,25 +135,36 @@ def _choose_transform(
         return _transforms.Interval(-np.pi, np.pi)
     if isinstance(transform, ops.CholeskyCovPacked) and len(site.shape) == 1:
         return _LengthsAndAngles(site.size)
-    is_effect = type(op) in _LOCATION_SCALE and distribution is site.distribution and site.parents <= set(sites)
-    if transform is None and is_effect and snapshot.sources(site.parameters[-1]):
-        return _NonCentred()
     return transform
 
 
-class _NonCentred:
-    """x = μ + σ z, which takes the neck out of the funnel of a variable whose scale is unknown."""
+class _Standardised:
+    """x = m + s z, for the mean and spread that x would have given its parents if all were Gaussian.
+
+    With no data that is the non-centred form, which has no funnel's neck; with much, it is the centred one, which has
+    no narrow ridge (Papaspiliopoulos, Roberts and Sköld 2007).
+    """
 
     ndim_supp = 0
 
+    def __init__(self, evidence: PseudoObservation | None) -> None:
+        self._precision, self._pull = evidence or (0.0, 0.0)
+
+    def _mean_and_spread(self, inputs: Sequence[Variable]) -> tuple[Variable, Variable]:
+        location, scale = inputs[-2:]
+        spread = scale / pt.sqrt(1 + self._precision * scale**2)
+        return location + spread**2 * (self._pull - self._precision * location), spread
+
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        return (value - inputs[-2]) / inputs[-1]
+        mean, spread = self._mean_and_spread(inputs)
+        return (value - mean) / spread
 
     def backward(self, free: Variable, *inputs: Variable) -> Variable:
-        return inputs[-2] + inputs[-1] * free
+        mean, spread = self._mean_and_spread(inputs)
+        return mean + spread * free
 
     def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
-        return pt.log(inputs[-1]) + pt.zeros(free.type.shape)
+        return pt.log(self._mean_and_spread(inputs)[1]) + pt.zeros(free.type.shape)
 
 
 class _LengthsAndAngles:

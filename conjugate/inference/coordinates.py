@@ -1,6 +1,6 @@
 """Unconstrained coordinates of some free variables: the map to their values, its Jacobian, and the way back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from conjugate.graph.expressions import Point
 from conjugate.graph.snapshot import Site, Snapshot
 from conjugate.numerics import Array
 
-from .charts import Chart
+from .charts import Chart, PseudoObservation
 from .priors import check_continuous
 
 _LARGEST_LOG = 300.0  # beyond it, the square of a transformed value over- or underflows
@@ -26,10 +26,13 @@ class Coordinates:
         If a site has no such coordinates.
     """
 
-    def __init__(self, snapshot: Snapshot, sites: Sequence[Site]) -> None:
+    def __init__(
+        self, snapshot: Snapshot, sites: Sequence[Site], evidence: Mapping[Site, PseudoObservation] | None = None
+    ) -> None:
         check_continuous(sites)
         self.sites = list(sites)
-        self._charts = [Chart(snapshot, site, sites) for site in sites]
+        self._charts = [Chart(snapshot, site, sites, (evidence or {}).get(site)) for site in sites]
+        self.effects = [chart.site for chart in self._charts if chart.is_effect]  # those for which `evidence` counts
         edges = np.cumsum([0, *(chart.free.size for chart in self._charts)]).tolist()
         self.columns = {site: slice(edges[i], edges[i + 1]) for i, site in enumerate(sites)}
         self.dimensions: int = edges[-1]

@@ -1,20 +1,25 @@
 """The log density of a plan's remaining variables, with its blocks integrated out, at many points at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from conjugate.graph.expressions import Expressions, Point
+from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array
 from conjugate.numerics.batches import batches, in_parallel
 from conjugate.structures.backends import NUMPY
 
+from .charts import PseudoObservation
 from .coordinates import Coordinates
 from .plan import Plan
 from .sums import Sum
 
 _BLOCK_OVERHEAD = 150_000  # of one call, in array elements
+_RELATIVE_STEP = 0.02  # of a difference, beside the range of the values
 _TEMPORARIES = 4  # arrays of the largest size that are alive at once
 
 
@@ -28,12 +33,16 @@ class PointDensity(Protocol):
 
 
 class PlanDensity:
-    """The `PointDensity` of all that remains in a plan, less `plan.log_constant`. See `Sum` for `rows`."""
+    """The `PointDensity` of all that remains in a plan, less `plan.log_constant`."""
 
-    def __init__(self, plan: Plan, rows: int | None = None) -> None:
-        self.blocks = [block for block in plan.blocks if block.match.given]
-        self.rest = Sum([site.log_density() for site in plan.rest if site.free or site.parents], plan.remaining, rows)
-        self._atoms = Expressions([atom for block in self.blocks for atom in block.atoms], plan.remaining)
+    def __init__(self, plan: Plan) -> None:
+        self.blocks, self._sites = [block for block in plan.blocks if block.match.given], plan.remaining
+        self._terms = {site: site.log_density() for site in plan.rest if site.free or site.parents}
+        self._atoms = Expressions([atom for block in self.blocks for atom in block.atoms], self._sites)
+        self._use(Sum(list(self._terms.values()), self._sites))
+
+    def _use(self, rest: Sum) -> None:
+        self.rest = rest
         collapsed = sum(block.cost for block in self.blocks)
         self.cost, self.width = self.rest.cost + collapsed, max(self.rest.width, int(collapsed / _TEMPORARIES))
         self.overhead = self.rest.overhead + _BLOCK_OVERHEAD * len(self.blocks)
@@ -47,10 +56,38 @@ class PlanDensity:
             total = total + block.log_marginal(values, NUMPY)
         return np.where(np.isneginf(rest), -np.inf, total)
 
+    @cached_property
+    def prior(self) -> Sum:
+        """Of the remaining variables whose own densities no block covers."""
+        return Sum([term for site, term in self._terms.items() if site.free], self._sites)
 
-def prior_density(plan: Plan) -> Sum:
-    """Of the remaining variables whose own densities no block covers."""
-    return Sum([site.log_density() for site in plan.rest if site.free], plan.remaining)
+    def sampled(self, rows: int) -> "PlanDensity | None":
+        """An estimate from about this many rows of each observed variable; None if that would save little."""
+        if self.blocks or self.width < 3 * rows:
+            return None
+        rough = copy(self)
+        rough._use(Sum(list(self._terms.values()), self._sites, rows))
+        return rough if rough.rest.sampled else None
+
+
+@np.errstate(all="ignore")
+def pseudo_observations(density: PlanDensity, sites: Sequence[Site], point: Point) -> dict[Site, PseudoObservation]:
+    """For each element, the Gaussian that has the likelihood's slope and curvature along it at one point."""
+    found = {}
+    for site in sites:
+        value = point[site]
+        step = _RELATIVE_STEP * max(np.ptp(value), _RELATIVE_STEP * np.abs(value).max())
+        moves = step * np.eye(site.size).reshape(-1, *site.shape)
+        moved = {other: np.repeat(values, 2 * site.size + 1, axis=0) for other, values in point.items()}
+        moved[site] = value + np.concatenate([moves, -moves, 0 * value])
+        logs = density(moved) - density.prior(moved)
+        ahead, behind = (logs[:-1] - logs[-1]).reshape(2, *site.shape)
+        precision, slope = -(ahead + behind) / step**2, (ahead - behind) / (2 * step)
+        usable = np.isfinite(precision) & (precision > 0)
+        found[site] = PseudoObservation(
+            np.where(usable, precision, 0), np.where(usable, precision * value[0] + slope, 0)
+        )
+    return found
 
 
 class CollapsedDensity:

@@ -249,6 +249,8 @@ def _cost(term: Term) -> float:
     touched = max([term.size, *(arg.size for arg in term.args if not arg.fixed and term.op != "take")])
     if isinstance(term.param, _Fused):
         return term.param.passes * touched
+    if _is_loop(term):
+        return 3 * _CALL_PASS * touched
     if term.op == "matmul":
         return term.size * (_PLAIN_PASS + _MULTIPLY_ADD * term.args[0].shape[-1])
     if term.op == "call":  # a factorisation, if its argument is square
@@ -257,6 +259,9 @@ def _cost(term: Term) -> float:
     return touched * _PASSES.get(term.op, _PLAIN_PASS)
 
 
+def _is_loop(term: Term) -> bool:
+    return term.op == "item" and isinstance(term.args[0].param.op, ops.Scan)
+
+
 def _overhead(term: Term) -> float:
-    loops = term.op == "item" and isinstance(term.args[0].param.op, ops.Scan)
-    return _LOOP_OVERHEAD * term.shape[0] if loops and term.ndim else _STEP_OVERHEAD
+    return _LOOP_OVERHEAD * term.shape[0] if _is_loop(term) and term.ndim else _STEP_OVERHEAD

@@ -13,6 +13,7 @@ from scipy.special import softmax
 from conjugate.numerics import Array
 
 from .budget import Budget, LogDensity
+from .coverage import uncovered
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .lattice import Lattice, TooRough
 from .modes import Differentiable, Mode, ascend
@@ -46,11 +47,12 @@ __all__ = [
 
 MOST_DIMENSIONS = 56
 _TYPICAL_CELLS = {1: 200, 2: 2500, 3: 25_000}  # of a lattice, by its dimensions
-_LATTICE_SECONDS = 0.1  # a lattice is worth this much for its precision, or as many points as the draws take anyway
+_LATTICE_SECONDS = 0.04  # a lattice is worth this much for its precision, or as many points as the draws take anyway
 _MOST_CELLS, _SHARE_OF_BUDGET = 150_000, 0.25  # for one attempt at lattices
 _STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow ridge that bends
 _LATTICE_REPEATS = 0.001
 _PARTITION_NU = 8
+_REPAIRS = 2  # of a proposal that is found to miss mass
 
 
 def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budget | None = None) -> Integral:
@@ -69,7 +71,19 @@ def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budg
         for stretch in _STRETCHES:
             with suppress(TooRough, UnevenWeights), np.errstate(all="ignore"):
                 return _on_lattices(target, modes, stretch, draws, rng, budget)
-    return importance_sample(target.density, StudentMixture(modes, target.scales), draws, rng, budget)
+    return _by_importance(target, modes, draws, rng, budget)
+
+
+@np.errstate(all="ignore")
+def _by_importance(target: Target, modes: list[Mode], draws: int, rng: np.random.Generator, budget: Budget) -> Integral:
+    shoulders: list[Mode] = []
+    for _ in range(_REPAIRS + 1):
+        proposal = StudentMixture([*modes, *shoulders], target.scales)
+        integral, proposal = importance_sample(target.density, proposal, draws, rng, budget)
+        if not (missed := uncovered(target.density, proposal.logpdf, integral.log_mass, modes)):
+            return integral
+        shoulders += missed
+    raise IntegrationError("there is mass that no proposal reached")
 
 
 def _on_lattices(

@@ -22,6 +22,7 @@ _FIRST_SCALE = 0.25
 _STEP_LENGTHS = 4.0 ** np.arange(-3, 4)  # multiples of the Newton step that are tried together
 # In standard deviations. Fine differences follow a ridge that bends; wide ones see through kinks.
 _FINE_STENCIL, _WIDE_STENCIL = 0.15, 1.0
+_LEAST_REACH = 1e-12
 _CURVATURES = (1 / 16, 64.0**2)  # a scale grows at most 4 times in a step, and shrinks at most 64 times
 _CONVERGED = 0.03  # a step's gain in log density, for each standard deviation of the stencil
 _SETTLED = 1.5  # the largest log curvature, in units of the scale, at which the scale is right
@@ -118,6 +119,7 @@ class _Ascent:
         self._centres, self._scales = starts.copy(), scales
         self._freed = np.arange(len(starts)) < (freed if prior else 0)
         self._moves, self._slopes = np.zeros_like(starts), np.zeros_like(starts)  # the last, in units of the scale
+        self._reach = np.ones(len(starts))  # shortens the steps where the curvature here says little of that ahead
         self._dims = dims = starts.shape[1]
         axes, self._pairs = np.eye(dims), np.triu_indices(dims, 1)
         half = np.concatenate([axes, (axes[self._pairs[0]] + axes[self._pairs[1]]) / 2]) if newton else axes
@@ -199,15 +201,17 @@ class _Ascent:
             scales, slopes = self._bfgs(rows, scales, slopes, curvatures**-0.5)
             direction = np.matvec(scales, slopes)
 
-        along = centres[:, None] + _STEP_LENGTHS[:, None] * direction[:, None]
+        lengths = self._reach[rows, None] * _STEP_LENGTHS
+        along = centres[:, None] + lengths[..., None] * direction[:, None]
         logs = np.concatenate([around, _before_a_valley(self._logs(along, freed))], axis=1)
         best, top = logs.argmax(axis=1), logs.max(axis=1)
         self._centres[rows] = np.concatenate([near, along], axis=1)[np.arange(len(rows)), best]
         sound = np.isfinite(np.linalg.slogdet(scales)[1])
         self._scales[rows[sound]] = scales[sound]
+        taken = np.where(best >= near.shape[1], lengths[np.arange(len(rows)), np.maximum(best - near.shape[1], 0)], 0)
+        self._reach[rows] = np.clip(4 * np.where(taken > 0, taken, lengths[:, 0] / 4), _LEAST_REACH, 1)
         if not self._newton:
-            lengths = np.concatenate([np.zeros(near.shape[1]), _STEP_LENGTHS])[best]
-            self._moves[rows], self._slopes[rows] = lengths[:, None] * slopes, slopes
+            self._moves[rows], self._slopes[rows] = taken[:, None] * slopes, slopes
         settled = (np.abs(np.log(curvatures)).max(axis=1) < _SETTLED) | (age > _SETTLED_AFTER)
         return top, top - around[:, 0], settled
 

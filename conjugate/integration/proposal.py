@@ -15,14 +15,16 @@ from conjugate.numerics import Array
 from .budget import Budget, LogDensity
 from .errors import IntegrationError
 from .modes import Mode
-from .rejection import REPEATS, Integral, UnevenWeights, acceptance_rate, draw_independent
+from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent
 from .transport import Transport
 
 _DEFENSIVE_SHARE, _DEFENSIVE_NU, _DEFENSIVE_SCALE = 0.07, 3.0, 1.3
 _LEAST_SHARE = 0.01  # of the proposals, for all minor modes together
 _MOST_COMPONENTS, _EM_STEPS = 8, 8
 _ROUNDS = 10
+_LEAST_POINTS, _LEAST_EFFECTIVE = 10, 0.05  # effective points for a fit: beyond its dimensions; as a share of a round
 _GOOD, _FAIR, _POOR = 0.7, 0.3, 0.04  # acceptance rates: stop at once; stop unless improving; stop at the last round
+_RESERVE = 3  # rounds that the budget must hold, or adaptation stops with what it has
 _PROGRESS = 1.15  # the factor by which a round must improve on the best
 _SECONDS_PER_COORDINATE = 6e-8  # of one point under one mode's transport and components
 _FIT_PASSES = 8  # what a refit costs, in such evaluations
@@ -72,7 +74,7 @@ class _Cluster:
 
     def refit(self, points: Array, weights: Array, split: bool, rng: np.random.Generator) -> None:
         effective = 1 / (weights @ weights)
-        if not effective > 2 * self.dims + 10:
+        if not effective > self.dims + _LEAST_POINTS:
             return
         self._transport.refit(points, weights)
         count = int(min(_MOST_COMPONENTS, effective / (self.dims * max(20, 3 * self.dims)))) if split else 1
@@ -120,7 +122,10 @@ class StudentMixture:
         counts = rng.multinomial(count, self.shares)
         points = np.concatenate([cluster.draw(n, rng) for cluster, n in zip(self._clusters, counts, strict=True)])
         points = points[rng.permutation(count)]
-        return points, log_sum(self._joint(points))
+        return points, self.logpdf(points)
+
+    def logpdf(self, points: Array) -> Array:
+        return log_sum(self._joint(points))
 
     def _joint(self, points: Array) -> Array:
         return np.array([cluster.logpdf(points) for cluster in self._clusters]) + np.log(self.shares)[:, None]
@@ -154,15 +159,14 @@ def importance_sample(
     draws: int,
     rng: np.random.Generator,
     budget: Budget | None = None,
-    repeats: float = REPEATS,
-) -> Integral:
+) -> tuple[Integral, StudentMixture]:
     """Refit the proposal to its own weighted draws until they are nearly even, then draw from the density."""
     sampler = _Adaptation(density, proposal, rng, budget or Budget())
     with np.errstate(all="ignore"):
         while True:
             sampler.adapt()
             try:
-                return draw_independent(sampler.propose, draws, rng, repeats, budget)
+                return draw_independent(sampler.propose, draws, rng, budget=budget), sampler.proposal
             except UnevenWeights:  # more proposals showed a region that the fit had missed
                 if not sampler.start_again():
                     raise
@@ -170,7 +174,7 @@ def importance_sample(
 
 class _Adaptation:
     def __init__(self, density: LogDensity, proposal: StudentMixture, rng: np.random.Generator, budget: Budget) -> None:
-        self._density, self._proposal, self._rng, self._budget = density, proposal, rng, budget
+        self._density, self.proposal, self._rng, self._budget = density, proposal, rng, budget
         self._seconds = _SECONDS_PER_COORDINATE * proposal.dims * len(proposal.shares)
         modes = min(1 / (proposal.shares @ proposal.shares), 8)
         self._count = int(np.clip(150 * proposal.dims, 1000, 4000) * modes)
@@ -183,23 +187,25 @@ class _Adaptation:
         first = len(self._batches) - self._reuse
         if (count := count - self._reuse * self._count) > 0:
             self._budget.spend(self._seconds * count)
-            points, log_proposal = self._proposal.draw(count, self._rng)
+            points, log_proposal = self.proposal.draw(count, self._rng)
             self._batches.append((points, self._density(points) - log_proposal))
         self._reuse = False
         return _joined(self._batches[first:])
 
     def adapt(self) -> None:
         self._budget.stage = "fitting a proposal"
-        best, kept = 0.0, self._proposal
+        best, kept = 0.0, self.proposal
         while len(self._rounds) < _ROUNDS:
+            spent = self._budget.spent
             _, logs = self.propose(self._count)
+            short = self._budget.left < _RESERVE * (self._budget.spent - spent + self._fit_seconds(self._count))
             rate = acceptance_rate(tempered(logs, 0))
             stalled = rate < _PROGRESS * best and len(self._rounds) >= (2 if best > 0.5 else 3)
-            if rate > _GOOD or (stalled and rate > _FAIR and _PROGRESS * rate > best):
+            if rate > (_POOR if short else _GOOD) or (stalled and rate > _FAIR and _PROGRESS * rate > best):
                 self._reuse = True
                 return
             if rate > best:
-                best, kept = rate, deepcopy(self._proposal)
+                best, kept = rate, deepcopy(self.proposal)
             if stalled and best > _FAIR / max(len(self._rounds) - 3, 1):
                 break
             self._refit()
@@ -207,25 +213,26 @@ class _Adaptation:
                 self._count = int(1.3 * self._count)
         if best < _POOR:
             raise IntegrationError("no proposal came close to the density")
-        self._proposal, self._batches = kept, []
+        self.proposal, self._batches = kept, []
 
     def start_again(self) -> bool:
         if len(self._rounds) < _ROUNDS - 1:
             self._refit()
         return not self._batches
 
+    def _fit_seconds(self, points: int) -> float:
+        return points * (self._seconds + _SECONDS_PER_COORDINATE * self.proposal.dims * _FIT_PASSES)
+
     def _refit(self) -> None:
         """Recent rounds are pooled by how much each knows."""
         (points, logs), self._batches = _joined(self._batches), []
-        weights = tempered(logs, max(0.03 * len(logs), 4 * self._proposal.dims + 20))
+        weights = tempered(logs, max(_LEAST_EFFECTIVE * len(logs), 4 * self.proposal.dims + 2 * _LEAST_POINTS))
         self._rounds.append((points, weights / (weights @ weights)))
         points, weights = _joined(self._rounds[-3:])
         split = len(self._rounds) > 2
-        self._budget.spend(
-            len(points) * (self._seconds + _SECONDS_PER_COORDINATE * points.shape[1] * _FIT_PASSES * (1 + split))
-        )
+        self._budget.spend(self._fit_seconds(len(points)) * (1 + split))
         try:
-            self._proposal.refit(points, weights / weights.sum(), self._rng, split)
+            self.proposal.refit(points, weights / weights.sum(), self._rng, split)
         except np.linalg.LinAlgError:
             raise IntegrationError("no proposal came close to the density") from None
 

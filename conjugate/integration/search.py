@@ -23,8 +23,10 @@ _STARTS = (4, 8, 16, 32)  # from each source, in each search
 _POOL = 48  # candidates for each start
 _SIGNIFICANT = 12.0  # a new mode within this of the largest, in log mass, means that the searches disagree
 _NOVELTY = 0.2  # the share of a search's starts that may end at new, negligible modes
+_SHALLOW = 0.5  # a dip in log density that is no valley
 _SCANNED_MODES, _MOST_MAXIMA = 4, 8
 _LINE = np.sinh(np.concatenate([np.arange(1, 8, 0.25), np.arange(8, 20, 1.0)]))  # standard deviations from a mode
+_TOWARDS = np.array([0.5, 0.85, 1.0])[:, None, None]  # shares of the way from a mode to its image
 _TAIL = np.append(0, np.sinh(np.arange(1, 36, 1.0)))
 
 
@@ -116,8 +118,23 @@ class _Search:
 
     def _ascend(self, starts: Array, freed: int = 0) -> list[Mode | None]:
         ends = ascend(self._density, starts, list(self._hits), self._target.prior, freed) if len(starts) else []
+        modes, same = list(self._hits), {}
+        for end in sorted(
+            dict.fromkeys(end for end in ends if end and end not in self._hits), key=lambda end: -end.log_density
+        ):
+            same[end] = next((mode for mode in modes if self._is_shelf(end, mode)), end)
+            modes += [end] if same[end] is end else []
+        ends = [end and same.get(end, end) for end in ends]
         self._hits.update(filter(None, ends))
         return ends
+
+    def _is_shelf(self, end: Mode, mode: Mode) -> bool:
+        """Whether an ascent only stuck at a kink, within the bulk of a mode and with no valley in between."""
+        near = np.linalg.norm(mode.whiten(end.centre)) < 2 + 2 * np.sqrt(self._target.dims)
+        if not near or end.log_density > mode.log_density + _SHALLOW:
+            return False
+        between = mode.centre + np.linspace(0.1, 0.9, 5)[:, None] * (end.centre - mode.centre)
+        return bool(self._density(between).min() > min(end.log_density, mode.log_density) - _SHALLOW)
 
     def _starts(self, count: int, first: bool) -> Array:
         """From each source the best local maxima of a pool, and as many at random. Those from the prior come first."""
@@ -163,10 +180,12 @@ class _Search:
         return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
 
     def _images(self, modes: Sequence[Mode]) -> Array:
-        """The distinct images that are about as high as the modes themselves."""
-        images = np.concatenate([self._target.images(mode.centre) for mode in modes])
-        logs = self._density(images)
-        keep = logs > min(mode.log_density for mode in modes) - 4 * NEGLIGIBLE
+        """The distinct images that are about as high as the modes themselves, and lie beyond a valley."""
+        rays = [mode.centre + _TOWARDS * (self._target.images(mode.centre) - mode.centre) for mode in modes]
+        points = np.concatenate(rays, axis=1)
+        *between, logs = self._density(points.reshape(-1, self._target.dims)).reshape(points.shape[:2])
+        images, separated = points[-1], ~(np.min(between, axis=0) >= logs)
+        keep = separated & (logs > min(mode.log_density for mode in modes) - 4 * NEGLIGIBLE)
         for mode in self._hits:
             explained = keep & mode.explains(images, logs)
             self._hits[mode] += int(explained.any() and modes != [mode])

@@ -8,11 +8,11 @@ import xarray as xr
 
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.snapshot import Refusal
-from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, Unbounded, integrate
+from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, Unbounded, ascend, integrate
 from conjugate.structures import Block
 
 from ..coordinates import Coordinates
-from ..density import CollapsedDensity, PlanDensity, prior_density
+from ..density import CollapsedDensity, PlanDensity, pseudo_observations
 from ..plan import Plan, names
 from ..priors import check_continuous, is_flat
 from ..starts import DataUnits, hints, images
@@ -27,7 +27,8 @@ _SEARCH_POINTS, _POINTS_PER_DIMENSION, _PROPOSALS_PER_DRAW = 5000, 1000, 2  # ty
 _SECONDS_PER_CALL = 3e-4  # of the density, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
-_MANY_EFFECTS, _MANY_SCALARS = 12, 32  # beyond either, a route made for Gaussian effects goes first
+_MANY_EFFECTS, _MANY_SCALARS = 6, 32  # beyond either, a route made for Gaussian effects goes first
+_FIRST_STARTS = 4
 _SAMPLED_ROWS, _ROWS_PER_DIMENSION = 400, 30  # in which long data are searched
 _GRADIENT_DIMENSIONS, _GRADIENT_COST = 10, 3  # from here on differences cost more; a gradient, in evaluations
 
@@ -72,6 +73,8 @@ class Quadrature(Route):
         budget.stage = "integrating"
         budget.require(_SEARCH_POINTS * self._seconds(self._density.cost))
         try:
+            if self._coordinates.effects:
+                self._recentre(request, budget)
             integral = integrate(self._target(request, budget), request.size, request.rng, budget)
         except Unbounded as unbounded:
             if not any(map(is_flat, self.plan.rest)):  # then floating point gave out, on a density that dies away
@@ -91,6 +94,15 @@ class Quadrature(Route):
             _GRADIENTS_PER_DRAW * draws * self._seconds(self._density.cost),
         )
 
+    def _recentre(self, request: Request, budget: Budget) -> None:
+        """Let the coordinates of effects allow for what the data say of each, at a first mode."""
+        self._coordinates = coordinates = Coordinates(self.plan.snapshot, self.plan.remaining)
+        starts = coordinates.draw_prior(_FIRST_STARTS, request.rng)
+        if modes := list(filter(None, ascend(self._metered(self._density, request, budget), starts))):
+            point, _ = coordinates.constrain(max(modes, key=lambda mode: mode.log_mass).centre[None])
+            evidence = pseudo_observations(self._density, coordinates.effects, point)
+            self._coordinates = Coordinates(self.plan.snapshot, self.plan.remaining, evidence)
+
     def _target(self, request: Request, budget: Budget) -> Target:
         coordinates, dims = self._coordinates, self._coordinates.dimensions
         target = Target(
@@ -98,13 +110,13 @@ class Quadrature(Route):
             dims,
             sources=[coordinates.draw_prior, DataUnits(coordinates, self.plan.sites)],
             hints=hints(coordinates, request.starts),
-            prior=self._metered(prior_density(self.plan), request, budget),
+            prior=self._metered(self._density.prior, request, budget),
             images=partial(images, coordinates),
             scales=coordinates.scales,
             seconds=self._seconds(self._density.cost),
         )
         rows = max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims)
-        if self._density.rest.width > 3 * rows and (rough := PlanDensity(self.plan, rows)).rest.sampled:
+        if rough := self._density.sampled(rows):
             return replace(target, rough=self._metered(rough, request, budget))
         return target
 

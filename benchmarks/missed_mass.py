@@ -1,0 +1,56 @@
+"""How often the numerical route is wrong, or gives way to MCMC, on models with several modes or raw units.
+
+Run as `python -m benchmarks.missed_mass [runs]`.
+"""
+
+import sys
+from collections import Counter
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.models.multimodal import KINDS, case
+from conjugate.inference.analysis import Analysis
+from conjugate.inference.routes import Request
+from conjugate.inference.routes.quadrature import Quadrature
+from conjugate.integration import IntegrationError
+
+GRID_ERROR = 2e-4  # of the brute-force log evidence
+LEAST_P_VALUE = 1e-5  # so that 500 right runs raise a false alarm one time in 200
+
+
+def outcome(seed: int) -> str:
+    """`right`, `fell back: why`, or `wrong: how`."""
+    truth = case(seed)
+    analysis = Analysis(truth.model)
+    request = Request(
+        truth.model, analysis.frame, 4000, 1, np.random.default_rng(seed), ["x"], 1, options={"quiet": True}
+    )
+    try:
+        posterior = Quadrature(analysis.plan).run(request)["posterior"]
+    except IntegrationError as error:
+        return f"fell back: {error}"
+    miss, error = posterior.attrs["log_evidence"] - truth.log_evidence, posterior.attrs["log_evidence_error"]
+    if abs(miss) > error + GRID_ERROR:
+        return f"wrong: the log evidence is off by {miss:.4f}, with a stated error of {error:.4f}"
+    above = posterior["x"].to_numpy().reshape(4000, -1)[:, 0] > truth.threshold
+    if stats.binomtest(int(above.sum()), len(above), min(truth.above, 1)).pvalue < LEAST_P_VALUE:
+        return f"wrong: a probability of {truth.above:.4f} got {above.mean():.4f} of the draws"
+    return "right"
+
+
+def main(runs: int = 500, first: int = 0) -> None:
+    counts = Counter[tuple[str, str]]()
+    for seed in range(first, first + runs):
+        kind, result = KINDS[seed % len(KINDS)].__name__, outcome(seed)
+        counts[kind, result.partition(":")[0]] += 1
+        if result != "right":
+            print(seed, kind, result, file=sys.stderr)
+    print("| Kind | Right | Fell back | Wrong |\n|---|---|---|---|")
+    for kind in KINDS:
+        row = (counts[kind.__name__, result] for result in ("right", "fell back", "wrong"))
+        print(f"| {kind.__name__} | {' | '.join(map(str, row))} |")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,1 +1,0 @@
-from conjugate.selection import named_priors as named_priors

@@ -26,7 +26,7 @@ def summing(target: IntArray, size: int) -> csr_array:
 
 def runs(starts: IntArray, lengths: IntArray) -> IntArray:
     """The ranges from each start, laid end to end."""
-    offsets = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    offsets: IntArray = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
     return offsets + np.arange(len(offsets))
 
 

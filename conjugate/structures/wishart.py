@@ -103,23 +103,23 @@ class WishartPosterior(Posterior):
             Wishart(distribution.nu, cholesky_of_inverse(distribution.cholesky)) if self._is_precision else distribution
         )
 
-    def _covariance_roots(self, declared_roots: Array) -> Array:
+    def _covariance_factors(self, declared: Array) -> Array:
         """For each vector of unknowns."""
-        return (cholesky_of_inverse(declared_roots) if self._is_precision else declared_roots)[:, self._group]
+        return (cholesky_of_inverse(declared) if self._is_precision else declared)[:, self._group]
 
     def _vectors(self, deviations: Array) -> Array:
         return deviations[:, ONE + 1 :].reshape(len(deviations), -1, self._side)
 
     def _standardised(self, point: Point) -> tuple[Array, Array, Array]:
-        """The roots of the matrices as declared, the covariance roots, and the deviations in units of those."""
+        """Cholesky factors of the matrices as declared and of the covariances; the deviations in their units."""
         declared = cholesky_or_nan(point[self._site].reshape(-1, len(self._fitted), self._side, self._side))
-        roots, deviations = self._covariance_roots(declared), self._gaussian.deviations_of(point)
-        deviations[:, ONE + 1 :] = solve_lower(roots, self._vectors(deviations)[..., None]).reshape(len(roots), -1)
-        return declared, roots, deviations
+        factors, deviations = self._covariance_factors(declared), self._gaussian.deviations_of(point)
+        deviations[:, ONE + 1 :] = solve_lower(factors, self._vectors(deviations)[..., None]).reshape(len(factors), -1)
+        return declared, factors, deviations
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         declared, deviations = self._distribution.sample_cholesky(count, rng), self._gaussian.deviations(count, rng)
-        deviations[:, ONE + 1 :] = np.matvec(self._covariance_roots(declared), self._vectors(deviations)).reshape(
+        deviations[:, ONE + 1 :] = np.matvec(self._covariance_factors(declared), self._vectors(deviations)).reshape(
             count, -1
         )
         return {self._site: gram(declared).reshape(count, *self._site.shape), **self._gaussian.at(deviations)}
@@ -153,9 +153,9 @@ class WishartPosterior(Posterior):
         own = self._distribution.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(
             axis=1
         )
-        _, roots, deviations = self._standardised(point)
+        _, factors, deviations = self._standardised(point)
         return np.where(
-            np.isfinite(own), own + self._gaussian.logpdf(point, deviations) - log_det(roots).sum(axis=1) / 2, own
+            np.isfinite(own), own + self._gaussian.logpdf(point, deviations) - log_det(factors).sum(axis=1) / 2, own
         )
 
     def mode(self) -> Point:

@@ -14,10 +14,10 @@ import numpy as np
 from conjugate.graph import ops
 from conjugate.graph.evaluation.derivatives import gradients
 from conjugate.graph.evaluation.functions import apply, cast
-from conjugate.graph.evaluation.kernels import COSTLY
 from conjugate.graph.evaluation.lowering import lower
 from conjugate.graph.evaluation.moves import end_to_end, reshape
 from conjugate.graph.evaluation.reductions import matmul, reduce
+from conjugate.graph.evaluation.scalar_functions import COSTLY
 from conjugate.graph.evaluation.schedule import Schedule
 from conjugate.graph.evaluation.terms import FLOAT, Term, constant, in_order, make, placeholder, remake
 from conjugate.graph.expressions import Point

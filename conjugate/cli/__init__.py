@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from conjugate.cli import ab, explain, fit, report, verify
+from conjugate.errors import ConjugateError
 
 COMMANDS = {"verify": verify, "explain": explain, "report": report, "fit": fit, "ab": ab}
 
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
-    except (ValueError, OSError, ModuleNotFoundError) as error:  # the last is an extra that is not installed
+    except (ConjugateError, OSError, ModuleNotFoundError) as error:  # the last is an extra that is not installed
         print(f"conjugate {args.command}: {error}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -9,7 +9,7 @@ import numpy as np
 
 from conjugate.data import printable, text_table
 from conjugate.data.output import summary_columns
-from conjugate.errors import ImproperError, InputError
+from conjugate.errors import ConjugateError, ImproperError, InputError
 from conjugate.families import Family
 from conjugate.io import csv_text
 
@@ -81,7 +81,7 @@ def _comparison(post: Family, args: Namespace) -> tuple[str, Columns, str]:
 
     try:
         found = standings(post, name, args.lower_is_better, _names(post, args).get(name))
-    except ValueError as error:
+    except ConjugateError as error:
         if args.compare:
             raise InputError(f"--compare: {error}") from None
         return "", {}, f"The groups are not compared: {error}"

@@ -3,6 +3,8 @@
 from argparse import ArgumentTypeError
 from pathlib import Path
 
+from conjugate.errors import ConjugateError
+
 
 def seed(text: str) -> int:
     """A random seed."""
@@ -17,7 +19,7 @@ def report_path(text: str) -> Path:
 
     try:
         return check_report_path(text)
-    except ValueError as error:
+    except ConjugateError as error:
         raise ArgumentTypeError(error) from None
 
 

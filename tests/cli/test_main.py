@@ -5,6 +5,7 @@ from importlib.metadata import version
 import pytest
 
 from conjugate.cli import COMMANDS, explain
+from conjugate.errors import InputError
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)])
@@ -43,7 +44,10 @@ def test_bad_options_give_one_line(conjugate, arguments, message):
     assert message in err
 
 
-@pytest.mark.parametrize(("error", "expected"), [(KeyError("bug"), 4), (KeyboardInterrupt(), 130)])
+@pytest.mark.parametrize(
+    ("error", "expected"),
+    [(KeyError("bug"), 4), (ValueError("bug"), 4), (InputError("bad"), 2), (KeyboardInterrupt(), 130)],
+)
 def test_a_crash_or_an_interrupt_is_no_verdict(conjugate, monkeypatch, error, expected):
     def run(args):
         raise error

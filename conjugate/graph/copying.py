@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
 
 from . import ops
+from .dims import plain_censored
 from .evaluation import value_of
 from .evaluation.calls import plain
 from .evaluation.lowering import fixed, lower
@@ -76,6 +77,10 @@ class Copier(ABC):
                 known[original] = self._read_site(original, copy) if original in self._random else copy
         return [copy_of(variable) for variable in outputs]
 
+    def _again(self, expression: Variable) -> Variable:
+        """An expression that was built on copies, with its own constants and shapes worked out."""
+        return self._copy([expression], {value: value for value in self._site_of})[0]
+
     def _copy_node(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
         op, output = node.op, node.outputs[0]
         if isinstance(op, ops.MinibatchOp | ops.MinibatchRandomVariable):
@@ -124,6 +129,8 @@ class Copier(ABC):
         return not (positions and isinstance(op, ops.AdvancedSubtensor))
 
     def _copy_draw(self, node: Apply, inputs: list[Variable]) -> list[Variable]:
+        if any(map(ops.has_dims, node.outputs)):
+            return [self._again(plain_censored(node, inputs)), *inputs[-1:]]
         self._custom |= ops.is_custom_distribution(node.op)
         if any(map(is_single, [*node.inputs, *node.outputs])):
             return on_doubles(node, inputs)

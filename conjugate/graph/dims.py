@@ -1,12 +1,14 @@
 """Variables of `pymc.dims` as ordinary ones, whose axes are in the order of their dims."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from . import ops
-from .evaluation import evaluate
-from .ops import Variable
+from .evaluation import Tensor, evaluate
+from .ops import Apply, Variable
 from .refusal import Refusal
 
 
@@ -27,6 +29,18 @@ def untransposed(name: str, draw: Variable) -> Variable:
     if (size := op.size_param(node)) is not None and size.type != pt.NoneConst.type:
         new[size] = size[list(order[:batch])]
     return op.make_node(*(new.get(variable, variable) for variable in node.inputs)).outputs[source.index]
+
+
+def plain_censored(node: Apply, inputs: Sequence[Variable]) -> Variable:
+    """A draw whose inner graph has dims, from the copies of its inputs. Of these only Censored has a plain twin."""
+    name, dims = node.outputs[0].name, node.outputs[0].type.dims
+    if type(node.op).__name__ != "DimCensoredRV" or node.inputs[0].type.dims != dims:
+        raise Refusal(f"{name or 'a distribution'} has dims and a density that PyMC derives from them")
+    bounds = [
+        copy.dimshuffle([own.type.dims.index(dim) if dim in own.type.dims else "x" for dim in dims])
+        for own, copy in zip(node.inputs[1:3], inputs[1:3], strict=True)
+    ]
+    return ops.CensoredRV.rv_op(untransposed(name, inputs[0]), *bounds)
 
 
 def tensor_transform(name: str, transform: ops.Transform | None, distribution: Variable) -> ops.Transform | None:
@@ -50,7 +64,7 @@ def tensor_transform(name: str, transform: ops.Transform | None, distribution: V
     raise Refusal(f"{name} has dims and a transform that is not its distribution's")
 
 
-def _has_bounds(interval: ops.Transform, distribution: Variable, bounds: list[np.ndarray]) -> bool:
+def _has_bounds(interval: ops.Transform, distribution: Variable, bounds: list[Tensor]) -> bool:
     own = zip(interval.args_fn(*distribution.owner.inputs), (-np.inf, np.inf), strict=True)
     try:
         values = evaluate([pt.as_tensor(unbounded if bound is None else bound) for bound, unbounded in own], {})

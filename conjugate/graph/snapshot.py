@@ -73,7 +73,7 @@ class Snapshot(Copier):
     def _read_site(self, original: Variable, distribution: Variable) -> Variable:
         name = original.name
         if ops.has_dims(original) and (plain_draw := untransposed(name, distribution)) is not distribution:
-            [distribution] = self._copy([plain_draw], {value: value for value in self._site_of})
+            distribution = self._again(plain_draw)
         if not isinstance(distribution.owner.op, ops.RNGConsumerOp):
             raise Refusal(f"{name} is a function of random draws, whose density PyMC derives")
         if not isinstance(distribution.owner.op, ops.OpFromGraph) and _has_draws(*distribution.owner.inputs):

@@ -65,6 +65,12 @@ def test_a_name_is_not_a_dtype(name):
     assert cj.solve(model)[name].mean() == pytest.approx(1)
 
 
+def test_a_density_that_is_nan_whatever_the_point_is_no_error():
+    with pm.Model() as model:
+        pm.CAR("field", mu=np.zeros(5), W=np.pad(CHAIN, (0, 1)), alpha=0.5, tau=4.0)  # one area has no neighbour
+    assert np.isnan(log_density(model, {"field": np.ones(5)}))
+
+
 def test_sparse_data():
     with pm.Model() as model:
         field = pm.CAR("field", mu=np.zeros(4), W=sparse.csr_matrix(CHAIN), alpha=0.5, tau=4.0)
@@ -97,6 +103,7 @@ def hierarchy():
         pm.Normal("y", effect[group] + pm.Normal("b") * pm.Data("x", np.arange(4) / 4), 0.5, observed=np.arange(4.0))
         pm.Poisson("n", pm.Gamma("rate", 2, 0.5), observed=[1, 4])
         pm.Weibull("w", 2, pt.exp(model["mu"]), observed=[0.5, 2])
+        pm.Truncated("t", pm.Gamma.dist(2, model["tau"]), 0.125, 4, observed=[1.0, 2.0])
         pm.Deterministic("shares", pt.special.softmax(pt.stack([effect.sum(), effect.mean()])))
     return model
 
@@ -251,3 +258,12 @@ def test_dims_give_the_density_and_the_transforms_of_plain_variables():
     assert log_density(named, point) == pytest.approx(model_logp(plain)(point))
     for ours, theirs in zip(Snapshot(named).free, Snapshot(plain).free, strict=True):
         assert (type(ours.transform), ours.keeps_its_prior) == (type(theirs.transform), True)
+
+
+def test_censored_with_dims():
+    limits = np.array([0.3, 0.0, -0.2, 0.0])
+    with pm.Model(coords=COORDS) as model:
+        lower, data = (pmd.as_xtensor(x, dims="row") for x in (limits, Y))
+        pmd.Censored("y", pmd.Normal.dist(pmd.Flat("mu"), 1), lower=lower, observed=data)
+    expected = np.where(limits == Y, stats.norm.logcdf(Y, 0.4), stats.norm.logpdf(Y, 0.4)).sum()
+    assert log_density(model, {"mu": 0.4}) == pytest.approx(expected)

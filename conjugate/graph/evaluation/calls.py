@@ -152,7 +152,8 @@ def result_shapes(node: ops.Apply, args: Sequence[Term]) -> list[Shape]:
 
     if (shapes := static(node.outputs)) is not None:
         return shapes
-    inputs = [_stand_in(variable, arg) for variable, arg in zip(node.inputs, args, strict=True)]
+    declared = node.op.inner_inputs if isinstance(node.op, ops.OpFromGraph) else node.inputs  # may be single precision
+    inputs = [_stand_in(variable, arg) for variable, arg in zip(declared, args, strict=True)]
     outputs = node.op.make_node(*inputs).outputs
     if (shapes := static(outputs)) is not None:
         return shapes

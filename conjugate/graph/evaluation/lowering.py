@@ -113,7 +113,7 @@ def _lower_node(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> l
     core = op.core_op if isinstance(op, ops.Blockwise) else op
     if (run := linalg.batched(core)) is not None:
         return _called(node, [cast(arg, FLOAT) for arg in args], run, _linalg_shapes(node, core, args))
-    if all(arg.fixed for arg in args):
+    if all(arg.fixed for arg in args) and not ops.is_linear_algebra(node):
         return [fixed(result) for result in perform(node, list(map(plain, args)))]
     if isinstance(op, ops.SELECTIONS):
         return indexing.selection(node, args[0], args[1:])

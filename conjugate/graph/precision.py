@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 
 import pytensor
 
@@ -28,6 +29,10 @@ def on_doubles(node: Apply, inputs: Sequence[Variable]) -> list[Variable]:
     """The outputs of the op of `node` on inputs that have been widened."""
     op = node.op
     if not any(map(is_single, [*node.inputs, *node.outputs])):
+        return list(op.make_node(*inputs).outputs)
+    if isinstance(op, ops.RandomVariable):
+        op = copy(op)
+        op.dtype = widened(op.dtype).name
         return list(op.make_node(*inputs).outputs)
     if isinstance(op, ops.RNGConsumerOp):  # its density and its draws take the inputs as they come
         types = [v.type.clone(dtype=widened(v.dtype).name) if is_single(v) else v.type for v in node.outputs]

@@ -17,6 +17,13 @@ from .schedule import Schedule
 from .terms import Term, placeholder, widened
 
 _LARGEST_COUNT = 2**53  # up to which every whole number is a double
+# Common priors that PyTensor draws through scipy.stats, whose import alone takes longer than most solves.
+_BY_NUMPY: dict[type, Kernel] = {
+    ops.random.CauchyRV: lambda rng, loc, scale, size: loc + scale * rng.standard_cauchy(size),
+    ops.random.HalfNormalRV: lambda rng, loc, scale, size: loc + scale * abs(rng.standard_normal(size)),
+    ops.random.InvGammaRV: lambda rng, shape, scale, size: scale / rng.standard_gamma(shape, size),
+    ops.random.StudentTRV: lambda rng, nu, loc, scale, size: loc + scale * rng.standard_t(nu, size),
+}
 
 
 def draw(node: ops.Apply, args: Sequence[Term], lower: Lower) -> list[Term]:
@@ -64,7 +71,7 @@ def _by_own_method(op: ops.Op, size: Shape, fixed: Sequence[bool], dtype: np.dty
             else x
             for x, constant, core in zip(arrays, fixed, op.ndims_params, strict=True)
         ]
-        return np.asarray(op.rng_fn(source[0], *parameters, (len(source), *size)), dtype)
+        return np.asarray(_BY_NUMPY.get(type(op), op.rng_fn)(source[0], *parameters, (len(source), *size)), dtype)
 
     return run
 

@@ -21,6 +21,7 @@ class Pivot(NamedTuple):
     labels: list[str]
     distribution: Elementwise
     values: Array
+    elements: list[int]  # of the flattened variable, for each label
 
 
 def pivots(model: pm.Model | Analysis, draws: Mapping[str, Array]) -> list[Pivot]:
@@ -35,6 +36,6 @@ def pivots(model: pm.Model | Analysis, draws: Mapping[str, Array]) -> list[Pivot
             conditional = block.given(Expressions(block.atoms, list(point)).flat(point))
             for site, description, distribution, values, elements in conditional.residuals(point):
                 labels = analysis.frame.labels(site.name, site.shape)
-                labels = labels if elements is None else [labels[i] for i in elements]
-                found += [Pivot(site.name, description, labels, distribution, values)] if labels else []
+                if own := list(range(len(labels)) if elements is None else map(int, elements)):
+                    found.append(Pivot(site.name, description, [labels[i] for i in own], distribution, values, own))
     return found

@@ -1,4 +1,4 @@
-"""Models with exact answers, from easy to hard for a sampler. The data are fixed."""
+"""Models on which to try a sampler, from easy to hard. The data are fixed."""
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -98,10 +98,51 @@ def funnel() -> pm.Model:
     return model
 
 
+def logistic() -> pm.Model:
+    """Three coefficients and 30 binary outcomes: skewed, with nothing conjugate."""
+    row = np.arange(30)
+    x = np.column_stack([np.ones(30), np.linspace(-1, 3, 30), np.cos(2 * row)])
+    with pm.Model() as model:
+        coef = pm.Normal("coef", 0, 2.5, shape=3)
+        pm.Bernoulli("y", logit_p=x @ coef, observed=x @ [-0.5, 1, 0.7] + 2.5 * np.sin(row**2) > 0)
+    return model
+
+
+def robust() -> pm.Model:
+    """A line through outliers, with Student-t errors of unknown degrees of freedom."""
+    x = np.linspace(0, 4, 25)
+    with pm.Model() as model:
+        coef = pm.Normal("coef", 0, 10, shape=2)
+        nu, sigma = pm.Gamma("nu", 2, 0.2), pm.HalfNormal("sigma", 2)
+        pm.StudentT("y", nu, mu=coef[0] + coef[1] * x, sigma=sigma, observed=1 + x + 0.4 * np.tan(np.arange(25) ** 2))
+    return model
+
+
+def multilevel() -> pm.Model:
+    """Twenty rates with centred logit-normal effects: a mild funnel."""
+    successes = np.round(30 / (1 + np.exp(0.5 - 1.3 * np.sin(np.arange(20) ** 2))))
+    with pm.Model() as model:
+        effect = pm.Normal("effect", pm.Normal("mu", 0, 2), pm.HalfNormal("tau", 1), shape=20)
+        pm.Binomial("y", n=30, logit_p=effect, observed=successes)
+    return model
+
+
+def item_response() -> pm.Model:
+    """Thirty people answer eight questions: abilities times discriminations, so the predictor is bilinear."""
+    noise = 2.5 * np.sin(np.arange(240) ** 2).reshape(30, 8)
+    correct = np.linspace(-2, 2, 30)[:, None] - np.linspace(-1, 1, 8) + noise > 0
+    with pm.Model() as model:
+        ability, difficulty = pm.Normal("ability", shape=30), pm.Normal("difficulty", 0, 2, shape=8)
+        discrimination = pm.LogNormal("discrimination", 0, 0.5, shape=8)
+        pm.Bernoulli("y", logit_p=discrimination * (ability[:, None] - difficulty), observed=correct)
+    return model
+
+
 _EASY = (coin, rates, die, mean_and_variance, many_groups)
-_HARD = (rare_event, mixed_scales, ridge, covariance, heavy_tails, funnel)
+_HARD = (rare_event, mixed_scales, ridge, covariance, heavy_tails)
+_NOT_CONJUGATE = (logistic, robust, multilevel, item_response)
 
 #: By name, easiest first. Each builds a new `pm.Model`, and its docstring says what makes it hard.
 REFERENCE_MODELS: Mapping[str, Callable[[], pm.Model]] = MappingProxyType(
-    {build.__name__: build for build in (*_EASY, *_HARD)}
+    {build.__name__: build for build in (*_EASY, *_HARD, *_NOT_CONJUGATE, funnel)}
 )

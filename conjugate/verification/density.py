@@ -1,7 +1,5 @@
 """The model's own logp, minus the exact log posterior, must be the log evidence at every point."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -11,15 +9,18 @@ from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
 from conjugate.graph import evaluate
+from conjugate.graph.ops import Variable
+from conjugate.inference import Solution
+from conjugate.numerics import Array
 
-from .autocorrelation import Floats
 from .checks import Check
+from .rounding import Draws
 
 _POINTS = 24
 _ULPS = 32  # allowed per term
 
 
-def check_density(model: pm.Model, solution: Any, rng: np.random.Generator) -> Check:
+def check_density(model: pm.Model, solution: Solution | None, rng: np.random.Generator) -> Check:
     if solution is None:
         return Check("density", "skipped", "The joint posterior has no closed form.")
     points = solution.sample(_POINTS, random_seed=rng)
@@ -42,7 +43,7 @@ def check_density(model: pm.Model, solution: Any, rng: np.random.Generator) -> C
     return Check("density", "pass", message)
 
 
-def _logp(model: pm.Model, points: dict[str, Any]) -> tuple[Floats, Floats]:
+def _logp(model: pm.Model, points: Draws) -> tuple[Array, Array]:
     """PyMC's logp in the variables as declared, and a bound on its rounding error."""
     inputs = {variable: variable.type() for variable in model.free_RVs}
     values = model.rvs_to_values | inputs
@@ -59,7 +60,7 @@ def _logp(model: pm.Model, points: dict[str, Any]) -> tuple[Floats, Floats]:
     return logp[0], _ULPS * (rounding[0] + np.abs(logp[1] - logp[0]))
 
 
-def _rounding(term: Any) -> Any:
+def _rounding(term: Variable) -> Variable:
     """One ulp of the term, of the log-gammas that cancel in it, and of what PyTensor folds in float32."""
     parts = [
         part
@@ -72,6 +73,6 @@ def _rounding(term: Any) -> Any:
     return pt.add(0.0, *ulps)
 
 
-def _finite_size(part: Any) -> Any:
+def _finite_size(part: Variable) -> Variable:
     size = pt.abs(part).astype("float64")
     return pt.switch(size < np.inf, size, 0.0).sum()

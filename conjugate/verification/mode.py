@@ -1,67 +1,108 @@
-"""`pm.find_MAP` against the exact mode."""
+"""`pm.find_MAP` against the mode in the variables as declared, without Jacobians."""
 
 import warnings
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
 from pytensor import config
+from scipy import optimize
 
-from conjugate.errors import NoUniqueModeError
+from conjugate.distributions import Elementwise
+from conjugate.errors import ConjugateError, NoClosedFormError, NoUniqueModeError
+from conjugate.graph.refusal import Refusal
+from conjugate.inference import Solution
+from conjugate.numerics import Array
 
 from .checks import Check
-
-type Point = dict[str, Any]
+from .log_density import LogDensity
+from .reference import Reference
+from .rounding import Draws, spaced
 
 _SAME_HEIGHT = 1e-3  # in log density: within about 0.05 sd of a Gaussian's mode
+_CANDIDATES, _STARTS = 1000, 4  # the search starts from the highest of these reference draws
+_FARTHEST = 12.0  # standard deviations; a search that gets so far from the mass is on its way to a boundary
+_FLAT = 1e-2  # the slope at a mode, per standard deviation
+_NO_MODE = "The density has no smooth maximum: it rises towards a boundary, as it does in a funnel, or has a kink."
 
 
-def exact_estimates(solution: Any) -> dict[str, Point]:
-    """The MLE and the MAP, where they exist."""
-    estimates = {}
+def check_mode(
+    model: pm.Model, solution: Solution | None, reference: Reference | None, wanted: bool
+) -> tuple[Check, dict[str, Draws]]:
+    """The check; and the MLE, the MAP and where `find_MAP` ended, as far as each is known."""
+    estimates: dict[str, Draws] = {}
     for name in () if solution is None else ("mle", "map"):
-        try:
+        with suppress(ConjugateError):  # no data, several maxima, or no formula
             estimates[name] = getattr(solution, name)()
-        except ValueError:  # no data, several maxima, or no formula
-            estimates[name] = {}
-    return estimates
-
-
-def check_mode(model: pm.Model, solution: Any, wanted: bool) -> tuple[Check, Point]:
-    """The check, and where `find_MAP` ended."""
-    if solution is None:
-        return Check("mode", "skipped", "The mode has no closed form."), {}
+    if solution is None and reference is None:
+        return Check("mode", "skipped", "The mode is known only where there are independent draws."), estimates
     if not wanted:
-        return Check("mode", "skipped", "Not asked for; pass find_map=True."), {}
+        return Check("mode", "skipped", "Not asked for; pass find_map=True."), estimates
     if model.discrete_value_vars:
-        return Check("mode", "skipped", "find_MAP does not optimise discrete variables."), {}
-    if len(solution.variables) < len(model.free_RVs):
-        return Check("mode", "skipped", "Some variables are only drawn, and have no closed-form mode."), {}
-    try:
-        mode = solution.map()
-    except NoUniqueModeError as error:
-        return Check("mode", "note", f"There is no unique mode to compare with: {error}"), {}
+        return Check("mode", "skipped", "find_MAP does not optimise discrete variables."), estimates
     try:
         found = _find_map(model)
     except (pm.exceptions.SamplingError, np.linalg.LinAlgError):
-        return Check("mode", "note", "find_MAP could not start from the model's initial point."), {}
+        return Check("mode", "note", "find_MAP could not start from the model's initial point."), estimates
+    estimates["find_map"] = found
+    if solution is not None and len(solution.variables) == len(model.free_RVs):
+        return _against_closed_form(solution, found), estimates
+    assert reference is not None
+    check, estimates["map"] = _against_search(model, reference, found)
+    return check, estimates
 
+
+def _against_closed_form(solution: Solution, found: Draws) -> Check:
+    try:
+        mode = solution.map()
+    except (NoUniqueModeError, NoClosedFormError) as error:
+        return Check("mode", "note", f"There is no unique mode to compare with: {error}")
     if edges := [name for name in solution.variables if _on_boundary(solution[name], mode[name])]:
-        message = f"The mode of {', '.join(edges)} lies on the boundary, which find_MAP can only approach."
-        return Check("mode", "note", message), found
-    with np.errstate(all="ignore"):
-        shortfall = float(solution.logpdf(**mode) - solution.logpdf(**found))
-    if abs(shortfall) <= _SAME_HEIGHT:
-        message = f"find_MAP reaches the exact mode, to {abs(shortfall):.1g} in log density."
-        return Check("mode", "pass", message), found
-    if shortfall < 0:
-        message = f"find_MAP found a point {-shortfall:.2g} higher in log density than the closed-form mode."
-        return Check("mode", "fail", message), found
-    message = f"find_MAP stopped early, {shortfall:.2g} below the exact mode in log density. Use the exact one."
-    return Check("mode", "note", message), found
+        return Check(
+            "mode", "note", f"The mode of {', '.join(edges)} lies on the boundary, which find_MAP can only approach."
+        )
+    shortfall = float(solution.logpdf(**mode) - solution.logpdf(**found))
+    if shortfall < -_SAME_HEIGHT:
+        return Check(
+            "mode", "fail", f"find_MAP found a point {-shortfall:.2g} higher in log density than the closed-form mode."
+        )
+    return _compared(shortfall, "exact")
 
 
-def _find_map(model: pm.Model) -> Point:
+def _against_search(model: pm.Model, reference: Reference, found: Draws) -> tuple[Check, Draws]:
+    """L-BFGS from the highest reference draws and from where `find_MAP` ended, in units of posterior sd."""
+    draws = {name: spaced(values, _CANDIDATES) for name, values in reference.draws.items()}
+    try:
+        density = LogDensity(model, draws, jacobian=False)
+        points, end = density.unconstrain(draws), density.unconstrain({name: x[None] for name, x in found.items()})
+        points = points[np.isfinite(points).all(axis=1)]
+        centre, sd = np.median(points, axis=0), points.std(axis=0)
+
+        def cost(z: Array) -> tuple[float, Array]:
+            height, score = density.with_score((centre + sd * z)[None])
+            return (-height[0], -sd * score[0]) if np.isfinite(height[0]) else (np.inf, np.zeros_like(z))
+
+        starts = (np.vstack([points[np.argsort(-density(points))[:_STARTS]], np.nan_to_num(end)]) - centre) / sd
+        options = {"jac": True, "method": "L-BFGS-B", "bounds": [(-_FARTHEST, _FARTHEST)] * len(sd), "tol": 1e-14}
+        best = min((optimize.minimize(cost, z, **options) for z in starts), key=lambda result: result.fun)
+    except Refusal as refusal:
+        return Check("mode", "skipped", f"The mode cannot be searched for: {refusal}."), {}
+    mode = centre + sd * best.x
+    shortfall = float(-best.fun - density(end)[0])
+    around = density(mode + np.vstack([np.diag(sd), -np.diag(sd)]))
+    if np.abs(best.jac).max() > _FLAT or (around > -best.fun - _SAME_HEIGHT).any() or not shortfall >= -_SAME_HEIGHT:
+        return Check("mode", "note", _NO_MODE), {}
+    return _compared(shortfall, "highest"), {name: x[0] for name, x in density.constrain(mode[None]).items()}
+
+
+def _compared(shortfall: float, which: str) -> Check:
+    if shortfall <= _SAME_HEIGHT:
+        return Check("mode", "pass", f"find_MAP reaches the {which} mode, to {abs(shortfall):.1g} in log density.")
+    message = f"find_MAP stopped early, {shortfall:.2g} below the {which} mode in log density. Use the table's MAP."
+    return Check("mode", "note", message)
+
+
+def _find_map(model: pm.Model) -> Draws:
     # How far it got is judged against the exact mode, so the optimiser's own complaints add nothing.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), config.change_flags(cxx=""):
         result = pm.find_MAP(
@@ -75,6 +116,6 @@ def _find_map(model: pm.Model) -> Point:
     return {variable.name: result.posterior[variable.name].to_numpy()[0, 0] for variable in model.free_RVs}
 
 
-def _on_boundary(distribution: Any, value: Any) -> bool:
+def _on_boundary(distribution: Elementwise, value: Array) -> bool:
     with np.errstate(all="ignore"):
         return bool(np.any((value <= distribution.ppf(0.0)) | (value >= distribution.ppf(1.0))))

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -16,10 +15,12 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 from conjugate.errors import InputError
+from conjugate.numerics import Array, BoolArray
 from conjugate.plots.canvas import shortened, text_style
 
-from .autocorrelation import Floats
-from .quantities import LEVELS, Quantities
+from .autocorrelation import effective_size
+from .comparison import LEVELS
+from .quantities import Quantities
 
 _DEFAULT_ROWS = 6
 _MOST_ROWS = 40
@@ -29,7 +30,7 @@ _BAND_DRAWS = 500  # the band is simulated once, for this many draws, and scaled
 def plot_quantities(
     quantities: Sequence[Quantities],
     tests: pd.DataFrame,
-    posterior: Any,
+    posterior: xr.DataTree,
     alpha: float,
     labels: str | Sequence[str] | None,
 ) -> Figure:
@@ -40,11 +41,14 @@ def plot_quantities(
         group, column = members[row]
         test = tests.iloc[row]
         _density(left, group, column, posterior)
-        _ecdf_difference(right, group.scores[column], min(test["ess_mean"], test["ess_spread"]), alpha)
+        if group.kind == "score":
+            _running_sum(right, group.series[column], alpha * test["weight"])
+        else:
+            _ecdf_difference(right, group.series[column], min(test["ess_mean"], test["ess_spread"]), alpha)
         title = shortened(group.labels[column]) if group.kind != "joint" else group.labels[column]
-        title += f" ({group.description})" if group.kind == "conditional" else ""
+        title += f" ({group.description})" if group.kind in ("conditional", "score") else ""
         left.set_title(textwrap.fill(title, 55), loc="left", size="medium", **text_style(title))
-        outcome = "departs from the exact law" if test["p_value"] <= alpha else "no departure found"
+        outcome = "departs from the posterior" if test["p_value"] <= alpha else "no departure found"
         right.set_title(outcome, loc="left", size="medium")
     for ax in axes[0]:
         ax.legend(fontsize="small", frameon=False)
@@ -68,19 +72,31 @@ def _chosen(tests: pd.DataFrame, alpha: float, labels: str | Sequence[str] | Non
         named = (tests.index == label) | (tests["variable"] == label).to_numpy()
         if not named.any():
             raise InputError(f"labels holds {label!r}; expected a variable or a row of .tests")
-        rows += np.flatnonzero(named & marginal if (named & marginal).any() else named).tolist()
+        rows += _one_each(tests, named & marginal if (named & marginal).any() else named)
     if not 0 < len(rows) <= _MOST_ROWS:
         raise InputError(f"labels selects {len(rows)} quantities; expected 1 to {_MOST_ROWS}")
     return rows
 
 
-def _density(ax: Axes, group: Quantities, column: int, posterior: Any) -> None:
-    if group.kind == "marginal":
+def _one_each(tests: pd.DataFrame, chosen: BoolArray) -> list[int]:
+    """Of the chosen tests of each parameter, the one that it fits worst."""
+    rows = tests.reset_index(drop=True)[chosen]
+    return sorted(rows.groupby("position")["p_alone"].idxmin())
+
+
+def _density(ax: Axes, group: Quantities, column: int, posterior: xr.DataTree) -> None:
+    if group.kind in ("marginal", "score"):
         draws = posterior[group.variable].to_numpy()
-        values = draws.reshape(*draws.shape[:2], -1)[..., column]
+        values = draws.reshape(*draws.shape[:2], -1)[..., group.positions[column] - group.start]
     else:
-        values = group.scores[column]
+        values = group.series[column]
         ax.set_xlabel("normal score")
+    if group.kind == "score":
+        ax.hist(
+            values.ravel(), 40, range=tuple(np.quantile(values, [0.002, 0.998])), color="C0", alpha=0.45, label="draws"
+        )
+        ax.set(yticks=[])
+        return
     discrete = values.dtype.kind != "f"
     x, exact = _exact_density(group, column, values)
     low, high = min(x[0], np.quantile(values, 0.005)), max(x[-1], np.quantile(values, 0.995))
@@ -91,7 +107,7 @@ def _density(ax: Axes, group: Quantities, column: int, posterior: Any) -> None:
     ax.set(yticks=[], ylim=(0, 1.15 * max(heights.max(), np.quantile(exact, 0.95, method="higher"))))
 
 
-def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats, Floats]:
+def _exact_density(group: Quantities, column: int, values: Array) -> tuple[Array, Array]:
     if group.kind != "marginal":
         x = np.linspace(-3.5, 3.5, 200)
         return x, stats.norm.pdf(x)
@@ -102,6 +118,7 @@ def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats,
             x, counts = np.unique(quantiles.round(), return_counts=True)
             return x, counts / len(quantiles)
         return (quantiles[1:] + quantiles[:-1]) / 2, np.diff(LEVELS) / np.diff(quantiles).clip(min=1e-300)
+    assert group.distribution is not None
     distribution = group.distribution[np.unravel_index(column, group.distribution.shape)]
     low, high = distribution.interval(0.996)
     x = np.linspace(low, high, 202)[1:-1]
@@ -109,13 +126,23 @@ def _exact_density(group: Quantities, column: int, values: Any) -> tuple[Floats,
     return x, distribution.pdf(x)
 
 
+def _running_sum(ax: Axes, series: Array, level: float) -> None:
+    """Stein's statistic has a mean of zero, so its sum wanders within a parabola. Under a fault it drifts out."""
+    count = np.arange(1, series.size + 1)
+    error = series.std() * series.size / np.sqrt(effective_size(series[None])[0]) + np.finfo(float).tiny
+    band = -special.ndtri(level / 2) * np.sqrt(count / series.size)
+    ax.fill_between(count, -band, band, color="C1", alpha=0.2, lw=0, label="range of right draws")
+    ax.plot(count, series.T.cumsum(dtype=float) / error, color="C0")
+    ax.set(xlabel="draws", ylabel="sum of Stein's statistic", xlim=(0, series.size))
+
+
 @cache
-def _band(alpha: float) -> tuple[Floats, Floats, Floats]:
+def _band(alpha: float) -> tuple[Array, Array, Array]:
     x, _, lower, upper = ecdf_pit(np.zeros(_BAND_DRAWS), 1 - alpha, 1000)
     return x, lower - x, upper - x
 
 
-def _ecdf_difference(ax: Axes, scores: Floats, ess: float, alpha: float) -> None:
+def _ecdf_difference(ax: Axes, scores: Array, ess: float, alpha: float) -> None:
     """ArviZ's own band assumes independent draws, so it is scaled to as many as these are worth."""
     x, lower, upper = _band(alpha)
     narrowing = np.sqrt(_BAND_DRAWS / ess)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
+from conjugate.data import printable, text_table
+
 from .checks import Check
 
 WIDTH = 100
@@ -41,7 +43,7 @@ def as_text(
         f"{headline}\n{caption}",
         # Two narrow tables: the numbers would not fit a terminal side by side with their diagnostics.
         _grid(_cells(table, _MOMENTS | _MODES)),
-        _grid(_cells(table, _DIAGNOSTICS).assign(status=table["status"].to_numpy())),
+        _grid(_cells(table, _DIAGNOSTICS).assign(**_outcomes(table))),
         "\n".join(_wrapped(f"{check.name:<13}{check.status:<14}", check.message) for check in checks),
     ]
     blocks += ["\n".join([f"{title}:", *[_wrapped("- ", line) for line in lines]]) for title, lines in sections.items()]
@@ -55,7 +57,7 @@ def as_html(
     checks: Sequence[Check],
     sections: Mapping[str, Sequence[str]],
 ) -> str:
-    cells = _cells(table, _MOMENTS | _MODES | _DIAGNOSTICS).assign(status=table["status"].to_numpy())
+    cells = _cells(table, _MOMENTS | _MODES | _DIAGNOSTICS).assign(**_outcomes(table))
     parts = [f"<p><strong>{escape(headline)}</strong><br>{escape(caption)}</p>", cells.to_html(border=0)]
     outcomes = [f"{check.name}: {check.status}. {check.message}" for check in checks]
     for title, lines in {"Checks": outcomes, **sections}.items():
@@ -68,6 +70,10 @@ def significant(value: float, sd: float) -> str:
     """Four digits, or as many as show a hundredth of `sd`: 1e9 ± 0.01 needs thirteen."""
     ratio = abs(float(value)) / float(sd) if sd > 0 else 0.0
     return f"{value:.{int(np.clip(np.log10(ratio) + 3, 4, 16)) if 0 < ratio < np.inf else 4}g}"
+
+
+def _outcomes(table: pd.DataFrame) -> dict[str, list[str]]:
+    return {"evidence": table["reference"].tolist(), "status": table["status"].tolist()}
 
 
 def _cells(table: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
@@ -88,16 +94,8 @@ def _cells(table: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _grid(cells: pd.DataFrame) -> str:
-    """Columns that do not fit go on in a block below."""
-    labels = ["", *[_shortened(_printable(label), _LABEL_WIDTH) for label in cells.index]]
-    indent = max(map(cell_len, labels))
-    widths = [max(len(title), *map(len, cells[title])) + 2 for title in cells]
-    fitting = int(np.searchsorted(np.cumsum(widths), WIDTH - indent, "right"))
-    block = "\n".join(
-        label + " " * (indent - cell_len(label)) + "".join(map(str.rjust, row, widths[:fitting]))
-        for label, row in zip(labels, [list(cells), *cells.to_numpy()], strict=True)
-    )
-    return block if fitting == len(widths) else f"{block}\n\n{_grid(cells.iloc[:, fitting:])}"
+    labels = [_shortened(printable(label), _LABEL_WIDTH) for label in cells.index]
+    return text_table(labels, {str(title): column.tolist() for title, column in cells.items()}, width=WIDTH)
 
 
 def _shortened(label: str, width: int) -> str:
@@ -111,9 +109,4 @@ def _shortened(label: str, width: int) -> str:
 
 
 def _wrapped(lead: str, text: str) -> str:
-    return textwrap.fill(_printable(text), WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
-
-
-def _printable(text: str) -> str:
-    """Labels are the user's data, and must not steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable(text), WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from conjugate.data import listed
+
 from .checks import Check
 from .quantities import Quantities
 from .rendering import as_html, as_text
-from .score_tests import Detectable, detectable
+from .sensitivity import Detectable
+from .table import EVIDENCE, evidence_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CONCERN = {"wrong": 0, "unmixed": 1, "ok": 2, "unchecked": 3}
+_CONCERN = {"wrong": 0, "disputed": 0, "unmixed": 1, "unchecked": 2, "ok": 3}
 _ROWS_SHOWN = 20
 
 
@@ -30,7 +33,8 @@ class Verification:
         The density, the mode, the draws and their convergence.
     table : DataFrame
         A row for each scalar parameter: exact and sampled mean and sd, the error in Monte Carlo standard
-        errors, MLE, MAP and `find_MAP`, ArviZ's R-hat and ESS, the adjusted p-value, and a status.
+        errors, MLE, MAP and `find_MAP`, ArviZ's R-hat and ESS, the adjusted p-value, the strongest evidence
+        (`reference`), a status, and the errors that would have been found.
     tests : DataFrame
         A row for each tested quantity: its shift, scale and tail shares, and each test's adjusted p-value.
     idata : DataTree
@@ -44,7 +48,7 @@ class Verification:
     findings : tuple of str
         What is off, in which direction and by how much.
     unchecked : tuple of str
-        What had no exact answer to compare with.
+        The parameters that no test covers, and why. A pass has none.
 
     Examples
     --------
@@ -70,7 +74,7 @@ class Verification:
 
     @property
     def verdict(self) -> Literal["pass", "fail", "inconclusive"]:
-        """A fail if any check failed; inconclusive if nothing had an exact answer or the chains mix badly."""
+        """A fail if any check failed; inconclusive if a parameter is unchecked or the chains mix badly."""
         statuses = {check.status for check in self.checks}
         return "fail" if "fail" in statuses else "inconclusive" if "inconclusive" in statuses else "pass"
 
@@ -78,16 +82,42 @@ class Verification:
     def headline(self) -> str:
         """The verdict and its reason, in one sentence."""
         if self.verdict == "pass":
-            extent = " wherever that is known" if (self.table["reference"] == "none").any() else ""
-            return f"Pass: the draws agree with the exact posterior{extent}."
+            known = "model's own density" if self._without_reference else "exact posterior"
+            return f"Pass: the draws agree with the {known}."
         deciding = {check.name for check in self.checks if check.status == self.verdict}
         if self.verdict == "fail":
             if "draws" in deciding and "density" not in deciding:
-                return "Fail: the draws do not follow the exact posterior."
+                return "Fail: the draws do not follow the posterior."
             return "Fail: the closed form and the model disagree."
-        if "draws" in deciding:
-            return "Inconclusive: there is no exact answer to compare with."
-        return "Inconclusive: the chains have not mixed well enough to be judged."
+        if "convergence" in deciding:
+            return "Inconclusive: the chains have not mixed well enough to be judged."
+        if self.unchecked:
+            return "Inconclusive: not every parameter could be checked."
+        return "Inconclusive: the numerical reference and the model's own density disagree about the draws."
+
+    @property
+    def evidence(self) -> dict[str, tuple[str, ...]]:
+        """What each variable was tested against, strongest first.
+
+        "exact" is its closed-form marginal, "simulated" independent draws, "score" Stein's identities, and
+        "conditional" its distribution given the other variables.
+        """
+        found = set(zip(self.tests["variable"], evidence_of(self.tests), strict=True))
+        return {name: tuple(k for k in EVIDENCE if (name, k) in found) for name in self.table["variable"].unique()}
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the kind of evidence cannot show, whatever the verdict."""
+        if not self._without_reference:
+            return ()
+        return (
+            f"No independent draws were at hand for {listed(self._without_reference, 4, text=str)}. Score tests and "
+            "conditionals cannot see a mode that no chain visited, nor whether separate modes have the right weights.",
+        )
+
+    @property
+    def _without_reference(self) -> list[str]:
+        return self.table.loc[self.table["reference"].isin(["score", "conditional"]), "variable"].unique().tolist()
 
     @property
     def chains(self) -> int:
@@ -101,11 +131,10 @@ class Verification:
 
     @property
     def detectable(self) -> Detectable | None:
-        """The errors that these draws were enough to find; None if nothing was tested."""
+        """The errors that these draws were enough to find in every parameter; None if nothing was tested."""
         if self.tests.empty:
             return None
-        marginal = self.tests["kind"] == "marginal"
-        return detectable(self.tests[marginal] if marginal.any() else self.tests, self.alpha, self.chains * self.draws)
+        return Detectable(*self.table[["detectable_shift", "detectable_scale"]].max().fillna(np.inf).tolist())
 
     def worst(self, rows: int) -> pd.DataFrame:
         """The `rows` rows of `table` that most deserve a look; all, in order, if there are no more."""
@@ -118,6 +147,8 @@ class Verification:
     def plot(self, labels: str | Sequence[str] | None = None) -> "Figure":
         """The exact density over the draws, beside the difference of their ECDF from the exact cdf.
 
+        A score test has no exact density, and shows the running sum of its statistic instead.
+
         Parameters
         ----------
         labels : str or sequence of str, optional
@@ -127,7 +158,7 @@ class Verification:
 
         return plot_quantities(self._quantities, self.tests, self.idata["posterior"], self.alpha, labels)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """Plain data that `json.dumps` takes; what is not a finite number becomes None."""
         table = self.table.rename_axis("label").reset_index().replace([np.inf, -np.inf], np.nan)
         reach = self.detectable
@@ -142,14 +173,16 @@ class Verification:
             "checks": [asdict(check) for check in self.checks],
             "findings": list(self.findings),
             "unchecked": list(self.unchecked),
-            "detectable": None if reach is None else asdict(reach),
+            "evidence": {name: list(kinds) for name, kinds in self.evidence.items()},
+            "caveats": list(self.caveats),
+            "detectable": reach and {name: x if np.isfinite(x) else None for name, x in asdict(reach).items()},
             "table": table.astype(object).where(table.notna(), None).to_dict("records"),
         }
 
     def _sections(self) -> dict[str, Sequence[str]]:
         sections = {
             "Findings": self.findings,
-            "Sensitivity": [str(self.detectable)] if self.verdict == "pass" else [],
+            "Sensitivity": [str(self.detectable), *self.caveats] if self.verdict == "pass" else [],
             "Not checked": self.unchecked,
         }
         return {title: lines for title, lines in sections.items() if lines}

@@ -1,21 +1,23 @@
 """The verification from start to end."""
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 
 from conjugate.distributions import check_prob
 from conjugate.errors import ImproperError, InputError, NotConjugateError
-from conjugate.inference import Analysis, analyse, solve
+from conjugate.inference import Analysis, Solution, analyse, solve
+from conjugate.numerics import Seed
 
+from .convergence import check_convergence
 from .density import check_density
-from .judgement import check_convergence, check_draws, findings, listed, run_tests
-from .mode import check_mode, exact_estimates
-from .quantities import Comparison
+from .evidence import Evidence
+from .findings import check_draws, findings, unchecked
+from .mode import check_mode
 from .result import Verification
+from .sample import Sample
 from .samplers import SAMPLERS, run_sampler
 from .sources import read_draws
 from .table import describe, mark
@@ -23,28 +25,32 @@ from .table import describe, mark
 
 def verify(
     model: pm.Model | Analysis | None = None,
-    idata: Any = None,
+    idata: object = None,
     alpha: float = 0.01,
     find_map: bool | None = None,
-    random_seed: int | np.random.Generator | None = None,
+    random_seed: Seed = None,
     *,
     sampler: str | None = None,
     progressbar: bool = True,
-    **sample_kwargs: Any,
+    **sample_kwargs: object,
 ) -> Verification:
-    """Test draws against the exact posterior of a wholly or partly conjugate model.
+    """Test draws against the posterior of any model, at a known rate of false alarms.
+
+    They are compared with the closed form or with independent draws, where there are any. Without a closed form
+    they are also tested against the model's own score, and discrete variables against their full conditionals.
 
     Parameters
     ----------
     model : pm.Model, optional
         Defaults to the model in context.
-    idata : DataTree, Dataset, dict of arrays or path, optional
-        Draws of every free variable, from any sampler; arrays are shaped (chain, draw, ...) or (draw, ...).
-        A path names a netCDF or .npz file. Without it the model is sampled here.
+    idata : DataTree, Dataset, dict of arrays, DataFrame, array, path or list of paths, optional
+        Draws of every free variable, from any sampler; a dict's arrays are shaped (chain, draw, ...) or (draw, ...),
+        and a single array as emcee's. A path names a netCDF, .npz, .npy or CSV file, such as CmdStan's. Without it
+        the model is sampled here.
     alpha : float
         The chance, at most, that right draws fail.
     find_map : bool, optional
-        Whether to compare `pm.find_MAP` with the exact mode. By default, only when no `idata` is given.
+        Whether to compare `pm.find_MAP` with the posterior's mode. By default, only when no `idata` is given.
     random_seed : int or Generator, optional
         Seeds the sampler and the simulated references.
     sampler : {"nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_advi"}, optional
@@ -60,9 +66,10 @@ def verify(
 
     Raises
     ------
-    ValueError
-        If the draws lack a variable, have the wrong shape or labels, or are not finite; or if the posterior
-        is improper.
+    InputError
+        If the draws lack a variable, have the wrong shape or labels, or are not finite.
+    ImproperError
+        If the posterior is found not to integrate to one.
 
     Examples
     --------
@@ -89,41 +96,38 @@ def verify(
         source = sampler or "pm.sample"
         idata = run_sampler(model, sampler, random_seed=sampler_seed, progressbar=progressbar, **sample_kwargs)
     tree = read_draws(analysis, idata)
-    posterior = tree["posterior"].to_dataset()
 
-    density = check_density(model, solution, rng)
-    mode, found = check_mode(model, solution, sampled if find_map is None else find_map)
-    labels = {rv.name: analysis.frame.labels(rv.name, posterior[rv.name].shape[2:]) for rv in model.free_RVs}
-    comparison = Comparison(analysis, solution, {name: posterior[name].to_numpy() for name in labels}, labels, rng)
-    tests = run_tests(comparison.quantities)
-    estimates = exact_estimates(solution) | {"find_map": found}
-    table = mark(describe(posterior, labels, solution, comparison.reference, estimates), tests, alpha)
-
-    divergences = _divergences(tree)
-    checks = (density, mode, check_draws(tests, alpha), check_convergence(table, tests, divergences))
+    with np.errstate(all="ignore"):  # wrong draws may lie anywhere, and a constant has no R-hat
+        sample = Sample(tree["posterior"].to_dataset(), analysis.frame)
+        density = check_density(model, solution, rng)
+        evidence = Evidence(analysis, solution, sample, alpha, rng)
+        mode, estimates = check_mode(model, solution, evidence.reference, sampled if find_map is None else find_map)
+        table = mark(describe(sample, solution, evidence.reference, estimates), evidence, alpha, sample.size)
+        divergences = _divergences(tree)
+        convergence = check_convergence(sample, table, evidence.tests, divergences, evidence.fixed)
     faults = [check.message for check in (density, mode) if check.status == "fail"]
     return Verification(
-        checks,
+        (density, mode, check_draws(evidence, table, alpha), convergence),
         table,
-        tests,
-        idata if sampled else tree,
+        evidence.tests,
+        idata if sampled and isinstance(idata, xr.DataTree) else tree,
         alpha,
         source,
         divergences,
-        findings=(*faults, *findings(tests, table, alpha)),
-        unchecked=(*_unchecked(table), *comparison.gaps),
-        _quantities=tuple(comparison.quantities),
+        findings=(*faults, *findings(evidence, table, alpha)),
+        unchecked=tuple(unchecked(table, evidence.gaps)),
+        _quantities=tuple(evidence.quantities),
     )
 
 
-def _check_options(sampler: str | None, has_draws: bool, sample_kwargs: dict[str, Any]) -> None:
+def _check_options(sampler: str | None, has_draws: bool, sample_kwargs: Collection[str]) -> None:
     if sampler is not None and sampler not in SAMPLERS:
         raise InputError(f"sampler is {sampler!r}; expected one of {', '.join(SAMPLERS)}")
     if has_draws and (unused := [*(["sampler"] if sampler else []), *sample_kwargs]):
         raise InputError(f"{', '.join(unused)} cannot be given with idata, since nothing is sampled")
 
 
-def _solution(analysis: Analysis) -> Any:
+def _solution(analysis: Analysis) -> Solution | None:
     try:
         return solve(analysis)
     except ImproperError:
@@ -135,12 +139,3 @@ def _solution(analysis: Analysis) -> Any:
 def _divergences(tree: xr.DataTree) -> int | None:
     stats = tree.children.get("sample_stats")
     return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else None
-
-
-def _unchecked(table: pd.DataFrame) -> list[str]:
-    reasons = {
-        "none": "The distribution of {}: it has no exact form. Only R-hat and ESS were examined.",
-        "conditional": "The marginal of {}: only the conditional, given the rest of each draw, is known.",
-    }
-    names = {kind: list(table.loc[table["reference"] == kind, "variable"].unique()) for kind in reasons}
-    return [sentence.format(listed(names[kind])) for kind, sentence in reasons.items() if names[kind]]

@@ -1,16 +1,22 @@
 """PyMC's samplers behind one call."""
 
-from typing import Any
+from numbers import Integral
 
 import pymc as pm
+import xarray as xr
 from pytensor import config
+
+from conjugate.errors import InputError
 
 SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_advi")
 _STEPS = {"metropolis": pm.Metropolis, "slice": pm.Slice}
 
 
-def run_sampler(model: pm.Model, sampler: str | None, *, draws: int = 1000, chains: int = 4, **options: Any) -> Any:
+def run_sampler(model: pm.Model, sampler: str | None, **options: object) -> xr.DataTree:
     """Draws by one of `SAMPLERS`, or by whatever `pm.sample` picks."""
+    draws, chains = options.pop("draws", 1000), options.pop("chains", 4)
+    if not (isinstance(draws, Integral) and isinstance(chains, Integral)):
+        raise InputError(f"draws and chains are {draws!r} and {chains!r}; expected whole numbers")
     if sampler in ("advi", "fullrank_advi"):
         # PyMC's default of 10,000 steps often stops short of the optimum.
         fitted = pm.fit(method=sampler, model=model, **{"n": 50_000} | options)

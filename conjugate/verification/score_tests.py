@@ -1,137 +1,211 @@
-"""Whether autocorrelated normal scores are standard normal. Knows nothing of models or labels."""
+"""The draws against the model's own score, with no reference.
 
-from dataclasses import dataclass
-from typing import Any
+One gradient at each draw tests Stein's identities on every line. That only screens: it can raise an alarm on right
+draws where the density jumps, ends, or is very steep. So a suspect line is tested again in finite steps, which is
+valid for any density, and that test decides. Lines on which the gradient could hide a fault take it as well.
+"""
+
+from collections.abc import Collection, Iterator
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
-from .autocorrelation import Floats, agreement, degrees_of_freedom, effective_size
+from conjugate.graph.refusal import Refusal
+from conjugate.numerics import Array, BoolArray, IntArray
 
-TAIL = 0.05
-POWER = 0.9
-# How a quantity's part of alpha is divided. Most faults move the mean or the spread first.
-SHARES = {"mean": 0.52, "spread": 0.36, "lower": 0.05, "upper": 0.05, "extreme": 0.02}
-_CELLS_PER_BLOCK = 250_000  # temporaries stay in the cache
+from . import stein
+from .jumps import jumping
+from .lines import Lines
+from .moves import MOST_WORK, changes
+from .multiplicity import SHARES
+from .normal_tests import Measured, blocks
+from .points import Points
+from .quantities import Quantities
+from .rounding import spaced
+from .sample import Sample
+
+ALONE, FOLLOWED = "given the others", "with the others following"
+_SUSPECTS = 1.0  # lines that right draws are expected to send to the second test
+_HEAVY = 30.0  # a score's kurtosis, beyond which its own noise drowns the test
+_MOST_SINGLY = 8  # a variable with more lines to retest has all of them moved at once
+_ENOUGH_ALARMS = 4  # once so many are confirmed, the gradient speaks for the other suspects
+_SURE = 1e-4  # over all lines: an alarm that no usual alpha would overturn
+_ACCEPTANCE = 0.33  # of Barker's rule; a Gaussian has 0.4 at a step of one standard deviation
+_TUNING_DRAWS, _MOST_HALVINGS = 100, 30
 
 
-@dataclass(frozen=True)
-class Detectable:
-    """The smallest errors in any one parameter that a verification had a 90% chance of finding.
+class _Results:
+    """Of the lines of one kind."""
+
+    def __init__(self, lines: Lines, chains: int) -> None:
+        self.measured: Measured = {}
+        self.series = np.zeros((len(lines.w), chains, lines.w.shape[1] // chains), np.float32)
+        self.tested = np.zeros(len(lines.w), bool)
+        self.final = np.zeros(len(lines.w), bool)  # tested in finite steps
+
+    def record(self, rows: IntArray, series: list[Array], measured: Measured) -> None:
+        telling = np.argmin([measured[f"p_{test}"] for test in stein.TESTS], axis=0)
+        self.series[rows] = np.choose(telling[:, None, None], series)
+        for name, values in measured.items():
+            self.measured.setdefault(name, np.full(len(self.series), np.nan))[rows] = values
+        self.tested[rows] = np.isfinite([measured[f"p_{test}"] for test in stein.TESTS]).all(axis=0)
+
+    @property
+    def p_alone(self) -> Array:
+        """Of each line, over its four tests."""
+        if not self.measured:
+            return np.full(len(self.tested), np.nan)
+        return np.where(self.tested, np.min([self.measured[f"p_{t}"] / SHARES[t] for t in stein.TESTS], axis=0), np.nan)
+
+
+class ScoreTests:
+    """Stein's identities for every continuous parameter.
 
     Attributes
     ----------
-    shift : float
-        In posterior standard deviations.
-    scale : float
-        As a fraction of the posterior standard deviation.
-
-    Examples
-    --------
-    >>> Detectable(shift=0.08, scale=0.06).shift
-    0.08
+    gaps : dict
+        For a variable with elements that could not be tested, why.
     """
 
-    shift: float
-    scale: float
+    def __init__(self, sample: Sample, points: Points, rng: np.random.Generator) -> None:
+        self._sample, self._points, self._density = sample, points, points.density
+        self.lines = lines = Lines(sample, points)
+        self.gaps = {name: "its draws pile up on a bound" for name in sample.continuous if points.piled(name).any()}
+        self._results = [_Results(lines, sample.chains) for _ in range(1 + lines.followed)]
+        self._count = len(self._results) * len(lines.w)
+        if not self._count:
+            return
+        try:
+            heavy = self._screen()
+            rough = np.isin(lines.names, jumping(self._density, points.values, list(dict.fromkeys(lines.names)), rng))
+        except Refusal:  # there is no gradient
+            heavy = rough = np.ones(len(lines.w), bool)
+        self._results[0].tested[rough] = False
+        if rough.any():  # every line of the second kind may cross the jump
+            self._results[-1].tested[rough if len(self._results) == 1 else slice(None)] = False
+        self._retest_variables(~self._results[0].tested | heavy | (self._results[0].p_alone < _SUSPECTS / self._count))
+        self._retest_suspects()
+        self._retest_affordable(heavy)
 
-    def __str__(self) -> str:
-        return (
-            f"A shift of {self.shift:.2g} sd or a scale error of {self.scale:.1%} in any one parameter "
-            f"would have been found with {POWER:.0%} probability."
-        )
+    def confirm(self, positions: Collection[int]) -> None:
+        """Test these parameters in finite steps, so that their p-values can be trusted one by one."""
+        for kind, results in enumerate(self._results):
+            for line in np.flatnonzero(np.isin(self.lines.positions, list(positions)) & ~results.final):
+                self._retest(kind, line)
 
+    def quantities(self) -> Iterator[Quantities]:
+        for results, description in zip(self._results, (ALONE, FOLLOWED), strict=False):
+            for name, rows in self._by_variable(results.tested).items():
+                labels = [self._sample.labels[name][element] for element in self.lines.elements[rows]]
+                measured = {column: values[rows] for column, values in results.measured.items()}
+                yield Quantities(
+                    "score",
+                    name,
+                    labels,
+                    self.lines.positions[rows],
+                    results.series[rows],
+                    measured,
+                    description,
+                    self._sample.positions[name][0],
+                )
 
-def measure(scores: Floats, reference_size: float = np.inf) -> pd.DataFrame:
-    """Effect sizes, ESS and unadjusted p-values of scores shaped (quantity, chain, draw), a row for each.
+    def _by_variable(self, chosen: BoolArray) -> dict[str, IntArray]:
+        rows = np.flatnonzero(chosen)
+        groups = np.split(rows, np.flatnonzero(self.lines.names[rows][1:] != self.lines.names[rows][:-1]) + 1)
+        return {self.lines.names[group[0]]: group for group in groups if len(group)}
 
-    `reference_size` is the number of simulated values that stood in for the exact cdf; their noise is added.
-    """
-    step = max(_CELLS_PER_BLOCK // scores[0].size, 1)
-    blocks = [_measure_block(scores[at : at + step], reference_size) for at in range(0, len(scores), step)]
-    return pd.DataFrame({name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]})
+    def _by_chain(self, values: Array) -> Array:
+        return values.reshape(len(values), self._sample.chains, -1)
 
+    def _screen(self) -> BoolArray:
+        """Tests every line by the gradient. Returns those along which the score has heavy tails."""
+        _, score = self._density.with_score(self._points.values)
+        heavy = np.zeros(len(self.lines.w), bool)
+        for results, slopes in zip(self._results, self.lines.derivatives(score), strict=True):
+            for part in blocks(*slopes.shape):
+                w, slope = (self._by_chain(x[part].astype(np.float32)) for x in (self.lines.w, slopes))
+                series = stein.by_gradient(w, slope)
+                results.record(np.arange(len(heavy))[part], series, stein.measure(series, w, self._sample.repeats))
+                if results is self._results[0]:
+                    squares = np.square(slopes[part])
+                    heavy[part] = np.square(squares).mean(axis=1) > _HEAVY * squares.mean(axis=1) ** 2
+        return heavy
 
-def _measure_block(scores: Floats, reference_size: float) -> dict[str, Floats]:
-    flat = scores.reshape(len(scores), -1)
-    draws = flat.shape[1]
-    squares = scores**2
-    ess_mean, ess_spread = effective_size(scores), effective_size(squares)
+    def _retest_variables(self, wanted: BoolArray) -> None:
+        for name, rows in self._by_variable(wanted).items():
+            if len(rows) > _MOST_SINGLY and self._density.is_elementwise(name):
+                try:
+                    self._in_steps(0, np.flatnonzero(self.lines.names == name), name)
+                except Refusal as refusal:
+                    self.gaps[name] = f"the gradient cannot test it, and {refusal}"
 
-    def p_value(deviate: Floats, ess: Floats, short: Any = False) -> Floats:
-        """`deviate` is the signed root of the likelihood ratio per effective draw."""
-        t = deviate / (_margin(ess, draws, short) * np.sqrt(1 / ess + 1 / reference_size))
-        return np.asarray(2 * special.stdtr(degrees_of_freedom(ess, draws), -np.abs(t)))
+    def _retest_suspects(self) -> None:
+        """Worst first. One that is left unconfirmed counts only beside a confirmed alarm."""
+        p_alone = np.array([results.p_alone for results in self._results])
+        final = np.array([results.final for results in self._results])
+        alarms = int((p_alone[final] < _SURE / self._count).sum())
+        kinds, rows = np.nonzero((p_alone < _SUSPECTS / self._count) & ~final)
+        for done, at in enumerate(np.argsort(p_alone[kinds, rows], kind="stable")):
+            results, line = self._results[kinds[at]], rows[at]
+            if alarms < _ENOUGH_ALARMS and done < max(self._affordable_lines, _ENOUGH_ALARMS):
+                self._retest(kinds[at], line)
+                alarms += results.p_alone[line] < _SURE / self._count
+            elif not alarms:
+                results.tested[line] = False
+                self.gaps[self.lines.names[line]] = "too many lines were suspect for each to be tested again"
 
-    shift = flat.mean(axis=1)
-    square = np.maximum(squares.mean(axis=(1, 2)), np.finfo(float).tiny)
-    extreme = np.take_along_axis(flat, np.abs(flat).argmax(axis=1)[:, None], axis=1)[:, 0]
-    found = {
-        "shift": shift,
-        "scale": flat.std(axis=1),
-        "extreme": extreme,
-        "ess_mean": ess_mean,
-        "ess_spread": ess_spread,
-        "reference_size": np.full(len(flat), reference_size, dtype=float),
-        "agreement": agreement(scores),
-        "p_mean": p_value(shift, ess_mean),
-        "p_spread": p_value(np.sqrt(special.kl_div(1, square).clip(min=0)), ess_spread, square < 1),
-        # A union bound, which holds whatever the autocorrelation: it finds stray and impossible draws.
-        "p_extreme": np.minimum(2 * draws * special.ndtr(-np.abs(extreme)), 1.0),
-    }
-    # A tail's ESS is taken at the sample's own quantile, so that a missing tail still has one.
-    ordered = np.sort(flat, axis=1)
-    rank = int(TAIL * draws)
-    for side, sign, own in (("lower", 1, ordered[:, rank]), ("upper", -1, ordered[:, -1 - rank])):
-        share = (sign * flat < special.ndtri(TAIL)).mean(axis=1)
-        ess = np.minimum(effective_size(sign * scores <= sign * own[:, None, None]), ess_spread)
-        divergence = special.rel_entr(share, TAIL) + special.rel_entr(1 - share, 1 - TAIL)
-        found |= {side: share, f"p_{side}": p_value(np.sqrt(2 * divergence.clip(min=0)), ess, share < TAIL)}
-    return found
+    def _retest_affordable(self, heavy: BoolArray) -> None:
+        """What has no test yet; and, as far as it is cheap, what has only a weak one."""
+        first, last = self._results[0], self._results[-1]
+        missing = [(0, line) for line in np.flatnonzero(~first.tested & ~first.final)]
+        for kind, line in missing[: self._affordable_lines]:
+            self._retest(kind, line)
+        for _, line in missing[self._affordable_lines :]:
+            self.gaps.setdefault(self.lines.names[line], "the gradient cannot test it, and finite steps take too long")
+        weak = [(0, line) for line in np.flatnonzero(heavy & ~first.final)]
+        weak += [(1, line) for line in np.flatnonzero((heavy | ~last.tested) & ~last.final & self.lines.followed)]
+        for kind, line in weak[: self._affordable_lines // 50]:
+            self._retest(kind, line)
 
+    @property
+    def _affordable_lines(self) -> int:
+        return int(MOST_WORK // (2 * self._sample.size * self._density.width))
 
-def _margin(ess: Floats, draws: int, short: Any = False) -> Floats:
-    """Widens a standard error, since sums of autocorrelated terms are more skewed than their references.
+    def _retest(self, kind: int, line: int) -> None:
+        self._in_steps(kind, np.array([line]))
 
-    Most of all where the draws fall `short` of a tail: a right sampler that happens to make no long excursion
-    looks too narrow, and better mixed than it is. The constants come from NUTS runs on skewed posteriors.
-    """
-    return np.asarray(1.03 * np.maximum(draws / ess, 1.0) ** np.where(short, 0.15, 0.05))
+    def _in_steps(self, kind: int, rows: IntArray, name: str | None = None) -> None:
+        """Tests one line, or else all `rows` of the variable `name` at once."""
+        points, everything = self._points.values, np.arange(self._sample.size)
+        direction = self.lines.direction(rows[0], kind == 1)
 
+        def change(at: Array, draws: IntArray, step: Array) -> list[Array]:
+            """Lines by draws, for a step up and a step down."""
+            at = at[draws] if len(draws) < len(at) else at
+            if name is None:
+                move, before = step * (direction[draws] if kind else direction), self._density(at)
+                return [np.nan_to_num(self._density(at + sign * move) - before, nan=-np.inf)[None] for sign in (1, -1)]
+            values, elements = at[:, self._density.columns[name]], self.lines.elements[rows]
+            move = np.zeros(values.shape[1])
+            move[elements] = step * self.lines.scale(rows)
+            calls = 2 * self._sample.size // len(draws)
+            return [changes(self._density, at, name, values + sign * move, calls)[:, elements].T for sign in (1, -1)]
 
-def adjust(measured: pd.DataFrame, families: Floats) -> pd.DataFrame:
-    """Replaces the p-values by those of Holm's weighted procedure over all tests; adds `p_value`, `weight`.
+        step = np.ones(len(rows))
+        for _ in range(_MOST_HALVINGS):
+            acceptance = special.expit(change(points, spaced(everything, _TUNING_DRAWS), step)).mean(axis=(0, 2))
+            if (acceptance >= _ACCEPTANCE).all():
+                break
+            step = np.where(acceptance < _ACCEPTANCE, step / 2, step)
 
-    Quantities with one value in `families` share that much of alpha. One that repeats or mirrors an earlier
-    one, such as the other half of a symmetric matrix, takes no share of its own.
-    """
-    signature = np.column_stack([measured["shift"].abs(), measured["scale"], measured["extreme"].abs()])
-    _, first, twin = np.unique(signature.round(9), axis=0, return_index=True, return_inverse=True)
-    shares, family, members = np.unique(families[first], return_inverse=True, return_counts=True)
-    weight = (shares / shares.sum() / members)[family]
+        def statistics(at: Array, w: Array) -> list[Array]:
+            return stein.by_steps(self._by_chain(w), step, *map(self._by_chain, change(at, everything, step)))
 
-    columns = [f"p_{test}" for test in SHARES]
-    weights = np.outer(weight, list(SHARES.values()))
-    ratios = measured[columns].to_numpy() / weights[twin]
-    order = np.argsort(ratios[first], axis=None)
-    ascending = ratios[first].ravel()[order]
-    remaining = np.cumsum(weights.ravel()[order][::-1])[::-1]
-    holm = np.minimum(np.maximum.accumulate(ascending * remaining), 1.0)
-    adjusted = np.interp(ratios, ascending, holm)
-    return measured.assign(
-        **dict(zip(columns, adjusted.T, strict=True)), p_value=adjusted.min(axis=1), weight=weight[twin]
-    )
-
-
-def detectable(tests: pd.DataFrame, alpha: float, draws: int) -> Detectable:
-    """What the least sensitive of these adjusted tests could have found."""
-
-    def reach(test: str) -> float:
-        ess = tests[f"ess_{test}"].to_numpy()
-        level = alpha * SHARES[test] * tests["weight"].to_numpy()
-        critical = -_margin(ess, draws) * special.stdtrit(degrees_of_freedom(ess, draws), level / 2)
-        error = np.sqrt(1 / ess + 1 / tests["reference_size"].to_numpy())
-        return float(np.max((critical + special.ndtri(POWER)) * error))
-
-    return Detectable(shift=reach("mean"), scale=reach("spread") / np.sqrt(2).item())
+        w, again = self.lines.w[rows], self._points.blurred
+        series, results = statistics(points, w), self._results[kind]
+        blurred = None if again is None else statistics(again, self.lines.coordinate(again)[rows])
+        measured = stein.measure(series, self._by_chain(w), self._sample.repeats, blurred)
+        for size in ("shift", "scale") if results.measured else ():  # bounded terms understate a large error
+            measured[size] = np.where(results.tested[rows], results.measured[size][rows], measured[size])
+        results.record(rows, series, measured)
+        results.final[rows] = True

@@ -1,71 +1,85 @@
 """One row for each parameter: exact values, the draws' and ArviZ's diagnostics side by side."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from .judgement import poorly_mixed, unmixed
-from .mode import Point
-from .quantities import Draws
+from conjugate.inference import Solution
+
+from .convergence import poorly_mixed, unmixed
+from .evidence import Evidence
+from .quantities import NO_POSITION
+from .reference import Reference
+from .rounding import Draws
+from .sample import Sample
+from .sensitivity import reach
 
 _COLUMNS = [
     *("variable", "exact_mean", "mcmc_mean", "exact_sd", "mcmc_sd", "error_mcse", "mle", "map", "find_map"),
-    *("r_hat", "ess_bulk", "ess_tail", "p_value", "reference", "status"),
+    *("r_hat", "ess_bulk", "ess_tail", "p_value", "reference", "status", "detectable_shift", "detectable_scale"),
 ]
+EVIDENCE = ("exact", "simulated", "score", "conditional")  # strongest first
 
 
 def describe(
-    posterior: xr.Dataset,
-    labels: dict[str, list[str]],
-    solution: Any,
-    reference: Draws | None,
-    estimates: dict[str, Point],
+    sample: Sample, solution: Solution | None, reference: Reference | None, estimates: Mapping[str, Draws]
 ) -> pd.DataFrame:
-    frames = []
-    for name in filter(labels.get, labels):
-        draws = posterior[name]
-        values = draws.to_numpy()
-        with np.errstate(all="ignore"):  # a constant has no R-hat, and a heavy tail may overflow
-            columns = {
-                "mcmc_mean": values.mean(axis=(0, 1), dtype=float),
-                "mcmc_sd": values.std(axis=(0, 1), ddof=1, dtype=float),
-                "ess_bulk": az.ess(draws, method="bulk"),
-                "ess_tail": az.ess(draws, method="tail"),
-            }
-            if len(values) > 1:
-                columns["r_hat"] = az.rhat(draws)
-            if solution is not None and name in solution.variables:
-                columns |= {"exact_mean": solution[name].mean(), "exact_sd": solution[name].std()}
-            elif reference is not None:
-                columns |= {
-                    "exact_mean": reference[name].mean(axis=0),
-                    "exact_sd": reference[name].std(axis=0),
-                }
-        columns |= {column: point[name] for column, point in estimates.items() if name in point}
-        flat = {column: np.ravel(np.asarray(value, float)) for column, value in columns.items()}
-        frames.append(pd.DataFrame(flat, labels[name]).assign(variable=name))
-    return pd.concat(frames).reindex(columns=_COLUMNS)
+    # One array for all, since ArviZ's overhead for each variable exceeds its work on a scalar.
+    series = np.concatenate([sample.by_chain(values) for values in sample.draws.values() if values.size], dtype=float)
+    draws = xr.DataArray(series, dims=("parameter", "chain", "draw"), name="draws")
+    found = {column: np.full(sample.parameters, np.nan) for column in ("exact_mean", "exact_sd", *estimates)}
+    found |= {
+        "mcmc_mean": series.mean(axis=(1, 2)),
+        "mcmc_sd": series.std(axis=(1, 2), ddof=1),
+        "ess_bulk": az.ess(draws, method="bulk").to_numpy(),
+        "ess_tail": az.ess(draws, method="tail").to_numpy(),
+    }
+    if sample.chains > 1:
+        found["r_hat"] = az.rhat(draws).to_numpy()
+    for name, positions in sample.positions.items():
+        own: dict[str, ArrayLike] = {column: point[name] for column, point in estimates.items() if name in point}
+        if solution is not None and name in solution.variables:
+            own |= {"exact_mean": (marginal := solution[name]).mean(), "exact_sd": marginal.std()}
+        elif reference is not None:
+            own |= {"exact_mean": reference.draws[name].mean(axis=0), "exact_sd": reference.draws[name].std(axis=0)}
+        for column, values in own.items():
+            found[column][positions] = np.ravel(values)
+    table = pd.DataFrame(found, [label for labels in sample.labels.values() for label in labels])
+    return table.assign(variable=[name for name, own in sample.labels.items() for _ in own]).reindex(columns=_COLUMNS)
 
 
-def mark(table: pd.DataFrame, tests: pd.DataFrame, alpha: float) -> pd.DataFrame:
-    """Adds how each parameter fared: by its marginal if that was tested, else by its conditional."""
-    tests = tests.assign(unmixed=unmixed(tests).to_numpy())
-    marked = []
-    for name, rows in table.groupby("variable", sort=False):
-        own = tests[tests["variable"] == name]
-        if len(marginal := own[own["kind"] == "marginal"]):
-            own, reference = marginal, "exact" if np.isinf(marginal["reference_size"]).all() else "simulated"
-        else:
-            reference = "conditional" if len(own) else "none"
-        if own.index.equals(rows.index):
-            p_value, stuck = own["p_value"].to_numpy(), own["unmixed"].to_numpy()
-            rows = rows.assign(error_mcse=(own["shift"] * np.sqrt(own["ess_mean"])).to_numpy())
-        else:  # residuals that mix the elements speak for the variable as a whole
-            p_value, stuck = np.full(len(rows), own["p_value"].min(), float), own["unmixed"].any()
-        cases = [p_value <= alpha, poorly_mixed(rows).to_numpy() | stuck, np.isnan(p_value)]
-        status = np.select(cases, ["wrong", "unmixed", "unchecked"], "ok")
-        marked.append(rows.assign(p_value=p_value, reference=reference, status=status))
-    return pd.concat(marked)
+def evidence_of(tests: pd.DataFrame) -> "pd.Series[str]":
+    """Which of `EVIDENCE` each test gives."""
+    marginal = np.where(tests["reference_size"] == np.inf, "exact", "simulated")
+    return tests["kind"].where(tests["kind"] != "marginal", marginal)
+
+
+def mark(table: pd.DataFrame, evidence: Evidence, alpha: float, draws: int) -> pd.DataFrame:
+    """Adds how each parameter fared, and what error its tests could have found."""
+    tests = evidence.tests.assign(reference=evidence_of(evidence.tests), unmixed=unmixed(evidence.tests))
+    tests = tests[tests["position"] != NO_POSITION]
+    tests = tests.assign(
+        error_mcse=tests["shift"] * np.sqrt(tests["ess_mean"]),
+        detectable_shift=reach(tests, "mean", alpha, draws),
+        detectable_scale=reach(tests, "spread", alpha, draws),
+    )
+    marginal = tests["kind"] == "marginal"
+    if (tests.loc[marginal, "p_value"] <= alpha).any():  # a wrong marginal spoils the others' conditionals
+        tests["p_value"] = tests["p_value"].where(marginal | ~tests["position"].isin(tests.loc[marginal, "position"]))
+    strongest_first = np.lexsort([-tests["gain_mean"], tests["reference"].map(EVIDENCE.index)])
+    best = {"reference": "first", "error_mcse": "first", "unmixed": "any"}
+    best |= dict.fromkeys(["p_value", "detectable_shift", "detectable_scale"], "min")
+    own = tests.iloc[strongest_first].groupby("position").agg(best).reindex(range(len(table))).set_axis(table.index)
+
+    fixed = np.isin(np.arange(len(table)), evidence.fixed)
+    untested = own["reference"].isna().to_numpy() & ~fixed
+    own.loc[untested, ["detectable_shift", "detectable_scale"]] = np.inf
+    own["reference"] = np.select([untested, fixed & own["reference"].isna()], ["none", "fixed"], own["reference"])
+    rejected = (own["p_value"] <= alpha).to_numpy()
+    cases = [rejected & evidence.disputed, rejected, poorly_mixed(table) | own.pop("unmixed").eq(True), untested]
+    status = np.select(cases, ["disputed", "wrong", "unmixed", "unchecked"], "ok")
+    return table.assign(status=status, **{column: own[column].to_numpy() for column in own.columns})

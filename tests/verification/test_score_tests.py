@@ -1,84 +1,256 @@
-"""The label-free test, and a quick version of benchmarks/error_rates.py."""
+"""Draws against the model's own density. Right draws come from SciPy, or by inverting a cdf on a grid."""
 
-import arviz as az
+import json
+
+import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from sampler_faults import chains
-from scipy import stats
-from statsmodels.stats.multitest import multipletests
+import xarray as xr
+from sampler_faults import SIZE
+from scipy import special, stats
 
-from conjugate.verification import score_tests
-from conjugate.verification.autocorrelation import agreement, effective_size
-from conjugate.verification.score_tests import SHARES, adjust, detectable, measure
+import conjugate as cj
+from conjugate.errors import NotConjugateError
+from conjugate.graph.refusal import NotEvaluable
+from conjugate.inference import Analysis
+from conjugate.verification import log_density, run
 
-
-def rejected(measured, parameters, alpha=0.01):
-    """Whether Holm's first step would reject each row in a run with that many parameters."""
-    return np.any([measured[f"p_{test}"] <= alpha * share / parameters for test, share in SHARES.items()], axis=0)
+pytestmark = pytest.mark.filterwarnings("error")
+STRICT = 1e-3  # so that all the right draws of this file together pass
 
 
-@pytest.mark.parametrize("rho", [-0.3, 0.0, 0.5, 0.9])
-def test_effective_size_matches_theory_and_arviz(rho):
-    series = chains(np.random.default_rng(0), rho, 30)
-    ours = effective_size(series)
-    assert np.median(ours) == pytest.approx(4000 * (1 - rho) / (1 + rho), rel=0.12)
-    ratio = ours / az.ess(series, method="mean", chain_axis=1, draw_axis=2)
-    assert np.median(ratio) == pytest.approx(1, abs=0.03)
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
-def test_a_series_that_never_moves_is_worth_one_draw_a_chain():
-    assert effective_size(np.full((1, 4, 1000), 0.5)) == pytest.approx(4, abs=0.01)
+@pytest.fixture(autouse=True)
+def no_reference(monkeypatch):
+    def refuse(analysis):
+        raise NotConjugateError
+
+    monkeypatch.setattr(run, "solve", refuse)
+    monkeypatch.setattr(Analysis, "reference", lambda *_, **__: None)
 
 
-def test_chains_a_little_apart_disagree():
-    series = chains(np.random.default_rng(0), 0.0, 20)
-    assert agreement(series).min() > 1e-4
-    assert agreement(series + np.array([[0.15], [-0.15], [0.15], [-0.15]])).max() < 1e-6
+def verify(model, **draws):
+    return cj.verify(model, draws, alpha=STRICT, random_seed=0)
 
 
-@pytest.mark.parametrize("rho", [-0.3, 0.5, 0.9, 0.99])
-def test_false_alarms_are_rare(rho):
-    alarms = rejected(measure(chains(np.random.default_rng(1), rho, 600)), parameters=1)
-    assert stats.binomtest(int(alarms.sum()), 600, 0.01, alternative="greater").pvalue > 0.01
+def by_grid(rng, log_density, low, high, shape=()):
+    edges = np.linspace(low, high, 200_001)
+    mass = np.cumsum(special.softmax(log_density((edges[1:] + edges[:-1]) / 2)))
+    return np.interp(rng.random((*SIZE, *shape)), np.append(0, mass), edges)
+
+
+def smooth(rng):
+    pm.Gumbel("x", 0, 1, shape=3)
+    return rng.gumbel(size=(*SIZE, 3))
+
+
+def heavy_tails(rng):
+    pm.Cauchy("x", 0, 1, shape=2)
+    return rng.standard_cauchy((*SIZE, 2))
+
+
+def untransformed_bound(rng):
+    pm.HalfNormal("x", shape=20, default_transform=None)
+    return np.abs(rng.standard_normal((*SIZE, 20)))
+
+
+def steep_wall(rng):
+    pm.Potential("wall", -pt.softplus(-3000 * pm.Normal("x")))
+    return by_grid(rng, lambda x: -(x**2) / 2 + special.log_expit(3000 * x), -1, 6)
+
+
+def jump(rng):
+    pm.Potential("step", pt.switch(pm.Normal("x") > 0.3, 1.0, 0.0))
+    return by_grid(rng, lambda x: -(x**2) / 2 + (x > 0.3), -6, 6)
+
+
+def kink(rng):
+    pm.Laplace("x", 0, 1, shape=2)
+    return rng.laplace(size=(*SIZE, 2))
+
+
+def angle(rng):
+    pm.VonMises("x", 2.5, 1.0)
+    return rng.vonmises(2.5, 1.0, SIZE)
+
+
+def ridge(rng):
+    covariance = 0.001 * np.eye(4) + 0.999
+    pm.MvNormal("x", np.zeros(4), covariance)
+    return rng.multivariate_normal(np.zeros(4), covariance, SIZE)
+
+
+def funnel(rng):
+    x = pm.Flat("x", shape=12)
+    pm.Potential(
+        "density", pm.logp(pm.Normal.dist(0, 1.5), x[0]) + pm.logp(pm.Normal.dist(0, pt.exp(x[0])), x[1:]).sum()
+    )
+    scale = rng.normal(0, 1.5, (*SIZE, 1))
+    return np.concatenate([scale, rng.normal(0, np.exp(scale), (*SIZE, 11))], axis=-1)
+
+
+def simplex(rng):
+    pm.Dirichlet("x", [2.0, 3.0, 5.0])
+    return rng.dirichlet([2, 3, 5], SIZE)
+
+
+def zero_sum(rng):
+    pm.ZeroSumNormal("x", shape=5)
+    return (z := rng.standard_normal((*SIZE, 5))) - z.mean(axis=-1, keepdims=True)
+
+
+def ordered(rng):
+    pm.Normal("x", shape=3, transform=pm.distributions.transforms.ordered)
+    return np.sort(rng.standard_normal((*SIZE, 3)))
+
+
+def covariance(rng):
+    pm.Wishart("x", nu=6, V=np.eye(2))
+    return stats.wishart(6, np.eye(2)).rvs(SIZE, rng)
+
+
+CASES = [
+    smooth,
+    heavy_tails,
+    untransformed_bound,
+    steep_wall,
+    jump,
+    kink,
+    angle,
+    ridge,
+    funnel,
+    simplex,
+    zero_sum,
+    ordered,
+    covariance,
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_right_draws_pass_even_if_rounded_and_tilted_ones_fail(case, rng):
+    with pm.Model() as model:
+        x = case(rng)
+    for draws in (x, x.round(3)):
+        result = verify(model, x=draws)
+        assert result.verdict == "pass", result
+        assert "score" in result.evidence["x"] and "no chain visited" in str(result)
+    # Thinning by rank keeps every draw possible, and the others right given the first element.
+    ranks = stats.rankdata(x.reshape(4000, -1)[:, 0]) / 4000
+    kept = np.flatnonzero(rng.random(4000) < 0.25 + 0.75 * ranks)[:2400]
+    assert verify(model, x=x.reshape(4000, *x.shape[2:])[kept]).verdict == "fail"
+
+
+def test_a_jump_that_the_sampler_ignored_is_found_though_no_gradient_shows_it(rng):
+    with pm.Model() as model:
+        jump(rng)
+    assert verify(model, x=rng.standard_normal(SIZE)).verdict == "fail"
+
+
+def test_a_gaussian_that_meets_the_first_two_identities_fails(rng):
+    with pm.Model() as model:
+        pm.Gumbel("x", 0, 1)
+    result = verify(model, x=rng.normal(0.5, 1, SIZE))  # the optimum of ADVI
+    assert "the skew does not fit" in result.findings[0]
 
 
 @pytest.mark.parametrize(
-    ("rho", "shift", "scale", "power"),
-    [(0.5, 0.2, 1, 0.99), (0.5, 0, 1.1, 0.98), (0.5, 0, 0.9, 0.98), (0, 0.1, 1, 0.95)],
+    ("change", "words"),
+    [
+        (lambda x: x + 0.3, "sd too high"),
+        (lambda x: x - 0.3, "sd too low"),
+        (lambda x: 1.2 * x, "too wide"),
+        (lambda x: 0.8 * x, "too narrow"),
+    ],
 )
-def test_power_among_a_hundred_parameters(rho, shift, scale, power):
-    found = rejected(measure(shift + scale * chains(np.random.default_rng(2), rho, 300)), parameters=100)
-    assert stats.binomtest(int(found.sum()), 300, power, alternative="less").pvalue > 0.01
+def test_findings_name_the_parameter_and_not_its_neighbours(change, words, rng):
+    covariance = 0.3 * np.eye(3) + 0.7
+    with pm.Model() as model:
+        pm.MvNormal("x", np.zeros(3), covariance)
+    x = rng.multivariate_normal(np.zeros(3), covariance, SIZE)
+    x[..., 1] = change(x[..., 1])
+    result = verify(model, x=x)
+    assert result.findings[0].startswith("x[1]") and words in result.findings[0]
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["evidence"] == {"x": list(result.evidence["x"])}
+    plt.close(result.plot("x"))
 
 
-def test_the_detectable_error_is_found_nine_times_in_ten():
-    rng = np.random.default_rng(3)
-    reach = detectable(adjust(measure(chains(rng, 0.0)), np.ones(1)), 0.01, 4000)
-    for wrong in (chains(rng, 0.0, 200) + reach.shift, chains(rng, 0.0, 200) * (1 + reach.scale)):
-        assert 0.84 < rejected(measure(wrong), parameters=1).mean() < 0.98
+def test_what_is_called_detectable_is_found_along_a_ridge(rng):
+    with pm.Model() as model:
+        x = ridge(rng)
+    reach = verify(model, x=x).detectable
+    assert reach.shift < 0.15 and reach.scale < 0.12
+    for change in (lambda x: x + reach.shift, lambda x: x * (1 + reach.scale)):
+        fresh = (rng.multivariate_normal(np.zeros(4), 0.001 * np.eye(4) + 0.999, SIZE) for _ in range(6))
+        assert sum(verify(model, x=change(x)).verdict == "fail" for x in fresh) >= 4
 
 
-def test_wrong_tails_are_found_at_the_right_mean_and_spread():
-    skewed = stats.gamma(8, loc=-np.sqrt(8), scale=1 / np.sqrt(8)).rvs((1, 4, 1000), np.random.default_rng(4))
-    row = adjust(measure(skewed), np.ones(1)).iloc[0]
-    assert row["p_lower"] < 0.01 < min(row["p_mean"], row["p_spread"])
+def test_draws_that_break_a_constraint_are_impossible(rng):
+    with pm.Model() as model:
+        x = simplex(rng)
+    x[1, 5] *= 1.1
+    assert verify(model, x=x).findings[0].startswith("1 of the draws is impossible")
 
 
-@given(st.lists(st.floats(1e-9, 1), min_size=10, max_size=10))
-def test_equal_weights_give_holms_procedure(p_values):
-    columns = [f"p_{test}" for test in SHARES]
-    measured = pd.DataFrame(np.reshape(p_values, (2, 5)), columns=columns).assign(shift=[0, 1], scale=1, extreme=1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(score_tests, "SHARES", dict.fromkeys(SHARES, 0.2))
-        ours = adjust(measured, np.ones(2))[columns].to_numpy().ravel()
-    np.testing.assert_allclose(ours, multipletests(p_values, method="holm")[1])
+def test_an_atom_is_left_unchecked_and_not_blamed(rng):
+    with pm.Model() as model:
+        pm.Censored("x", pm.Normal.dist(), lower=0, upper=None, default_transform=None)
+        pm.Normal("z")
+    result = verify(model, x=rng.standard_normal(SIZE).clip(min=0), z=rng.standard_normal(SIZE))
+    assert (result.verdict, result.detectable.shift) == ("inconclusive", np.inf)
+    assert result.unchecked == ("x: its draws pile up on a bound.",)
 
 
-def test_a_mirror_image_costs_no_power():
-    scores = chains(np.random.default_rng(5), 0.0) + 0.06
-    alone = adjust(measure(scores), np.ones(1))["p_value"].item()
-    together = adjust(measure(np.concatenate([scores, -scores, scores])), np.ones(3))["p_value"]
-    np.testing.assert_allclose(together, alone, rtol=1e-5)
+def test_labels_are_tested_against_their_full_conditionals(rng):
+    y, centres = rng.normal(size=40), np.array([-1.0, 0.0, 1.5])
+    with pm.Model() as model:
+        label = pm.Categorical("label", [0.2, 0.3, 0.5], shape=40)
+        pm.Normal("y", pt.as_tensor(centres)[label], observed=y)
+    weights = [0.2, 0.3, 0.5] * stats.norm.pdf(y[:, None], centres)
+    right = (rng.random((*SIZE, 40, 1)) > weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)).sum(axis=-1)
+    result = verify(model, label=right)
+    assert (result.verdict, result.evidence) == ("pass", {"label": ("conditional",)})
+    right[..., 17] = rng.choice(3, SIZE)
+    assert verify(model, label=right).findings[0].startswith("label[17]")
+
+
+def test_counts_that_share_a_term_and_span_a_wide_range(rng):
+    with pm.Model() as model:
+        pm.Binomial("y", pm.Poisson("n", 300, shape=6).sum(), 0.5, observed=0)
+    assert verify(model, n=rng.poisson(150, (*SIZE, 6))).verdict == "pass"
+    assert verify(model, n=rng.poisson(152, (*SIZE, 6))).verdict == "fail"
+
+
+def test_a_graph_that_numpy_cannot_evaluate_is_compiled(rng, monkeypatch):
+    def refuse(*_):
+        raise NotEvaluable
+
+    monkeypatch.setattr(log_density, "Program", refuse)
+    with pm.Model() as model:
+        pm.Weibull("x", 2, 1)
+    assert verify(model, x=rng.weibull(2, SIZE)).verdict == "pass"
+    assert verify(model, x=rng.weibull(2.3, SIZE)).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("searches", "shift", "verdict"), [([0.5, 0.5], 0, "inconclusive"), ([0.5, 0], 0, "pass"), ([0], 0.3, "fail")]
+)
+def test_a_sampler_is_not_blamed_for_a_wrong_reference(searches, shift, verdict, rng, monkeypatch):
+    errors = iter(searches)
+
+    def reference(self, draws, rng, starts):
+        assert len(starts["x"])
+        return xr.Dataset(
+            {"x": (("chain", "draw"), rng.gumbel(next(errors), 1, (1, draws)))}, attrs={"method": "quadrature"}
+        )
+
+    monkeypatch.setattr(Analysis, "reference", reference)
+    with pm.Model() as model:
+        pm.Potential("nothing", 0 * pm.Gumbel("x", 0, 1))
+    result = verify(model, x=rng.gumbel(shift, 1, SIZE))
+    assert (result.verdict, bool(result.findings), next(errors, None)) == (verdict, verdict == "fail", None)

@@ -17,6 +17,7 @@ def test_only_a_pass_gets_through():
         assert_posterior(model, None)
 
 
+@pytest.mark.slow
 def test_exact_draws_pass_every_reference_model():
     results = check_sampler(lambda model: cj.sample(model, draws=500, random_seed=1))
     assert list(results) == list(REFERENCE_MODELS)

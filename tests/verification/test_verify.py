@@ -189,7 +189,7 @@ def test_a_wrong_closed_form_fails_the_density_and_mode_checks(rng):
     assert check_density(model, cj.solve(coin(1.0001, 1, 6, 9)), rng).status == "fail"
     solution = cj.solve(model)
     with mock.patch.object(type(solution), "map", return_value={"theta": np.array(7 / 11)}):
-        assert mode.check_mode(model, solution, wanted=True)[0].status == "fail"
+        assert mode.check_mode(model, solution, None, wanted=True)[0].status == "fail"
 
 
 def test_the_density_check_allows_for_rounding(rng):
@@ -219,27 +219,56 @@ def test_a_wrong_hyperprior_is_found_by_quadrature(rng):
     plt.close(wrong.plot())
 
 
-def test_conditionals_are_checked_where_nothing_else_can_be(rng):
-    y = np.arange(40) % 8
+def test_right_conditionals_do_not_excuse_the_other_variables(rng):
+    y = np.arange(60) % 8
     with pm.Model() as model:
-        shape = pm.LogNormal("shape", shape=40)
-        pm.Poisson("y", pm.Gamma("rate", shape, 1.0), observed=y)
-    shape = rng.lognormal(size=(*SIZE, 40))
-    right = verify(model, {"shape": shape, "rate": rng.gamma(shape + y, 0.5)})
-    assert right.verdict == "pass"
-    assert list(right.table["status"]) == ["unchecked"] * 40 + ["ok"] * 40
-    assert "distribution of shape" in right.unchecked[0]
-    assert verify(model, {"shape": shape, "rate": rng.gamma(shape + y, 0.55)}).verdict == "fail"
+        pm.Poisson("y", pm.Gamma("rate", pm.LogNormal("shape", shape=60), 1.0), observed=y)
+    shape = rng.lognormal(size=(*SIZE, 60))
+    result = verify(model, {"shape": shape, "rate": rng.gamma(shape + y, 0.5)})
+    assert result.verdict == "fail"
+    assert (result.tests.loc[result.tests["kind"] == "conditional", "p_value"] > 0.01).all()
 
 
-def test_nothing_to_check_is_inconclusive(rng):
+def test_a_model_without_a_density_is_inconclusive(rng):
     with pm.Model():
-        pm.Bernoulli("y", logit_p=pm.Normal("x", shape=6), observed=[0, 1, 1, 0, 1, 1])
-        result = cj.verify(idata={"x": rng.standard_normal((*SIZE, 6))})
-    assert (result.verdict, result.detectable) == ("inconclusive", None)
-    assert "no exact answer" in str(result)
+        pm.Normal("y", pm.Normal("x"), observed=pm.Minibatch(np.arange(9.0), batch_size=3), total_size=9)
+        result = cj.verify(idata={"x": rng.standard_normal(SIZE)})
+    assert (result.verdict, result.detectable, result.evidence) == ("inconclusive", None, {"x": ()})
+    assert "minibatches" in result.unchecked[0] and "not every parameter" in str(result)
     with pytest.raises(ValueError, match="nothing to plot"):
         result.plot()
+
+
+@pytest.mark.parametrize("decimals", [15, 3])
+def test_copied_and_frozen_chains_do_not_pass(decimals, rng):
+    model, theta = coin(1, 1, 6, 9), rng.beta(7, 4, SIZE).round(decimals)
+    assert verify(model, {"theta": theta}).verdict == "pass"
+    copied = verify(model, {"theta": theta[[0, 0, 0, 0]]})
+    assert copied.verdict == "inconclusive" and "copies" in copied.checks[3].message
+    theta[2, -100:] = np.round(7 / 11, decimals)
+    frozen = verify(model, {"theta": theta})
+    assert frozen.verdict == "inconclusive" and "frozen for 100 draws, from draw 900 of chain 2" in str(frozen.checks)
+
+
+@pytest.mark.parametrize("name", ["die", "rare_event", "mixed_scales", "ridge", "covariance", "funnel"])
+def test_right_draws_rounded_to_three_decimals_pass(name):
+    model = REFERENCE_MODELS[name]()
+    draws = cj.sample(model, random_seed=2)["posterior"].to_dataset().round(3)
+    assert verify(model, draws, alpha=0.001).verdict == "pass"
+
+
+def test_find_map_is_compared_with_a_mode_that_was_searched_for(rng):
+    model = REFERENCE_MODELS["logistic"]()
+    result = verify(model, cj.sample(model, random_seed=1), find_map=True)
+    assert (result.verdict, status(result, "mode")) == ("pass", "pass")
+    with pm.Model() as skewed:  # the mode as declared is at 1.5 log 4; with the Jacobian it would be elsewhere
+        pm.Potential("likelihood", -2 * pm.math.exp(-pm.Exponential("x", 1 / 3) / 1.5))
+    assert verify(skewed, cj.sample(skewed, random_seed=1), find_map=True).table.loc["x", "map"] == pytest.approx(
+        1.5 * np.log(4), rel=1e-4
+    )
+    funnel = REFERENCE_MODELS["funnel"]()
+    result = verify(funnel, cj.sample(funnel, random_seed=1), find_map=True)
+    assert status(result, "mode") == "note" and result.table["map"].isna().all()
 
 
 def test_draws_from_the_same_seed_are_not_their_own_reference():
@@ -295,7 +324,7 @@ def test_the_plot_shows_the_exact_density_and_a_band(rng):
 def test_the_plot_leads_with_what_failed(rng):
     model, _, wrong = correlation_removed(rng)
     figure = verify(model, wrong).plot()
-    assert figure.axes[1].get_title("left") == "departs from the exact law"
+    assert figure.axes[1].get_title("left") == "departs from the posterior"
     plt.close(figure)
 
 

@@ -1,0 +1,181 @@
+"""What has a known distribution: marginals, the residuals of conjugate variables, and two joint quantities."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from conjugate.distributions import InverseWishartEntries, WishartEntries
+from conjugate.inference import Analysis, Pivot, Solution, pivots
+from conjugate.numerics import Array
+
+from .normal_scores import exact_scores, simulated_scores
+from .normal_tests import measure
+from .quantities import JOINT_DENSITY, NO_POSITION, Kind, Quantities
+from .reference import Reference
+from .rounding import Draws, Rounding, spaced
+from .sample import Sample, columns
+from .sensitivity import gains
+from .sources import FEWEST_DRAWS
+
+LEVELS = np.linspace(0.01, 0.99, 34)  # of the quantiles that outline a simulated density
+_OUTLINED_DRAWS = 10_000
+_MOST_PAIRED = 1000  # columns among which every pair is searched
+_MOST_BLUR = 0.02  # the variance that rounding may add to normal scores; a 1% scale error
+_BLURRED_EXTREME = 4.0  # rounding next to a boundary can throw one score far out
+_DENSITY_DECIMALS = 7  # the last digits are noise, and all that a flat density would have to show
+
+
+def scored(
+    sample: Sample, kind: Kind, name: str, scores: Array, size: float = np.inf, elements: Sequence[int] | None = None
+) -> Quantities:
+    """Tests the normal scores, draws first, of a variable's elements, or of some of them."""
+    chosen = slice(None) if elements is None else list(elements)
+    if sample.blurred and kind != "marginal":
+        scores = scores.clip(-_BLURRED_EXTREME, _BLURRED_EXTREME)
+    series, values = sample.by_chain(scores), sample.draws[name]
+    measured = measure(series, size, sample.repeats)
+    if kind == "marginal" and values.dtype.kind == "f" and not sample.rounding[name].blurs(values):
+        measured |= {"gain_mean": np.ones(len(series)), "gain_spread": np.full(len(series), np.sqrt(2))}
+    else:
+        measured |= gains(series, series**2, columns(values)[:, chosen].T)
+    labels = sample.labels[name] if elements is None else [sample.labels[name][at] for at in elements]
+    return Quantities(
+        kind, name, labels, sample.positions[name][chosen], series, measured, start=sample.positions[name][0]
+    )
+
+
+def marginals(
+    sample: Sample, solution: Solution | None, reference: Reference | None, rng: np.random.Generator
+) -> Iterator[Quantities]:
+    for name, values in sample.draws.items():
+        if not values.size:
+            continue
+        distribution = solution[name] if solution is not None and name in solution.variables else None
+        # The cdf of an off-diagonal entry is an integral: too slow for every draw.
+        if distribution is not None and not isinstance(distribution, WishartEntries | InverseWishartEntries):
+            scores = exact_scores(values, distribution, sample.rounding[name], rng)
+            if not np.isnan(scores).any():
+                yield replace(scored(sample, "marginal", name, scores), distribution=distribution)
+                continue
+        if reference is not None:
+            simulated = columns(reference.draws[name])
+            scores = simulated_scores(columns(values), simulated, sample.rounding[name], rng)
+            outline = np.sort(simulated[:_OUTLINED_DRAWS], axis=0)
+            quantiles = None if distribution is not None else outline[(LEVELS * len(outline)).astype(int)].T
+            found = scored(sample, "marginal", name, scores, reference.size)
+            yield replace(found, distribution=distribution, quantiles=quantiles)
+
+
+def unblurred(
+    sample: Sample, score: Callable[[Draws, np.random.Generator], Iterator[Quantities]], rng: np.random.Generator
+) -> list[Quantities]:
+    """What `score` finds in the draws, less the quantities that rounding disturbs: a second rounding shows which."""
+    if not sample.blurred:
+        return list(score(sample.draws, rng))
+    draws, seed = sample.jittered(rng), rng.integers(2**32)
+    once, twice = (list(score(x, np.random.default_rng(seed))) for x in (draws, sample.jittered(rng, draws)))
+    again = {(group.variable, group.description, *group.labels): group.series for group in twice}
+    return [
+        group.only(((group.series - other) ** 2).mean(axis=(1, 2)) < _MOST_BLUR)
+        for group in once
+        if (other := again.get((group.variable, group.description, *group.labels))) is not None
+    ]
+
+
+def residuals(
+    analysis: Analysis, sample: Sample, exact: Sequence[Quantities], draws: Draws, rng: np.random.Generator
+) -> Iterator[Quantities]:
+    """Each conjugate variable given the rest of its draw, unless that repeats one of the `exact` marginals."""
+    marginal = {group.variable: group for group in exact}
+    for pivot in pivots(analysis, draws):
+        if _repeats(pivot, marginal.get(pivot.variable), draws):
+            continue
+        scores = exact_scores(
+            pivot.values, pivot.distribution, Rounding(sample.rounding[pivot.variable].precision), rng
+        )
+        # A ratio of two values that both underflowed says nothing either way.
+        undefined = np.isnan(scores)
+        scores[undefined] = rng.standard_normal(undefined.sum())
+        found = scored(sample, "conditional", pivot.variable, scores, elements=pivot.elements)
+        yield replace(found, description=pivot.description).only(undefined.mean(axis=0) < 0.5)
+
+
+def _repeats(pivot: Pivot, marginal: Quantities | None, draws: Draws) -> bool:
+    """A variable that depends on no other is its own pivot, and its cdf is the slowest step."""
+    return (
+        marginal is not None
+        and marginal.distribution is not None
+        and np.array_equal(pivot.values, columns(draws[pivot.variable]))
+        and bool(np.all(pivot.distribution.mean() == np.ravel(marginal.distribution.mean())))
+        and bool(np.all(pivot.distribution.std() == np.ravel(marginal.distribution.std())))
+    )
+
+
+def joint_density(
+    sample: Sample, solution: Solution, reference: Reference, draws: Draws, rng: np.random.Generator
+) -> Iterator[Quantities]:
+    for name in sample.continuous:  # at 0 or 1 the density may be infinite
+        if any(end.any() for end in Rounding(sample.rounding[name].precision).at_the_ends(reference.draws[name])):
+            return
+    points = {name: _onto_simplex(x, reference.draws[name], sample.rounding[name]) for name, x in draws.items()}
+    simulated, drawn = (np.asarray(solution.logpdf(**at))[:, None] for at in (reference.draws, points))
+    simulated, drawn = (np.where(np.isnan(x), -np.inf, x.round(_DENSITY_DECIMALS)) for x in (simulated, drawn))
+    if np.isfinite(simulated).all():
+        yield _joint(sample, JOINT_DENSITY, simulated_scores(drawn, simulated, Rounding(), rng), reference.size)
+
+
+def _onto_simplex(values: Array, reference: Array, rounding: Rounding) -> Array:
+    """Shares that were rounded sum to one only in their first digits."""
+    if values.ndim < 2 or values.dtype.kind != "f" or not np.allclose(reference[:100].sum(axis=-1), 1, 1e-12, 0):
+        return values
+    total = values.sum(axis=-1, keepdims=True)
+    slack = np.maximum(4 * rounding.half_width(values).sum(axis=-1, keepdims=True), 1e-4)
+    return np.asarray(values / np.where(np.abs(total - 1) < slack, total, 1.0))
+
+
+def worst_pair(sample: Sample, reference: Reference, rng: np.random.Generator) -> Iterator[Quantities]:
+    """One test for all pairs: half of the draws choose the worst correlation, the rest test it."""
+    step = -(-sample.parameters // _MOST_PAIRED)
+    names = [label for labels in sample.labels.values() for label in labels][::step]
+    drawn, simulated, widths = (
+        np.concatenate([columns(at[name])[:, own % step == 0] for name, own in sample.positions.items()], axis=1)
+        for at in (sample.draws, reference.draws, {n: _rounding_width(sample, n) for n in sample.draws})
+    )
+    low, centre, high = np.quantile(simulated[:200].astype(float), [0.1, 0.5, 0.9], axis=0)
+    width = np.where(high > low, high - low, 1.0)
+    sharp = np.flatnonzero((widths[0] / width) ** 2 < _MOST_BLUR / 10)
+    if len(sharp) < 2 or sample.size < 2 * FEWEST_DRAWS * sample.chains:
+        return
+    drawn, simulated = (((v - centre) / width)[:, sharp].clip(-1, 1).astype(np.float32) for v in (drawn, simulated))
+    by_chain = drawn.reshape(sample.chains, -1, len(sharp))
+    early, late = (half.reshape(-1, len(sharp)) for half in np.array_split(by_chain, 2, axis=1))
+    choosing, testing = np.array_split(simulated, 2)
+    gap = np.abs(_fisher_z(early) - _fisher_z(choosing))
+    i, j = np.unravel_index(np.triu(gap + 1, 1).argmax(), gap.shape)
+    seen, exact = (_correlations(values[:, [i, j]])[0, 1] for values in (drawn, simulated))
+    late, testing = ((v[:, [i]] * v[:, [j]]).astype(float) for v in (late, testing))
+    if sample.blurred:  # rounded products tie at zero; their sizes matter, and not their ranks among the smallest
+        late, testing = (v + rng.normal(0, np.sqrt(_MOST_BLUR), v.shape) for v in (late, testing))
+    label = f"correlation of {names[sharp[i]]} and {names[sharp[j]]}"
+    found = _joint(sample, label, simulated_scores(late, testing, Rounding(), rng), reference.size / 2)
+    yield replace(found, description=f"{seen:.2f} in the draws, {exact:.2f} in the exact posterior")
+
+
+def _rounding_width(sample: Sample, name: str) -> Array:
+    some = spaced(sample.draws[name], 100)
+    return np.asarray(sample.rounding[name].half_width(some).mean(axis=0, keepdims=True) * (name in sample.continuous))
+
+
+def _joint(sample: Sample, label: str, scores: Array, size: float) -> Quantities:
+    series = sample.by_chain(scores.clip(-_BLURRED_EXTREME, _BLURRED_EXTREME) if sample.blurred else scores)
+    return Quantities("joint", "", [label], np.array([NO_POSITION]), series, measure(series, size, sample.repeats))
+
+
+def _correlations(values: Array) -> Array:
+    """A constant column is correlated with nothing."""
+    return np.nan_to_num(np.corrcoef(values, rowvar=False, dtype=np.float32))
+
+
+def _fisher_z(values: Array) -> Array:
+    return np.asarray(np.arctanh(_correlations(values).clip(-0.999, 0.999)))

@@ -1,0 +1,47 @@
+"""One false-alarm rate for all tests, by the weighted procedure of Holm (1979).
+
+In the order of p / w, the k-th test's adjusted p-value is the running maximum of (p / w) × (the weights from k on).
+"""
+
+import numpy as np
+import pandas as pd
+
+from conjugate.numerics import Array
+
+# How alpha is divided among the kinds of quantity. The shares of those that a model lacks go to the others.
+KIND_SHARES = {"marginal": 0.75, "score": 0.75, "conditional": 0.2, "joint": 0.05}
+# And a quantity's part among its tests. Most faults move the mean or the spread first.
+# Normal scores have tests of each tail, and Stein's identities of the skew and the kurtosis in their place.
+SHARES = {"mean": 0.44, "spread": 0.44, "lower": 0.05, "upper": 0.05, "extreme": 0.02, "skew": 0.06, "kurtosis": 0.06}
+
+
+def adjust(measured: pd.DataFrame) -> pd.DataFrame:
+    """Replaces the p-values by adjusted ones. Adds each row's least, `p_value`, its `p_alone` and its `weight`.
+
+    A quantity that repeats or mirrors an earlier one, such as the other half of a symmetric matrix, takes no share.
+    """
+    measured = measured.reindex(columns=measured.columns.union([f"p_{test}" for test in SHARES], sort=False))
+    signature = measured[["shift", "scale", "ess_mean"]].abs().to_numpy(float) / [1, 1, 1e6]
+    _, first, twin = np.unique(signature.round(9), axis=0, return_index=True, return_inverse=True)
+    kinds = measured["kind"].iloc[first]
+    weight = (kinds.map(KIND_SHARES) / kinds.map(kinds.value_counts())).to_numpy(float)
+    weight = weight / weight.sum()
+
+    columns = [f"p_{test}" for test in SHARES]
+    alone = measured[columns].to_numpy(float) / list(SHARES.values())
+    ratios = alone / weight[twin, None]
+    present = ~np.isnan(ratios[first])
+    adjusted = _holm(ratios, ratios[first][present], np.outer(weight, list(SHARES.values()))[present])
+    return measured.assign(
+        **dict(zip(columns, adjusted.T, strict=True)),
+        p_value=np.nanmin(adjusted, axis=1),
+        p_alone=np.minimum(np.nanmin(alone, axis=1), 1.0),
+        weight=weight[twin],
+    )
+
+
+def _holm(wanted: Array, ratios: Array, weights: Array) -> Array:
+    order = np.argsort(ratios)
+    remaining = np.cumsum(weights[order][::-1])[::-1]
+    steps = np.minimum(np.maximum.accumulate(ratios[order] * remaining), 1.0)
+    return np.where(np.isnan(wanted), np.nan, np.interp(wanted, ratios[order], steps))

@@ -1,0 +1,44 @@
+"""Independent draws from the posterior, where some route gives them: as many as pay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conjugate.inference import Analysis
+
+from .rounding import Draws, Rounding
+from .sample import Sample, repeat_factor
+
+_RATIO = 10  # to the draws under test; the reference then adds a tenth to their variance
+_FEWEST = 1000
+_MOST_NUMBERS = 10_000_000
+_SPARE_SECONDS = 0.5  # that the draws beyond the fewest may cost, by the route's own estimate
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`size` is what the draws are worth, given their repeats. A `numerical` reference can have missed some mass."""
+
+    draws: Draws
+    size: float
+    numerical: bool
+
+
+def draw_reference(analysis: Analysis, sample: Sample, starts: Draws, rng: np.random.Generator) -> Reference | None:
+    """The search for mass begins from `starts` too."""
+    route = next(analysis.routes(), None)
+    if route is None or not route.independent:
+        return None
+    count = min(_RATIO * sample.size, _MOST_NUMBERS // max(sample.parameters, 1))
+    while count > _FEWEST and route.cost(count) > route.cost(_FEWEST) + _SPARE_SECONDS:
+        count //= 2
+    count = max(count, _FEWEST)
+    if (drawn := analysis.reference(count, rng, starts=starts)) is None:
+        return None
+    draws = {name: drawn[name].to_numpy()[0] for name in sample.draws}
+    if drawn.attrs["method"] == "exact":
+        return Reference(draws, count, numerical=False)
+    # In random order every repeat counts, and none is taken for a stay.
+    order = rng.permutation(count)
+    repeats = max((repeat_factor(draws[name][order], Rounding()) for name in sample.continuous), default=1.0)
+    return Reference(draws, count / repeats, numerical=True)

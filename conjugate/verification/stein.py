@@ -1,0 +1,84 @@
+"""Stein's identities along a line, and tests of them. Knows nothing of models or labels.
+
+Let w be a standardised coordinate, and d the derivative of the log density in a direction along which w grows at unit
+rate. For a bounded f, integration by parts gives (Stein 1972; Gorham and Mackey 2015, "Measuring sample quality with
+Stein's method")
+
+    E[f(w) d + f'(w)] = 0.
+
+That needs a smooth density which vanishes at the ends of the line, and testing it needs a d with light tails. The
+form in finite steps h needs neither. With b± = p(x ± h) / (p(x ± h) + p(x)), the acceptance rule of Barker (1965),
+detailed balance gives
+
+    E[f(w + h/2) b₊ − f(w − h/2) b₋] = 0
+
+for any density, and the terms are bounded. But it takes two evaluations for each line, where one gradient serves all.
+Arrays are shaped (line, chain, draw).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from conjugate.numerics import Array
+
+from .autocorrelation import effective_size, p_value
+from .normal_tests import Measured
+from .sensitivity import gains
+
+TESTS = ("mean", "spread", "skew", "kurtosis")
+_SATURATION = 4.0  # standard deviations, beyond which the test of the spread levels off
+# The means of exp(-w²/2) and of w² exp(-w²/2): taking them out makes the four tests uncorrelated on a Gaussian.
+_BUMP, _WAVE = 2**-0.5, 2**-1.5
+_ROUNDING_ALLOWANCE = 1.5  # times the bias that a second rounding adds
+
+
+def _functions(w: Array) -> Iterator[tuple[Array | float, Array | float]]:
+    """f and f' for each of `TESTS`. A Gaussian fitted by ADVI meets the first two identities by construction."""
+    bounded, bump = np.tanh(w / _SATURATION), np.exp(-(w**2) / 2)
+    line, slope = _SATURATION * bounded, 1 - bounded**2
+    yield 1.0, 0.0
+    yield line, slope
+    yield bump - _BUMP, -w * bump
+    yield w * bump - _WAVE * line, (1 - w**2) * bump - _WAVE * slope
+
+
+def by_gradient(w: Array, derivative: Array) -> list[Array]:
+    """A series for each test. The first two are positive where the draws are too high and too wide."""
+    return [-(f * derivative + slope) for f, slope in _functions(w)]
+
+
+def by_steps(w: Array, step: Array, up: Array, down: Array) -> list[Array]:
+    """The same, from the changes in log density when w goes `up` and `down` by each line's `step`."""
+    step, up, down = step[:, None, None], special.expit(up), special.expit(down)
+    size = step / 2 * (up + down).mean(axis=(1, 2), keepdims=True).clip(min=np.finfo(np.float32).eps)
+    pairs = zip(_functions(w + step / 2), _functions(w - step / 2), strict=True)
+    return [(below * down - above * up) / size for (above, _), (below, _) in pairs]
+
+
+def measure(series: list[Array], w: Array, repeats: float, blurred: list[Array] | None = None) -> Measured:
+    """Whether each series has a mean of zero. `blurred` are the series of draws that were rounded once more."""
+    draws = w[0].size
+    found = {"reference_size": np.full(len(w), np.inf), "tolerance": np.zeros(len(w))} | gains(*series[:2], w)
+    for number, (test, values) in enumerate(zip(TESTS, series, strict=True)):
+        mean = values.mean(axis=(1, 2), dtype=float)
+        centred = values - mean[:, None, None].astype(values.dtype)
+        sd = np.sqrt(np.square(centred).mean(axis=(1, 2), dtype=float)) + np.finfo(np.float32).eps
+        centred /= sd[:, None, None]
+        ess = effective_size(centred) / repeats
+        bias = 0.0 if blurred is None else _ROUNDING_ALLOWANCE * np.abs(blurred[number].mean(axis=(1, 2)) - mean)
+        excess = np.sign(mean) * (np.abs(mean) - bias).clip(min=0) / sd
+        skewness = (centred * centred * centred).mean(axis=(1, 2), dtype=float)
+        short = test == "spread" and mean < 0
+        found[f"p_{test}"] = p_value(_unskewed(excess, skewness) * np.sqrt(ess), ess, draws, short)
+        if test in ("mean", "spread"):
+            found |= {f"ess_{test}": ess, "tolerance": np.maximum(found["tolerance"], 2 * bias / sd)}
+            found |= {"shift": mean / sd} if test == "mean" else {"scale": np.sqrt((1 + mean).clip(min=0))}
+    return found
+
+
+def _unskewed(mean: Array, skewness: Array) -> Array:
+    """The cubic of Hall (1992), "On the removal of skewness by transformation", of a mean in standard deviations."""
+    bend = skewness * mean / 3
+    return mean * (1 + bend + bend**2 / 3)

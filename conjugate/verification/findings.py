@@ -114,6 +114,9 @@ def _faults(test: "pd.Series[float]", alpha: float, shift_suffices: bool = False
         yield f"the draws are {abs(shift):.2f} sd too {'high' if shift > 0 else 'low'}"
     if scaled and not (shifted and shift_suffices):
         yield f"the spread is {abs(scale - 1):.0%} too {'wide' if scale > 1 else 'narrow'}"
+    for shape in ("skew", "kurtosis"):
+        if test[f"p_{shape}"] <= min(alpha, test["p_mean"], test["p_spread"]):
+            yield f"the {shape} does not fit the density"
     if shifted or scaled:
         return
     for side, place in (
@@ -123,9 +126,6 @@ def _faults(test: "pd.Series[float]", alpha: float, shift_suffices: bool = False
         if test[f"p_{side}"] <= alpha:
             weight = "heavy" if test[side] > TAIL else "light"
             yield f"the {side} tail is too {weight}, with {test[side]:.1%} of the draws {place} quantile"
-    for shape in ("skew", "kurtosis"):
-        if test[f"p_{shape}"] <= alpha:
-            yield f"the {shape} does not fit the density"
     if test["p_extreme"] <= alpha:
         extreme = test["extreme"]
         yield f"a stray draw is at least {abs(extreme):.1f} sd too {'high' if extreme > 0 else 'low'}"

@@ -74,7 +74,7 @@ class LogDensity:
             self._terms = model.logp(sum=False, jacobian=jacobian)
         except NotImplementedError as error:
             raise Refusal(f"PyMC has no density for the model ({error})") from None
-        if any(isinstance(node.op, ops.RNGConsumerOp) for node in toposort(self._terms)):
+        if any(isinstance(node.op, ops.RNGConsumerOp | ops.MinibatchOp) for node in toposort(self._terms)):
             raise Refusal("the model's density is only estimated, from minibatches or simulations")
         # An angle's density goes round for ever, but its draws stay within one period.
         angles = [

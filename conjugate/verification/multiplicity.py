@@ -3,8 +3,9 @@
 In the order of p / w, the k-th test's adjusted p-value is the running maximum of (p / w) × (the weights from k on).
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
-import pandas as pd
 
 from conjugate.numerics import Array
 
@@ -15,29 +16,29 @@ KIND_SHARES = {"marginal": 0.75, "score": 0.75, "conditional": 0.2, "joint": 0.0
 SHARES = {"mean": 0.44, "spread": 0.44, "lower": 0.05, "upper": 0.05, "extreme": 0.02, "skew": 0.06, "kurtosis": 0.06}
 
 
-def adjust(measured: pd.DataFrame) -> pd.DataFrame:
-    """Replaces the p-values by adjusted ones. Adds each row's least, `p_value`, its `p_alone` and its `weight`.
+def adjust(measured: Mapping[str, Array], kinds: Sequence[str]) -> dict[str, Array]:
+    """Replaces the p-values by adjusted ones. Adds each quantity's least, `p_value`, its `p_alone` and its `weight`.
 
     A quantity that repeats or mirrors an earlier one, such as the other half of a symmetric matrix, takes no share.
     """
-    measured = measured.reindex(columns=measured.columns.union([f"p_{test}" for test in SHARES], sort=False))
-    signature = measured[["shift", "scale", "ess_mean"]].abs().to_numpy(float) / [1, 1, 1e6]
+    signature = np.column_stack([abs(measured["shift"]), measured["scale"], np.log(measured["ess_mean"]).round(3)])
     _, first, twin = np.unique(signature.round(9), axis=0, return_index=True, return_inverse=True)
-    kinds = measured["kind"].iloc[first]
-    weight = (kinds.map(KIND_SHARES) / kinds.map(kinds.value_counts())).to_numpy(float)
-    weight = weight / weight.sum()
+    names, kind, members = np.unique(np.asarray(kinds, str)[first], return_inverse=True, return_counts=True)
+    weight = (np.array([KIND_SHARES[name] for name in names]) / members)[kind]
+    weight /= weight.sum()
 
-    columns = [f"p_{test}" for test in SHARES]
-    alone = measured[columns].to_numpy(float) / list(SHARES.values())
+    columns, shares = [f"p_{test}" for test in SHARES], np.array(list(SHARES.values()))
+    alone = np.column_stack([measured.get(column, np.full(len(kinds), np.nan)) for column in columns]) / shares
     ratios = alone / weight[twin, None]
     present = ~np.isnan(ratios[first])
-    adjusted = _holm(ratios, ratios[first][present], np.outer(weight, list(SHARES.values()))[present])
-    return measured.assign(
+    adjusted = _holm(ratios, ratios[first][present], np.outer(weight, shares)[present])
+    return {
+        **measured,
         **dict(zip(columns, adjusted.T, strict=True)),
-        p_value=np.nanmin(adjusted, axis=1),
-        p_alone=np.minimum(np.nanmin(alone, axis=1), 1.0),
-        weight=weight[twin],
-    )
+        "p_value": np.nanmin(adjusted, axis=1),
+        "p_alone": np.minimum(np.nanmin(alone, axis=1), 1.0),
+        "weight": weight[twin],
+    }
 
 
 def _holm(wanted: Array, ratios: Array, weights: Array) -> Array:

@@ -19,7 +19,7 @@ JOINT_DENSITY = "joint log density"
 NO_POSITION = -1
 _NUMBERS = [
     *("shift", "scale", "extreme", "lower", "upper", "ess_mean", "ess_spread", "reference_size", "agreement"),
-    *("gain_mean", "gain_spread", "tolerance", *(f"p_{test}" for test in SHARES)),
+    *("gain_mean", "gain_spread", "tolerance", *(f"p_{test}" for test in SHARES), "p_value", "p_alone", "weight"),
 ]
 
 
@@ -54,9 +54,11 @@ class Quantities:
 def tabulate(quantities: Sequence[Quantities]) -> pd.DataFrame:
     """One row for each quantity, with p-values adjusted over all of them."""
     labels = [label for group in quantities for label in group.labels]
-    counts = [len(group.labels) for group in quantities]
-    tests = pd.DataFrame(joined([group.measured for group in quantities]), labels).reindex(columns=_NUMBERS)
-    for column in ("kind", "variable", "description"):
-        tests[column] = np.repeat(np.array([getattr(group, column) for group in quantities], object), counts)
-    tests["position"] = np.concatenate([np.zeros(0, np.intp), *(group.positions for group in quantities)])
-    return adjust(tests) if labels else tests.assign(p_value=np.nan, p_alone=np.nan, weight=np.nan)
+    words = {
+        column: [getattr(group, column) for group in quantities for _ in group.labels]
+        for column in ("kind", "variable", "description")
+    }
+    measured = adjust(joined([group.measured for group in quantities]), words["kind"]) if labels else {}
+    numbers = {column: measured.get(column, np.full(len(labels), np.nan)) for column in _NUMBERS}
+    position = np.concatenate([np.zeros(0, np.intp), *(group.positions for group in quantities)])
+    return pd.DataFrame({**{k: np.array(v, object) for k, v in words.items()}, "position": position, **numbers}, labels)

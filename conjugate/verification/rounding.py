@@ -41,14 +41,14 @@ class Rounding:
         limits = np.finfo(self.precision)
         return np.abs(values) <= limits.tiny, np.abs(values - 1) <= _ULPS_AT_ONE * limits.eps
 
-    def blurs(self, values: Array) -> bool:
+    def blurs(self, values: Array, negligible: float = _NEGLIGIBLE) -> bool:
         """Whether the grid is wide for the spread of some element."""
         if values.dtype.kind != "f":
             return False
         some = spaced(values, 200)
         with np.errstate(all="ignore"):
             spread = some.std(axis=0)
-            return bool(np.any((self.half_width(some).mean(axis=0) > _NEGLIGIBLE * spread) & (spread > 0)))
+            return bool(np.any((self.half_width(some).mean(axis=0) > negligible * spread) & (spread > 0)))
 
     def piles_up(self, values: Array) -> bool:
         """Whether one stored number may hold real probability."""

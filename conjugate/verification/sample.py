@@ -15,6 +15,7 @@ from .rounding import Draws, Rounding, roundings
 BLUR = np.sqrt(2)
 _ALIKE_COLUMNS = 50
 _ODD = np.arange(1, 2 * _ALIKE_COLUMNS, 2, dtype=np.uint64)  # mix the hashes of a row
+_CHANCE_TIES = 0.05  # the share of draws that rounding alone may make equal
 _ALIKE = 0.5  # the correlation of two chains' steps; independent chains have none, however they mix
 _SIGNIFICANT = 8.0  # standard errors
 
@@ -60,7 +61,8 @@ class Sample:
     @cached_property
     def repeats(self) -> float:
         """The factor by which draws that come up twice, as after resampling, inflate the variance of a mean."""
-        fine = [name for name in self.continuous if not self.rounding[name].blurs(self.draws[name])]
+        tying = _CHANCE_TIES / self.size
+        fine = [name for name in self.continuous if not self.rounding[name].blurs(self.draws[name], tying)]
         repeated = (repeat_factor(self.draws[name], self.rounding[name]) for name in fine)
         return max(self.copies, max(repeated, default=1.0))
 

@@ -90,4 +90,6 @@ def reach(tests: pd.DataFrame, test: str, alpha: float, draws: int) -> Array:
     error = np.sqrt(1 / ess + 1 / tests["reference_size"].to_numpy(float))
     with np.errstate(divide="ignore"):
         moved = (critical + special.ndtri(POWER)) * error + tests["tolerance"].to_numpy(float)
-        return np.asarray(moved / tests[f"gain_{test}"].to_numpy(float))
+        size = moved / tests[f"gain_{test}"].to_numpy(float)
+    # Draws that are too wide also give a noisier statistic.
+    return np.asarray(size * (1 + size) if test == "spread" else size)

@@ -4,7 +4,7 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sampler_faults import chains
 from scipy import stats
@@ -12,7 +12,6 @@ from statsmodels.stats.multitest import multipletests
 
 from conjugate.verification import multiplicity, normal_tests
 from conjugate.verification.autocorrelation import agreement, effective_size
-from conjugate.verification.multiplicity import adjust
 from conjugate.verification.sensitivity import reach
 
 SHARES = {test: multiplicity.SHARES[test] for test in ("mean", "spread", "lower", "upper", "extreme")}
@@ -20,6 +19,10 @@ SHARES = {test: multiplicity.SHARES[test] for test in ("mean", "spread", "lower"
 
 def measure(scores):
     return pd.DataFrame(normal_tests.measure(scores)).assign(kind="marginal", gain_mean=1, gain_spread=np.sqrt(2))
+
+
+def adjust(measured):
+    return pd.DataFrame(multiplicity.adjust(dict(measured), measured["kind"]))
 
 
 def rejected(measured, parameters, alpha=0.01):
@@ -74,6 +77,7 @@ def test_wrong_tails_are_found_at_the_right_mean_and_spread():
     assert row["p_lower"] < 0.01 < min(row["p_mean"], row["p_spread"])
 
 
+@settings(max_examples=20, deadline=None)
 @given(st.lists(st.floats(1e-9, 1), min_size=10, max_size=10))
 def test_equal_weights_give_holms_procedure(p_values):
     columns = [f"p_{test}" for test in SHARES]

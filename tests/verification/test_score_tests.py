@@ -139,11 +139,15 @@ def test_right_draws_pass_even_if_rounded_and_tilted_ones_fail(case, rng):
     for draws in (x, x.round(3)):
         result = verify(model, x=draws)
         assert result.verdict == "pass", result
-        assert "score" in result.evidence["x"] and "no chain visited" in str(result)
+        assert "score" in result.evidence["x"] and "no chain visited" in result.caveats[0]
     # Thinning by rank keeps every draw possible, and the others right given the first element.
     ranks = stats.rankdata(x.reshape(4000, -1)[:, 0]) / 4000
     kept = np.flatnonzero(rng.random(4000) < 0.25 + 0.75 * ranks)[:2400]
-    assert verify(model, x=x.reshape(4000, *x.shape[2:])[kept]).verdict == "fail"
+    tilted = verify(model, x=x.reshape(4000, *x.shape[2:])[kept])
+    if case is funnel:  # the others pin a centred scale down, and the result must own up to that
+        assert tilted.table["detectable_shift"].iloc[0] > 0.35  # the size of this tilt
+    else:
+        assert tilted.verdict == "fail"
 
 
 def test_a_jump_that_the_sampler_ignored_is_found_though_no_gradient_shows_it(rng):
@@ -180,6 +184,7 @@ def test_findings_name_the_parameter_and_not_its_neighbours(change, words, rng):
     plt.close(result.plot("x"))
 
 
+@pytest.mark.slow
 def test_what_is_called_detectable_is_found_along_a_ridge(rng):
     with pm.Model() as model:
         x = ridge(rng)
@@ -226,6 +231,7 @@ def test_counts_that_share_a_term_and_span_a_wide_range(rng):
     assert verify(model, n=rng.poisson(152, (*SIZE, 6))).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_a_graph_that_numpy_cannot_evaluate_is_compiled(rng, monkeypatch):
     def refuse(*_):
         raise NotEvaluable

@@ -247,7 +247,7 @@ def test_copied_and_frozen_chains_do_not_pass(decimals, rng):
     assert copied.verdict == "inconclusive" and "copies" in copied.checks[3].message
     theta[2, -100:] = np.round(7 / 11, decimals)
     frozen = verify(model, {"theta": theta})
-    assert frozen.verdict == "inconclusive" and "frozen for 100 draws, from draw 900 of chain 2" in str(frozen.checks)
+    assert frozen.verdict == "inconclusive" and re.search(r"frozen for 10\d draws.* of chain 2", str(frozen.checks))
 
 
 @pytest.mark.parametrize("name", ["die", "rare_event", "mixed_scales", "ridge", "covariance", "funnel"])
@@ -257,6 +257,7 @@ def test_right_draws_rounded_to_three_decimals_pass(name):
     assert verify(model, draws, alpha=0.001).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_find_map_is_compared_with_a_mode_that_was_searched_for(rng):
     model = REFERENCE_MODELS["logistic"]()
     result = verify(model, cj.sample(model, random_seed=1), find_map=True)

@@ -12,6 +12,7 @@ from .sample import Sample, repeat_factor
 _RATIO = 10  # to the draws under test; the reference then adds a tenth to their variance
 _FEWEST = 1000
 _MOST_NUMBERS = 10_000_000
+_NUMERICAL_WORTH = 0.8  # of an independent draw: some routes move their draws by a short Markov chain
 _SPARE_SECONDS = 0.5  # that the draws beyond the fewest may cost, by the route's own estimate
 
 
@@ -41,4 +42,4 @@ def draw_reference(analysis: Analysis, sample: Sample, starts: Draws, rng: np.ra
     # In random order every repeat counts, and none is taken for a stay.
     order = rng.permutation(count)
     repeats = max((repeat_factor(draws[name][order], Rounding()) for name in sample.continuous), default=1.0)
-    return Reference(draws, count / repeats, numerical=True)
+    return Reference(draws, _NUMERICAL_WORTH * count / repeats, numerical=True)

@@ -85,6 +85,13 @@ class Belief(ABC):
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed: `update` returns a new one.")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_law" in state:  # from a notebook report of release 0.1.0, whose distributions had other fields
+            method, arguments = state["recipe"]
+            build = type(self) if method is None else getattr(self, method)
+            state = vars(state["_prior"].absorb(state["data"]) if "data" in state else build(**arguments))
+        vars(self).update(state)
+
     @abstractmethod
     def read(self, *arguments: Any, **options: Any) -> Rows:
         """Validate one chunk of the arguments of `update`."""

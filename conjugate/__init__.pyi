@@ -1,4 +1,6 @@
 from .data import DataError as DataError
+from .decisions import ABTest as ABTest
+from .decisions import ab_test as ab_test
 from .decisions import bayes_factor as bayes_factor
 from .decisions import compare as compare
 from .decisions import contrast as contrast

@@ -12,7 +12,6 @@ from typing import Any
 import conjugate as cj
 from conjugate import decisions, inference, models, naive_bayes, testing, verification
 from conjugate.beliefs import Options, Reduced
-from conjugate.decisions.pairs import Gap
 from conjugate.distributions import Elementwise
 from conjugate.families import Family
 from conjugate.inference.explanation import Finding
@@ -51,7 +50,9 @@ def chapters() -> dict[str, dict[str, Any]]:
             Elementwise,
             Reduced,
             decisions.Contrast,
-            Gap,
+            decisions.Gap,
+            decisions.Decision,
+            decisions.BayesFactor,
             decisions.Independence,
             inference.Explanation,
             Finding,

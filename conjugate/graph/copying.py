@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 
 from . import ops
 from .dims import plain_censored
-from .evaluation import value_of
+from .evaluation import evaluate, value_of
 from .evaluation.calls import plain
 from .evaluation.lowering import fixed, lower
 from .evaluation.terms import Term, placeholder, widened
@@ -101,8 +102,7 @@ class Copier(ABC):
         if isinstance(op, ops.CumOp) and output.dtype == "bool":  # declared boolean, it counts all the same
             return [op(inputs[0].astype("int64"))]
         if all(isinstance(variable, ops.Constant) for variable in inputs):
-            results = lower(node.outputs, {v: fixed(c.data) for v, c in zip(node.inputs, inputs, strict=True)})
-            return [_constant(plain(result), like) for result, like in zip(results, node.outputs, strict=True)]
+            return [_constant(value, like) for value, like in zip(_folded(node, inputs), node.outputs, strict=True)]
         outputs = on_doubles(node, inputs)
         self._check(outputs, inputs, op)
         return outputs
@@ -142,6 +142,20 @@ class Copier(ABC):
                     pt.NoneConst
                 )  # new data have left the size behind; whether they fit each other is seen later
         return list(node.clone_with_new_inputs(inputs, strict=False).outputs)
+
+
+def _folded(node: Apply, constants: Sequence[Variable]) -> list[object]:
+    results = lower(node.outputs, {v: fixed(c.data) for v, c in zip(node.inputs, constants, strict=True)})
+    if isinstance(node.op, ops.Elemwise) and not np.isfinite(plain(results[0])).all():
+        # Step by step, log(1 + exp(x)) may overflow. Compiled, it is stabilised if x is a pm.Data.
+        data = [
+            v
+            for v in graph_inputs(node.outputs)
+            if isinstance(v, ops.SharedVariable) and isinstance(v.type, ops.TensorType)
+        ]
+        with suppress(Refusal):
+            return [values[0] for values in evaluate(node.outputs, {v: value_of(v)[None] for v in data})]
+    return [plain(result) for result in results]
 
 
 def _fits(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:

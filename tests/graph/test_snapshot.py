@@ -46,6 +46,7 @@ def test_deterministics_are_compiled_pymcs():
         pm.Normal("y", b, 1, observed=[800.0] * 3)
         pm.Deterministic("count", (b > 0).cumsum())
         pm.Deterministic("soft", pt.log(1 + pt.exp(b)))
+        pm.Deterministic("offset", pt.log(1 + pt.exp(pm.Data("x", 800.0))) + b)
         pm.Deterministic("middle", pt.median(b))
         pm.Deterministic("either", pytensor.ifelse(b[0] > b[1], b[0], b[1]))
         pm.Deterministic("named", (ptx.as_xtensor(b, dims="k") * 2).mean("k").values)
@@ -53,7 +54,13 @@ def test_deterministics_are_compiled_pymcs():
     b = draws["b"].values
     assert draws.attrs["method"] == "exact"
     assert (draws["count"].values == [1, 2, 3]).all()
-    expected = {"soft": b, "middle": np.median(b, -1), "either": b[..., :2].max(-1), "named": 2 * b.mean(-1)}
+    expected = {
+        "soft": b,
+        "offset": 800 + b,
+        "middle": np.median(b, -1),
+        "either": b[..., :2].max(-1),
+        "named": 2 * b.mean(-1),
+    }
     for name, values in expected.items():
         np.testing.assert_allclose(draws[name], values)
 
@@ -260,6 +267,7 @@ def test_dims_give_the_density_and_the_transforms_of_plain_variables():
         assert (type(ours.transform), ours.keeps_its_prior) == (type(theirs.transform), True)
 
 
+@pytest.mark.skipif(not hasattr(pmd.distributions.censored, "DimCensoredRV"), reason="older PyMC writes it as a clip")
 def test_censored_with_dims():
     limits = np.array([0.3, 0.0, -0.2, 0.0])
     with pm.Model(coords=COORDS) as model:

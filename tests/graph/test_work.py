@@ -67,6 +67,17 @@ def test_curvature_of_each_row_in_an_intermediate():
     np.testing.assert_allclose(second, -stats.logistic.pdf(linear), 1e-12)
 
 
+def test_pytensors_own_derivatives_need_no_loop_over_points():
+    density = pm.logp(pm.NegativeBinomial.dist(pt.exp(b[COUNTS % 3]), s), COUNTS).sum()
+    theirs = [*(slopes := pt.grad(density, [b, s])), *pt.grad(slopes[1], [b, s])]
+    ours = [*(slopes := gradient(density, [b, s])), *gradient(slopes[1], [b, s])]
+    terms = in_order(lower(theirs, {v: placeholder(v.type.shape, float) for v in (b, s)}))
+    assert not any(term.op == "call" for term in terms)
+    values = evaluate([*theirs, *ours], {b: X[:2], s: np.array([0.7, 3.0])})
+    for expected, found in zip(values[:4], values[4:], strict=True):
+        np.testing.assert_allclose(found, expected, 1e-9)
+
+
 def test_an_op_without_a_derivative_is_refused():
     with pytest.raises(Refusal, match="no derivative"):
         Program(gradient(pt.gammaincinv(s, 0.3), [s]), [s])

@@ -1,45 +1,49 @@
-"""Comparing groups against bayesian-testing's Monte Carlo, and fitting a prior against passes of SciPy."""
+"""Comparing groups against bayesian-testing's Monte Carlo; fitting a prior against passes of SciPy; a report."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from bayesian_testing.experiments import BinaryDataTest
+from numpy.typing import ArrayLike
 from scipy import stats
 
 import conjugate as cj
 from benchmarks.harness import Row, peak_mb, timed
 
 PASSES = 20
+REPORT_SECONDS = 3.0
 
 
-def _compare(successes: Any, trials: Any) -> Any:
+def _compare(successes: ArrayLike, trials: ArrayLike) -> pd.DataFrame:
     return cj.compare(cj.BetaBernoulli(1, 1).update(successes, trials=trials, by=np.arange(len(trials))))
 
 
-def _simulate(successes: Any, trials: Any) -> Any:
+def _simulate(successes: ArrayLike, trials: ArrayLike) -> tuple[dict[str, float], ...]:
     test = BinaryDataTest()
     for arm, (k, n) in enumerate(zip(successes, trials, strict=True)):
         test.add_variant_data_agg(str(arm), int(n), int(k), a_prior=1, b_prior=1)
     return test.eval_simulation(seed=0)  # its 20,000 draws by default
 
 
-def _groups(count: int, most_trials: int) -> tuple[Any, Any]:
+def _groups(count: int, most_trials: int) -> tuple[ArrayLike, ArrayLike]:
     rng = np.random.default_rng(0)
     trials = rng.integers(1, most_trials, count)
     return rng.binomial(trials, rng.beta(3, 40, count)), trials
 
 
-def _comparison(work: str, successes: Any, trials: Any, **figures: float) -> Row:
+def _comparison(work: str, successes: ArrayLike, trials: ArrayLike, **figures: float) -> Row:
     seconds, table = timed(partial(_compare, successes, trials))
-    peer_seconds, (chances, losses, _) = timed(partial(_simulate, successes, trials))
-    np.testing.assert_allclose(table["prob_best"], list(chances.values()), atol=0.015)
+    peer_seconds, (probabilities, losses, _) = timed(partial(_simulate, successes, trials))
+    np.testing.assert_allclose(table["prob_best"], list(probabilities.values()), atol=0.015)
     np.testing.assert_allclose(table["expected_loss"], list(losses.values()), rtol=0.1, atol=1e-6)
     return Row(work, "bayesian-testing", seconds, peer_seconds, **figures)
 
 
-def _fit(successes: Any, trials: Any) -> Any:
+def _fit(successes: ArrayLike, trials: ArrayLike) -> cj.BetaBernoulli:
     return cj.BetaBernoulli.fit_prior(successes, trials=trials, by=np.arange(len(trials)))
 
 
@@ -50,9 +54,9 @@ def _fitting(count: int, most_trials: int) -> Row:
     def one_pass(alpha: float = 1.0, beta: float = 1.0) -> float:
         return float(stats.betabinom.logpmf(successes, trials, alpha * prior.alpha, beta * prior.beta).sum())
 
-    pass_seconds, peak = timed(one_pass)
-    assert all(one_pass(*factors) < peak for factors in ((1.01, 1), (1, 1.01), (0.99, 0.99), (1.01, 1.01)))
-    np.testing.assert_allclose(prior.scores["log_evidence"].max(), peak, rtol=1e-8)
+    pass_seconds, highest = timed(one_pass)
+    assert all(one_pass(*factors) < highest for factors in ((1.01, 1), (1, 1.01), (0.99, 0.99), (1.01, 1.01)))
+    np.testing.assert_allclose(prior.scores["log_evidence"].max(), highest, rtol=1e-8)
     return Row(
         f"fit_prior, {count:,} groups of up to {most_trials:,} trials",
         f"{PASSES} passes of SciPy's betabinom.logpmf",
@@ -64,7 +68,27 @@ def _fitting(count: int, most_trials: int) -> Row:
     )
 
 
-def rows(arms: int = 1000, groups: int = 100_000) -> Iterator[Row]:
+def _reports(counties: int) -> Iterator[Row]:
+    """A model of the size of the radon one. Bare arrays could be a sampler's, so they get its diagnostics too."""
+    import pymc as pm
+
+    rng = np.random.default_rng(0)
+    county, floor = rng.integers(counties, size=11 * counties), rng.integers(2, size=11 * counties)
+    y = rng.normal(1.5, 0.3, counties)[county] - 0.7 * floor + rng.normal(0, 0.75, len(floor))
+    with pm.Model() as model:
+        intercept = pm.Normal("intercept", pm.Normal("mu", 0, 10), pm.Exponential("tau", 1), shape=counties)
+        pm.Normal("y", intercept[county] + pm.Normal("slope", 0, 10) * floor, pm.Exponential("sigma", 1), observed=y)
+    idata = cj.sample(model, random_seed=0, quiet=True)
+    arrays = {name: values.to_numpy() for name, values in idata["posterior"].data_vars.items()}
+    with TemporaryDirectory() as folder:
+        for kind, draws in (("cj.sample's draws", idata), ("a sampler's draws", arrays)):
+            seconds, path = timed(partial(cj.report, model, Path(folder, "report.html"), draws, random_seed=0))
+            assert "Prior sensitivity" in path.read_text("utf-8")
+            work = f"report, hierarchical model of {counties} groups, given {kind}"
+            yield Row(work, f"the goal of {REPORT_SECONDS:g} s", seconds, REPORT_SECONDS, goal=1)
+
+
+def rows(arms: int = 1000, groups: int = 100_000, counties: int = 85) -> Iterator[Row]:
     yield _comparison("compare, 2 arms of 1,000 trials", [120, 135], [1000] * 2, goal=2)
     yield _comparison("compare, 2 arms of 10 million trials", [300_000, 301_000], [10**7] * 2, goal=2)
     many, more = (partial(_compare, *_groups(count, 1000)) for count in (arms, 10 * arms))
@@ -72,3 +96,4 @@ def rows(arms: int = 1000, groups: int = 100_000) -> Iterator[Row]:
     yield _comparison(f"compare, {arms:,} arms", *many.args, **figures)
     yield _fitting(groups, 200)
     yield _fitting(groups, 1_000_000)
+    yield from _reports(counties)

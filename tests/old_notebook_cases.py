@@ -1,4 +1,4 @@
-"""The posteriors in reporting/notebook-0.1.0.ipynb, which release 0.1.0 wrote from them, without pictures."""
+"""The posteriors in reporting/notebook-0.1.0.json, which release 0.1.0 wrote from them, without pictures."""
 
 import conjugate as cj
 

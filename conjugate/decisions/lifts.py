@@ -119,5 +119,5 @@ class Lifts:
 
 def signed(lift: float) -> str:
     """A lift in percent, with a decimal for all but the large ones, and two digits of the small ones."""
-    spec = "+,.0f" if abs(lift) >= 100 else "+.1f" if abs(lift) >= 1 else "+.2f"
+    spec = "+,.0f" if abs(lift) >= 100 else "+.1f" if abs(lift) >= 1 else "+z.2f"
     return MISSING if np.isnan(lift) else f"{lift:{spec}}%".replace("-", "−")

@@ -132,6 +132,13 @@ def test_a_strong_prior_that_cannot_be_refitted_gets_the_local_diagnostic():
     assert "The prior on mu matters" in said(results)
 
 
+def test_a_heavy_tail_with_ties_does_not_look_sensitive():
+    with pm.Model() as model:
+        pm.Normal("y", mu := pm.Normal("mu", 0, 100), 1, observed=[0.0])
+        pm.Deterministic("rounded", pm.math.floor(pm.math.exp(3 * mu)))
+    assert gathered(model).sensitivity.table["shift"].abs().max() < 0.01
+
+
 def test_a_uniform_prior_has_no_weight_to_vary():
     with pm.Model() as model:
         pm.Binomial("y", 40, pm.Beta("p", 1, 1), observed=8)

@@ -9,7 +9,7 @@ from conjugate.storage import dumps, loads
 
 
 def test_a_notebook_of_the_first_release_still_loads_its_posteriors():
-    notebook, names = nbformat.read(Path(__file__).with_name("notebook-0.1.0.ipynb"), 4), {}
+    notebook, names = nbformat.read(Path(__file__).with_name("notebook-0.1.0.json"), 4), {}
     exec(next(cell.source for cell in notebook.cells if cell.cell_type == "code"), names)
     assert list(names["models"]) == list(CASES)
     for name, post in names["models"].items():

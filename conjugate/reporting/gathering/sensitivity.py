@@ -97,9 +97,11 @@ def _standardised(values: Array, before: Array) -> tuple[Array, Array]:
     """In sds of `before`, and the sd. For a heavy tail they are normal scores, and the sd is NaN."""
     sd, (low, high) = before.std(0), np.quantile(before, special.ndtr([-1, 1]), axis=0)
     scores, heavy = (values - before.mean(0)) / sd, (sd > _HEAVY_TAIL * (high - low) / 2) & (high > low)
-    levels = special.ndtri(np.arange(1, len(before) + 1) / (len(before) + 1))
     for column in np.flatnonzero(heavy):
-        scores[:, column] = np.interp(values[:, column], np.sort(before[:, column]), levels)
+        distinct, counts = np.unique(before[:, column], return_counts=True)
+        levels = special.ndtri((counts.cumsum() - counts / 2) / len(before))  # ties share their middle rank
+        own = np.repeat(levels, counts)
+        scores[:, column] = (np.interp(values[:, column], distinct, levels) - own.mean()) / own.std()
     return scores, np.where(heavy, np.nan, sd)
 
 

@@ -43,6 +43,7 @@ def verification(results: ModelResults) -> Blocks:
     yield Table(["Check", "Outcome", "Detail"], rows, numeric=False)
     if result.verdict == "pass" and result.detectable is not None:
         yield Paragraph(str(result.detectable))
+    yield from map(note, result.caveats)
     yield from (note(f"Not checked. {sentence}") for sentence in result.unchecked)
     if drawn := list(pictures.agreement(result)):
         yield Gallery(drawn)
@@ -50,6 +51,8 @@ def verification(results: ModelResults) -> Blocks:
             "The quantities that most deserve a look, each in two pictures: the draws under the exact density; and "
             "how far their cumulative distribution strays from the exact one, with the band that holds "
             f"{percent(1 - result.alpha)} of correct runs."
+            + " A score test has its histogram and its running sum instead."
+            * any(result.tests["kind"] == "score")
         )
 
 

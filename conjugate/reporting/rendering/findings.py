@@ -139,10 +139,9 @@ def _computation(results: ModelResults) -> Finding:
     }[results.source]
     verification, (tone, headline) = results.sampling.verification, verdict(results.sampling)
     outcome, reason = _OUTCOMES[verification.verdict], headline.partition(": ")[2]
-    detail = f" {verification.findings[0]}" if verification.findings else ""
-    if results.source == "sampler" and not detail:
-        detail = "".join(f" {check.message}" for check in verification.checks if check.name == "convergence")
-    return tone, f"{source} Verification {outcome}: {reason}{detail}"
+    doubts = [check.message for check in verification.checks if check.status == "inconclusive"]
+    details = [*verification.findings, *doubts, *verification.caveats][:1]
+    return tone, " ".join([f"{source} Verification {outcome}: {reason}", *details])
 
 
 def fit(replications: list[Replication], ci_prob: float) -> Finding:

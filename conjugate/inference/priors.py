@@ -6,6 +6,7 @@ goes to MCMC, and never gives a wrong number.
 
 from collections.abc import Iterable, Iterator
 
+from pymc.logprob.abstract import _logprob
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 
@@ -48,7 +49,6 @@ _BIJECTIONS = {
     ops.IntervalTransform,
     ops.CholeskyCovPacked,
     ops.WhiteningTransform,
-    _transforms.Interval,
     _transforms.Ordered,
     _transforms.SimplexTransform,
     _transforms.ZeroSumTransform,
@@ -111,7 +111,10 @@ def _has_derived_density(op: Op) -> bool:
 
 
 def _is_listed(op: Op) -> bool:
-    known = type(op).__module__ in _NORMALISED_MODULES or type(op) in _NORMALISED
+    """A subclass counts if it inherits the density."""
+    density = _logprob.dispatch(type(op))
+    alike = (kind for kind in type(op).__mro__ if _logprob.dispatch(kind) is density)
+    known = any(kind.__module__ in _NORMALISED_MODULES or kind in _NORMALISED for kind in alike)
     return known and not isinstance(op, _UNNORMALISED_DENSITIES)
 
 
@@ -123,10 +126,11 @@ def _has_density(op: Op) -> bool:
     return _is_listed(op) or isinstance(op, _UNNORMALISED_DENSITIES)
 
 
-def _is_bijection(transform: object) -> bool:
+def _is_bijection(transform: _transforms.Transform) -> bool:
     if type(transform) is _transforms.Chain:
         return all(map(_is_bijection, transform.transform_list))
-    return type(transform) in _BIJECTIONS
+    steps = [getattr(type(transform), step, None) for step in ("backward", "log_jac_det")]
+    return any(steps == [kind.backward, kind.log_jac_det] for kind in _BIJECTIONS)
 
 
 def _is_positive(distribution: Variable) -> bool:

@@ -30,6 +30,7 @@ class DataUnits:
         columns = [column[:: -(-column.size // _SAMPLED_VALUES)].astype(float) for column in columns if column.size]
         self._columns = [finite for column in columns if (finite := column[np.isfinite(column)]).size] or [np.ones(1)]
 
+    @np.errstate(all="ignore")
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
         points = self._coordinates.draw_prior(count, rng)
         point, _ = self._coordinates.constrain(points)

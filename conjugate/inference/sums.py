@@ -4,20 +4,16 @@ Equal rows are merged, and the rest are cut into chunks that stay in the process
 with the data. The sum is then moved inwards, past sums and constant factors: Σ (c + y f(x)) = Σ c + y · f(x).
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from math import prod
 
 import numpy as np
 
-from conjugate.graph import ops
 from conjugate.graph.evaluation.derivatives import gradients
 from conjugate.graph.evaluation.functions import apply, cast
 from conjugate.graph.evaluation.lowering import lower
 from conjugate.graph.evaluation.moves import end_to_end, reshape
 from conjugate.graph.evaluation.reductions import matmul, reduce
-from conjugate.graph.evaluation.scalar_functions import COSTLY
 from conjugate.graph.evaluation.schedule import Schedule
 from conjugate.graph.evaluation.terms import FLOAT, Term, constant, in_order, make, placeholder, remake
 from conjugate.graph.expressions import Point
@@ -25,19 +21,13 @@ from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array, IntArray
 
+from .passes import FUSED, call_cost, point_cost, usual_terms
 from .rows import Selection, distinct_rows
 
 _MANY_ROWS = 64  # fewer are summed as they are
 _WORTH_MERGING = 0.7  # the share of distinct rows
 _CHUNK = 8192
 _WORTH_SAMPLING = 3  # times as many rows as the sample would have
-_FACTORS = 8  # of a product whose log is taken at once
-# In passes of a NumPy operation over one element.
-_PASSES = dict.fromkeys(COSTLY, 3.0) | dict.fromkeys(("gammaln", "log_ndtr", "pow", "softplus", "logaddexp"), 8.0)
-_PASSES |= dict.fromkeys(("item", "logsumexp", "log_softmax"), 4.0)
-_PASSES |= {"map": 50.0, "switch": 1.0, "take": 0.6, "reshape": 0.0, "transpose": 0.0, "broadcast": 0.0}
-_PLAIN_PASS, _MULTIPLY_ADD, _CALL_PASS = 0.25, 0.04, 4.0
-_STEP_OVERHEAD, _LOOP_OVERHEAD = 1500, 15_000  # of one NumPy call, and of one step of a recursion
 
 
 class Sum:
@@ -61,10 +51,10 @@ class Sum:
         rewriter = _Rewriter(rows, fuse=True)
         total = rewriter.total(self._totals)
         self._schedule, self.sampled = Schedule([total], list(self._inputs.values())), rewriter.sampled
-        usual = _usual_terms(total)
-        self.cost = sum(map(_cost, usual))
+        usual = usual_terms(total)
+        self.cost = sum(map(point_cost, usual))
         self.width = max((term.size for term in usual), default=1)
-        self.overhead = sum(map(_overhead, usual))
+        self.overhead = sum(map(call_cost, usual))
 
     def __call__(self, point: Point) -> Array:
         return self._run(self._schedule, point)[0]
@@ -94,7 +84,11 @@ class _Rewriter:
             args = [new[arg] for arg in term.args]
             if _always_holds(term):
                 new[term] = constant(np.ones(term.shape, bool))
-            elif term.op in ("sum", "min", "max", "all", "any") and term.size == 1 and args[0].dtype.kind in "fb":
+            elif (
+                term.op in ("sum", "min", "max", "all", "any")
+                and term.size == 1
+                and args[0].dtype.kind == ("b" if term.op in ("all", "any") else "f")
+            ):
                 new[term] = reshape(
                     self._reduce(term.op, args[0], exact=term.op == "sum" and term not in sums), term.shape
                 )
@@ -145,8 +139,8 @@ class _Rewriter:
             return moved
         if (weight := constant(weights).number) is None:
             return reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
-        if self._fuse and x.op in _FUSED and x.size >= _MANY_ROWS:
-            return apply("mul", weight, make("call", x.args, (), FLOAT, _FUSED[x.op]))
+        if self._fuse and x.op in FUSED and x.size >= _MANY_ROWS:
+            return apply("mul", weight, make("call", x.args, (), FLOAT, FUSED[x.op]))
         return apply("mul", weight, reshape(reduce("sum", cast(x, FLOAT)), ()))
 
     def _moved(self, x: Term, weights: Array) -> Term | None:
@@ -202,66 +196,3 @@ def _sample(index: IntArray, counts: Array, rows: int) -> tuple[IntArray, Array]
     places = np.arange(rows) * (np.sqrt(5) - 1) / 2 % 1 * counts.sum()
     chosen, times = np.unique(np.searchsorted(np.cumsum(counts), places, side="right"), return_counts=True)
     return index[chosen], times * counts.sum() / rows
-
-
-@dataclass(frozen=True)
-class _Fused:
-    run: Callable[[Array], Array]
-    passes: float
-
-
-def _sum_log1p(x: Array) -> Array:
-    """Σ log(1 + x) as the logs of products, unless that would overflow or lose the digits of small terms."""
-    x = x.reshape(len(x), prod(x.shape[1:]))
-    whole = x.shape[1] - x.shape[1] % _FACTORS
-    products = (x[:, :whole] + 1).reshape(len(x), _FACTORS, whole // _FACTORS).prod(axis=1)
-    totals: Array = np.log(products, out=products).sum(axis=1) + np.log1p(x[:, whole:]).sum(axis=1)
-    doubtful = ~((totals > 1e-4 * whole) & (totals < np.inf)) | (x.min(axis=1) < 0)
-    totals[doubtful] = np.log1p(x[doubtful]).sum(axis=1)
-    return totals
-
-
-def _sum_softplus(x: Array) -> Array:
-    totals = _sum_log1p(np.exp(x))
-    overflown = ~np.isfinite(totals)
-    totals[overflown] = np.logaddexp(0, x[overflown]).sum(axis=tuple(range(1, x.ndim)))
-    return totals
-
-
-_FUSED = {"log1p": _Fused(_sum_log1p, 1.0), "softplus": _Fused(_sum_softplus, 3.5)}
-
-
-def _usual_terms(total: Term) -> set[Term]:
-    """Those that most calls compute: not constants, nor the special cases for edges."""
-    found, stack = set[Term](), [total]
-    while stack:
-        if (term := stack.pop()) not in found and not term.fixed:
-            found.add(term)
-            stack += term.args[::2] if term.op == "switch" and _is_any(term.args[0]) else term.args
-    return found
-
-
-def _is_any(term: Term) -> bool:
-    return term.op == "any" or (term.op == "reshape" and term.args[0].op == "any")
-
-
-def _cost(term: Term) -> float:
-    touched = max([term.size, *(arg.size for arg in term.args if not arg.fixed and term.op != "take")])
-    if isinstance(term.param, _Fused):
-        return term.param.passes * touched
-    if _is_loop(term):
-        return 3 * _CALL_PASS * touched
-    if term.op == "matmul":
-        return term.size * (_PLAIN_PASS + _MULTIPLY_ADD * term.args[0].shape[-1])
-    if term.op == "call":  # a factorisation, if its argument is square
-        side = max((arg.shape[-1] for arg in term.args if arg.ndim > 1 and arg.shape[-1] == arg.shape[-2]), default=0)
-        return touched * (_CALL_PASS + _MULTIPLY_ADD * side / 3)
-    return touched * _PASSES.get(term.op, _PLAIN_PASS)
-
-
-def _is_loop(term: Term) -> bool:
-    return term.op == "item" and isinstance(term.args[0].param.op, ops.Scan)
-
-
-def _overhead(term: Term) -> float:
-    return _LOOP_OVERHEAD * term.shape[0] if _is_loop(term) and term.ndim else _STEP_OVERHEAD

@@ -6,6 +6,7 @@ proposals, then `draw_independent`. A `Budget` limits their work.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import permutations
 
 import numpy as np
 from scipy.special import softmax
@@ -13,9 +14,9 @@ from scipy.special import softmax
 from conjugate.numerics import Array
 
 from .budget import Budget, LogDensity
-from .coverage import uncovered
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .lattice import Lattice, TooRough
+from .lines import uncovered
 from .modes import Differentiable, Mode, ascend
 from .proposal import StudentMixture, importance_sample, log_student, log_sum, tempered
 from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent, select
@@ -51,7 +52,8 @@ _LATTICE_SECONDS = 0.04  # a lattice is worth this much for its precision, or as
 _MOST_CELLS, _SHARE_OF_BUDGET = 150_000, 0.25  # for one attempt at lattices
 _STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow ridge that bends
 _LATTICE_REPEATS = 0.001
-_PARTITION_NU = 8
+_PARTITION_NU = 8  # of the Student-t distributions that divide the density among its modes
+_UNSEEN_SHARE = 2e-3  # of the mass: what the fewest proposals could miss altogether
 _REPAIRS = 2  # of a proposal that is found to miss mass
 
 
@@ -110,7 +112,19 @@ def _on_lattices(
     error = float(shares @ [lattice.error for lattice in lattices])
     if abs(sampled.log_mass - log_mass) > 1.5 * sampled.error + error:
         raise TooRough("the lattice and the draws disagree about the mass")
+    error += min(_stepped_over(modes, shares), abs(sampled.log_mass - log_mass) + sampled.error + _UNSEEN_SHARE)
     return sampled._replace(log_mass=log_mass, error=error)
+
+
+def _stepped_over(modes: Sequence[Mode], shares: Array) -> float:
+    """A bound on the mass that narrow modes take from broad ones, in holes that a broad one's lattice may not see."""
+    total, dims = 0.0, len(modes[0].centre)
+    for (broad, share), (narrow, _) in permutations(zip(modes, shares, strict=True), 2):
+        below, own = (log_student(narrow.centre[None], mode, _PARTITION_NU)[0] for mode in (broad, narrow))
+        excess = max(own + narrow.log_mass - below - broad.log_mass, 0)
+        radius = 1 + np.sqrt(_PARTITION_NU * np.expm1(2 * excess / (_PARTITION_NU + dims)))  # at which they are equal
+        total += 2 * share * np.exp(below + narrow.log_volume) * (2 * radius) ** dims
+    return float(total)
 
 
 def _share_of(density: LogDensity, modes: Sequence[Mode], own: Mode) -> LogDensity:

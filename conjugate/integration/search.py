@@ -16,18 +16,18 @@ from conjugate.numerics import Array
 
 from .budget import LogDensity
 from .errors import IntegrationError, Unbounded, Uncomputable
+from .lines import check_tails, other_maxima
 from .modes import NEGLIGIBLE, Mode, ascend, refine
 
 MOST_MODES = 48
 _STARTS = (4, 8, 16, 32)  # from each source, in each search
+_SCATTER = (0.3, 30.0)  # the least and largest spread of starts around the origin
 _POOL = 48  # candidates for each start
 _SIGNIFICANT = 12.0  # a new mode within this of the largest, in log mass, means that the searches disagree
 _NOVELTY = 0.2  # the share of a search's starts that may end at new, negligible modes
 _SHALLOW = 0.5  # a dip in log density that is no valley
-_SCANNED_MODES, _MOST_MAXIMA = 4, 8
-_LINE = np.sinh(np.concatenate([np.arange(1, 8, 0.25), np.arange(8, 20, 1.0)]))  # standard deviations from a mode
+_SCANNED_MODES = 4  # along whose axes to look, beside the largest of each later find
 _TOWARDS = np.array([0.5, 0.85, 1.0])[:, None, None]  # shares of the way from a mode to its image
-_TAIL = np.append(0, np.sinh(np.arange(1, 36, 1.0)))
 
 
 def sign_flips(centre: Array) -> Array:
@@ -76,9 +76,9 @@ def _only_mode(target: Target, rough: LogDensity, rng: np.random.Generator) -> M
     except Unbounded:
         return None
     [mode] = refine(target.density, search.within(NEGLIGIBLE))
-    if mode is None or len(search.scan(mode, target.density)):
+    if mode is None or len(other_maxima(target.density, mode, np.zeros((0, target.dims)))):
         return None
-    _check_tails(target.density, mode)
+    check_tails(target.density, mode)
     return mode
 
 
@@ -118,7 +118,7 @@ class _Search:
 
     def _ascend(self, starts: Array, freed: int = 0) -> list[Mode | None]:
         ends = ascend(self._density, starts, list(self._hits), self._target.prior, freed) if len(starts) else []
-        modes, same = list(self._hits), {}
+        modes, same = list(self._hits), dict[Mode, Mode]()
         for end in sorted(
             dict.fromkeys(end for end in ends if end and end not in self._hits), key=lambda end: -end.log_density
         ):
@@ -139,7 +139,7 @@ class _Search:
     def _starts(self, count: int, first: bool) -> Array:
         """From each source the best local maxima of a pool, and as many at random. Those from the prior come first."""
         target, rng, size = self._target, self._rng, _POOL * min(count, _STARTS[1])
-        scatter = rng.standard_normal((size, target.dims)) * np.geomspace(0.3, 30, size)[rng.permutation(size), None]
+        scatter = rng.standard_normal((size, target.dims)) * np.geomspace(*_SCATTER, size)[rng.permutation(size), None]
         pools = [*(source(size, rng) for source in target.sources), scatter]
         self._candidates = np.concatenate([pool[: _POOL // 2] for pool in pools])
         if len(self._hits) > 1:  # each coordinate from one mode or another
@@ -153,7 +153,7 @@ class _Search:
             best = _local_maxima(pool, values)[: 4 * count if pool is target.hints else count // 2]
             others = pool[np.isfinite(values)]
             if pool is scatter:  # far out, an ascent is long and rarely leads anywhere new
-                others = others[np.abs(others).max(axis=1, initial=0) < 10]
+                others = others[np.abs(others).max(axis=1, initial=0) < _SCATTER[1] / 3]
             starts += [others[: max(count - len(best), count // 2)], best]
         return np.concatenate(starts)
 
@@ -161,23 +161,15 @@ class _Search:
         while fresh := [mode for mode in self.within(NEGLIGIBLE) if mode not in self._explored]:
             scanned = fresh[: max(_SCANNED_MODES - len(self._explored), 1)]
             for mode in scanned:
-                _check_tails(self._density, mode)
+                check_tails(self._density, mode)
             if len(self.within(NEGLIGIBLE)) > MOST_MODES:
                 raise IntegrationError("the density has too many modes")
             self._explored.update(fresh)
-            self._ascend(np.concatenate([*(self.scan(mode, self._density) for mode in scanned), self._images(fresh)]))
-
-    def scan(self, mode: Mode, density: LogDensity) -> Array:
-        """Other maxima along each axis through a mode: at growing distances, and at the candidates' own values."""
-        dims = self._target.dims
-        offsets = np.outer(np.linalg.norm(mode.scale, axis=1), np.concatenate([-_LINE, [0], _LINE]))
-        offsets = np.sort(np.concatenate([offsets, (self._candidates - mode.centre).T], axis=1))
-        lines = mode.centre + offsets[..., None] * np.eye(dims)[:, None]
-        logs = density(lines.reshape(-1, dims)).reshape(dims, -1)
-        inner, middle = lines[:, 1:-1], logs[:, 1:-1]
-        rise = middle - np.maximum(logs[:, :-2], logs[:, 2:])
-        is_maximum = (rise > 1e-3 + 1e-6 * np.abs(middle)) & ~mode.explains(inner, middle)
-        return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
+            self._ascend(
+                np.concatenate(
+                    [*(other_maxima(self._density, mode, self._candidates) for mode in scanned), self._images(fresh)]
+                )
+            )
 
     def _images(self, modes: Sequence[Mode]) -> Array:
         """The distinct images that are about as high as the modes themselves, and lie beyond a valley."""
@@ -210,20 +202,3 @@ def _local_maxima(points: Array, logs: Array) -> Array:
         return points[order]
     nearest = np.argpartition(distances, neighbours, axis=1)[:, : neighbours + 1]
     return np.asarray(points[order[nearest.min(axis=1) >= np.arange(len(order))]])
-
-
-def _check_tails(density: LogDensity, mode: Mode) -> None:
-    """Raise unless, along each axis, the density falls faster than 1 / distance where it was last computable."""
-    dims = len(mode.centre)
-    widths = np.linalg.norm(mode.scale, axis=1)
-    directions = np.concatenate([np.diag(widths), -np.diag(widths)])
-    rays = density((mode.centre + _TAIL[:, None] * directions[:, None]).reshape(-1, dims)).reshape(2 * dims, -1)
-    for ray, logs in enumerate(rays):
-        distances = widths[ray % dims] * _TAIL
-        last = int(np.argmax(np.append(np.isnan(logs), True))) - 1
-        if last < 2 or not np.isfinite(logs[last]) or distances[last] < 5:
-            continue
-        fall = logs[last - 1] - logs[last]
-        harmonic = distances[last] > 1e6 and fall < 1.01 * np.log(distances[last] / distances[last - 1])
-        if (fall < 0.01 or harmonic) and logs[last] > logs[0] - 1e9:
-            raise Unbounded(ray % dims)

@@ -129,7 +129,7 @@ def pooled_rates_without_a_prior():
     ],
     ids=[
         "flat log scale",
-        "the same, with the plateau far below the peak",
+        "the same, with the plateau far below the mode",
         "two groups",
         "flat alpha and beta",
     ],

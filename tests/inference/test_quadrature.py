@@ -1,15 +1,26 @@
 """The integrator on densities whose mass and marginals are known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from conjugate.integration import IntegrationError, Target, Unbounded, integrate
+from conjugate.integration import (
+    Budget,
+    IntegrationError,
+    OverBudget,
+    Target,
+    Unbounded,
+    budget,
+    draw_independent,
+    integrate,
+)
 
 
-def independent(*laws):
-    return (lambda u: sum(distribution.logpdf(u[:, i]) for i, distribution in enumerate(laws))), [
-        distribution.cdf for distribution in laws
+def independent(*marginals):
+    return (lambda u: sum(distribution.logpdf(u[:, i]) for i, distribution in enumerate(marginals))), [
+        distribution.cdf for distribution in marginals
     ]
 
 
@@ -100,8 +111,72 @@ def test_infinite_mass_is_noticed(density):
         lambda u: 50 * np.cos(3 * u[:, 0]) - u[:, 0] ** 2 / 2000,
         lambda u: np.full(len(u), -np.inf),
     ],
-    ids=["tail that cannot be computed", "many peaks", "no mass"],
+    ids=["tail that cannot be computed", "many modes", "no mass"],
 )
 def test_does_not_vouch_for(density):
     with pytest.raises(IntegrationError):
         run(density, 1)
+
+
+def neal_funnel(u):
+    return stats.norm.logpdf(u[:, 0], 0, 1.5) + stats.norm.logpdf(u[:, 1:], 0, np.exp(u[:, :1] / 2)).sum(axis=1)
+
+
+def test_both_ends_of_a_funnel_get_their_share_of_draws():
+    draws = run(neal_funnel, 5, draws=100_000).draws[:, 0]
+    for beyond in (draws < stats.norm(0, 1.5).ppf(1e-3), draws > stats.norm(0, 1.5).isf(1e-3)):
+        assert stats.binomtest(int(beyond.sum()), len(draws), 1e-3).pvalue > 1e-4
+
+
+def test_slab_under_a_spike_is_found_though_it_has_no_mode():
+    def density(u):
+        mixed = np.logaddexp(stats.norm.logpdf(u[:, 0], 0, 1e-4), stats.norm.logpdf(u[:, 0])) - np.log(2)
+        return mixed + stats.norm.logpdf(u[:, 1:]).sum(axis=1)
+
+    result = run(density, 5)
+    assert abs(result.log_mass) < result.error
+    assert stats.binomtest(int((np.abs(result.draws[:, 0]) < 1e-3).sum()), 4000, 0.5004).pvalue > 1e-4
+
+
+def test_hints_lead_to_a_mode_that_no_search_would_find():
+    far = np.array([40.0, -70.0, 55.0, 90.0])
+
+    def density(u):
+        return np.logaddexp(stats.norm.logpdf(u).sum(axis=1), stats.norm.logpdf(u, far, 1e-3).sum(axis=1))
+
+    result = integrate(Target(density, 4, hints=far + np.full((1, 4), 1e-3)), 1000, np.random.default_rng(0))
+    assert result.log_mass == pytest.approx(np.log(2), abs=result.error)
+
+
+def test_noisy_weights_give_exact_draws_and_few_repeats():
+    rng = np.random.default_rng(0)
+
+    def propose(count):
+        x = rng.standard_t(4, count)
+        return x[:, None], stats.norm.logpdf(x, 0.5) - stats.t.logpdf(x, 4) + rng.normal(-0.125, 0.5, count)
+
+    result = draw_independent(propose, 20_000, rng)
+    assert abs(result.log_mass) < result.error
+    assert stats.kstest(result.draws[:, 0], stats.norm(0.5).cdf).pvalue > 1e-4
+    assert result.repeats == pytest.approx(1 - len(np.unique(result.draws)) / 20_000) and result.repeats < 0.015
+
+
+@pytest.mark.parametrize(("mcmc_seconds", "points"), [(2, 3000), (100, 20_000)])
+def test_budget_refuses_before_the_work(mcmc_seconds, points):
+    seen = []
+    density = Budget(mcmc_seconds).metered(lambda u: seen.append(len(u)) or u[:, 0], per_point=1e-3)
+    density(np.zeros((points - 10, 1)))
+    with pytest.raises(OverBudget):
+        density(np.zeros((20, 1)))
+    assert sum(seen) == points - 10
+
+
+@pytest.mark.parametrize(("quiet", "lines"), [(False, 1), (True, 0)])
+def test_long_work_shows_progress(quiet, lines, monkeypatch, caplog):
+    clock = iter([0.0, 1.0, 2.5, 3.0])
+    monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    work = Budget(quiet=quiet)
+    with caplog.at_level("INFO", "conjugate"):
+        for _ in range(3):
+            work.spend(0.1)
+    assert len(caplog.records) == lines

@@ -1,5 +1,6 @@
 """Up to some dozens of continuous scalars remain, and are integrated numerically."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ import xarray as xr
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.snapshot import Refusal
 from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, Unbounded, ascend, integrate
+from conjugate.numerics import Array
 from conjugate.structures import Block
 
 from ..coordinates import Coordinates
@@ -28,7 +30,7 @@ _SECONDS_PER_CALL = 3e-4  # of the density, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
 _MANY_EFFECTS, _MANY_SCALARS = 6, 32  # beyond either, a route made for Gaussian effects goes first
-_FIRST_STARTS = 4
+_FIRST_STARTS = 3  # from each source, for a mode at which to recentre effects
 _SAMPLED_ROWS, _ROWS_PER_DIMENSION = 400, 30  # in which long data are searched
 _GRADIENT_DIMENSIONS, _GRADIENT_COST = 10, 3  # from here on differences cost more; a gradient, in evaluations
 
@@ -69,7 +71,7 @@ class Quadrature(Route):
         return SECONDS_PER_ELEMENT * cost + _SECONDS_PER_COORDINATE * self._coordinates.dimensions
 
     def run(self, request: Request) -> xr.DataTree:
-        budget = Budget(self._mcmc_seconds(request.size), self.method, bool(request.options.get("quiet")))
+        budget = request.budget(self._mcmc_seconds(request.size), self.method)
         budget.stage = "integrating"
         budget.require(_SEARCH_POINTS * self._seconds(self._density.cost))
         try:
@@ -97,18 +99,21 @@ class Quadrature(Route):
     def _recentre(self, request: Request, budget: Budget) -> None:
         """Let the coordinates of effects allow for what the data say of each, at a first mode."""
         self._coordinates = coordinates = Coordinates(self.plan.snapshot, self.plan.remaining)
-        starts = coordinates.draw_prior(_FIRST_STARTS, request.rng)
+        starts = np.concatenate([source(_FIRST_STARTS, request.rng) for source in self._sources()])
         if modes := list(filter(None, ascend(self._metered(self._density, request, budget), starts))):
             point, _ = coordinates.constrain(max(modes, key=lambda mode: mode.log_mass).centre[None])
             evidence = pseudo_observations(self._density, coordinates.effects, point)
             self._coordinates = Coordinates(self.plan.snapshot, self.plan.remaining, evidence)
+
+    def _sources(self) -> list[Callable[[int, np.random.Generator], Array]]:
+        return [self._coordinates.draw_prior, DataUnits(self._coordinates, self.plan.sites)]
 
     def _target(self, request: Request, budget: Budget) -> Target:
         coordinates, dims = self._coordinates, self._coordinates.dimensions
         target = Target(
             self._metered(self._density, request, budget),
             dims,
-            sources=[coordinates.draw_prior, DataUnits(coordinates, self.plan.sites)],
+            sources=self._sources(),
             hints=hints(coordinates, request.starts),
             prior=self._metered(self._density.prior, request, budget),
             images=partial(images, coordinates),

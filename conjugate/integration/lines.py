@@ -1,0 +1,90 @@
+"""What lines through a mode show, far beyond the reach of an ascent or of a proposal's own draws.
+
+They show other maxima, tails that do not die away, and what no search for maxima can find: a broad, low shoulder,
+such as the slab under a spike.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conjugate.numerics import Array
+
+from .budget import LogDensity
+from .errors import Unbounded
+from .modes import Mode
+
+_LINE = np.sinh(np.concatenate([np.arange(1, 8, 0.25), np.arange(8, 20, 1.0)]))  # standard deviations from a mode
+_TAIL = np.append(0, np.sinh(np.arange(1, 36, 1.0)))
+_REACH = np.sinh(np.concatenate([np.arange(0.8, 5, 0.6), np.arange(5, 17, 1.0)]))  # standard deviations
+_OFFSETS = np.concatenate([-_REACH[::-1], [0], _REACH])
+_TOO_THIN = np.log(300)  # a weight this many times the mean is as good as never drawn
+_MISSED_SHARE = 2e-3  # of the mass along a line
+_CHECKED_MODES = 3
+_MOST_MAXIMA = 8
+_NOISE = (1e-3, 1e-6)  # a rise that rounding could cause: absolute, and relative to the log density
+_NEAR, _FAR = 5.0, 1e6  # distances: too short to tell of a tail; long enough for it to have reached its final power
+_FLAT, _HARMONIC = (
+    0.01,
+    1.01,
+)  # a fall in log density that is none; the least power of the distance that has finite mass
+_DEEPEST = 1e9  # a fall in log density after which no digits are left
+
+
+def other_maxima(density: LogDensity, mode: Mode, candidates: Array) -> Array:
+    """Along each axis through a mode: at growing distances, and at the candidates' own values."""
+    dims = len(mode.centre)
+    offsets = np.outer(np.linalg.norm(mode.scale, axis=1), np.concatenate([-_LINE, [0], _LINE]))
+    offsets = np.sort(np.concatenate([offsets, (candidates - mode.centre).T], axis=1))
+    lines = mode.centre + offsets[..., None] * np.eye(dims)[:, None]
+    logs = density(lines.reshape(-1, dims)).reshape(dims, -1)
+    inner, middle = lines[:, 1:-1], logs[:, 1:-1]
+    rise = middle - np.maximum(logs[:, :-2], logs[:, 2:])
+    is_maximum = (rise > _NOISE[0] + _NOISE[1] * np.abs(middle)) & ~mode.explains(inner, middle)
+    return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
+
+
+def check_tails(density: LogDensity, mode: Mode) -> None:
+    """Raise unless, along each axis, the density falls faster than 1 / distance where it was last computable."""
+    dims = len(mode.centre)
+    widths = np.linalg.norm(mode.scale, axis=1)
+    directions = np.concatenate([np.diag(widths), -np.diag(widths)])
+    rays = density((mode.centre + _TAIL[:, None] * directions[:, None]).reshape(-1, dims)).reshape(2 * dims, -1)
+    for ray, logs in enumerate(rays):
+        distances = widths[ray % dims] * _TAIL
+        last = int(np.argmax(np.append(np.isnan(logs), True))) - 1
+        if last < 2 or not np.isfinite(logs[last]) or distances[last] < _NEAR:
+            continue
+        fall = logs[last - 1] - logs[last]
+        harmonic = distances[last] > _FAR and fall < _HARMONIC * np.log(distances[last] / distances[last - 1])
+        if (fall < _FLAT or harmonic) and logs[last] > logs[0] - _DEEPEST:
+            raise Unbounded(ray % dims)
+
+
+def uncovered(density: LogDensity, log_proposal: LogDensity, log_mass: float, modes: Sequence[Mode]) -> list[Mode]:
+    """For each line with mass that the proposal misses, its mode moved and stretched to cover that mass."""
+    found = []
+    for mode in modes[:_CHECKED_MODES]:
+        dims, covariance = len(mode.centre), mode.scale @ mode.scale.T
+        axes = np.diag(np.linalg.inv(covariance).diagonal() ** -0.5)
+        # Each coordinate alone, and with the others following it as they do near the mode.
+        directions = np.concatenate([axes, covariance / np.sqrt(covariance.diagonal())[:, None]])
+        points = (mode.centre + _OFFSETS[:, None] * directions[:, None]).reshape(-1, dims)
+        logs = np.nan_to_num(density(points), nan=-np.inf, neginf=-np.inf)
+        thin = ~(logs - log_proposal(points) - log_mass < _TOO_THIN).reshape(len(directions), -1)
+        logs = logs.reshape(thin.shape)
+        masses: Array = np.exp(logs - logs.max(axis=1, keepdims=True)) * np.gradient(_OFFSETS)
+        shares = np.exp(mode.log_mass - modes[0].log_mass) * (masses * thin).sum(axis=1) / masses.sum(axis=1)
+        if shares[line := int(np.argmax(shares))] > _MISSED_SHARE:
+            weights = masses[line] * thin[line] / (masses[line] @ thin[line])
+            middle = weights @ _OFFSETS
+            spread = max(np.sqrt(weights @ (_OFFSETS - middle) ** 2), abs(middle) / 2) * directions[line]
+            scale = np.linalg.qr(np.vstack([mode.scale.T, spread]), mode="r").T
+            found.append(
+                Mode(
+                    mode.centre + middle * directions[line],
+                    scale,
+                    float(weights @ np.where(weights > 0, logs[line], 0)),
+                )
+            )
+    return found

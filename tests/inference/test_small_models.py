@@ -1,0 +1,194 @@
+"""Models with nothing conjugate, integrated whole: against PyMC's density, brute force and calibration."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from oracle import model_logp
+from scipy import special, stats
+
+import conjugate as cj
+from conjugate.inference.analysis import Analysis
+from conjugate.inference.density import CollapsedDensity, PlanDensity
+from conjugate.inference.routes.mcmc import Mcmc
+
+sys.path.append(str(Path(__file__).parents[2]))
+missed_mass, small = import_module("benchmarks.missed_mass"), import_module("benchmarks.models.small")
+
+QUICK = (small.ordinal, small.tobit, small.monotonic_effect)
+
+
+def each(kinds):
+    return [pytest.param(kind, marks=() if kind in QUICK else pytest.mark.slow) for kind in kinds]
+
+
+def posterior(model, draws=1000, seed=0):
+    result = cj.sample(model, draws=draws, random_seed=seed, quiet=True).posterior
+    assert result.attrs["method"] == "quadrature"
+    return result
+
+
+def whole(model):
+    """The plan with nothing integrated out."""
+    return Mcmc(Analysis(model).plan).plan
+
+
+def assert_share(hits, probability):
+    assert stats.binomtest(int(hits.sum()), hits.size, probability).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("declare", each(small.KINDS))
+def test_density_is_pymcs_own(declare):
+    model = declare()
+    plan = whole(model)
+    density = CollapsedDensity(plan)
+    points = np.random.default_rng(0).normal(0, 0.3, (2, density.dimensions))
+    values, log_jacobian = density.constrain(points)
+    logp = model_logp(model)
+    expected = [logp({site.name: value[i] for site, value in values.items()}) for i in range(2)]
+    assert density(points) - log_jacobian + plan.log_constant == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("declare", [small.lasso, small.ordered_mixture, small.robust_covariance])
+def test_gradient_is_that_of_differences(declare):
+    plan = whole(declare())
+    terms = PlanDensity(plan)
+    density = CollapsedDensity(plan, density=terms)
+    point, steps = np.random.default_rng(0).normal(0, 0.3, (1, density.dimensions)), 1e-6 * np.eye(density.dimensions)
+    expected = (density(point + steps) - density(point - steps)) / 2e-6
+    assert density.gradient(point, terms.rest.slopes)[0] == pytest.approx(expected, rel=1e-5, abs=1e-4)
+
+
+LIKELIHOODS = {
+    "logistic": (
+        lambda eta, y: pm.Bernoulli("y", logit_p=eta, observed=y > 1),
+        lambda eta, y: special.log_expit(np.where(y > 1, eta, -eta)),
+    ),
+    "poisson": (
+        lambda eta, y: pm.Poisson("y", pt.exp(eta), observed=y),
+        lambda eta, y: stats.poisson.logpmf(y, np.exp(eta)),
+    ),
+    "negative binomial": (
+        lambda eta, y: pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=2.5, observed=y),
+        lambda eta, y: stats.nbinom.logpmf(y, 2.5, 2.5 / (2.5 + np.exp(eta))),
+    ),
+    "robust": (lambda eta, y: pm.StudentT("y", nu=3, mu=eta, observed=y), lambda eta, y: stats.t.logpdf(y, 3, eta)),
+    "centred on its mean": (
+        lambda eta, y: pm.Laplace("y", eta - eta.mean(), 1, observed=y),
+        lambda eta, y: stats.laplace.logpdf(y, eta - eta.mean()),
+    ),
+    "mixture": (
+        lambda eta, y: pm.NormalMixture("y", [0.3, 0.7], eta[:, None] * np.array([1, -2]), 1, observed=y),
+        lambda eta, y: np.log(0.3 * stats.norm.pdf(y, eta) + 0.7 * stats.norm.pdf(y, -2 * eta)),
+    ),
+    "categorical": (
+        lambda eta, y: pm.Categorical("y", logit_p=eta[:, None] * np.arange(4), observed=y),
+        lambda eta, y: special.log_softmax(eta[:, None] * np.arange(4), axis=1)[np.arange(len(y)), y],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+@pytest.mark.parametrize("decimals", [0, 9], ids=["merged", "in chunks"])
+def test_long_data_are_summed_exactly(name, decimals):
+    rng = np.random.default_rng(0)
+    x, group, y = (
+        rng.normal(size=(20_000, 2)).round(decimals),
+        rng.integers(3, size=20_000),
+        rng.integers(4, size=20_000),
+    )
+    observe, logpdf = LIKELIHOODS[name]
+    with pm.Model() as model:
+        observe(x @ pm.Flat("b", shape=2) + pm.Flat("a", shape=3)[group], y)
+    plan = whole(model)
+    density, values = PlanDensity(plan), {"a": rng.normal(size=(2, 3)), "b": rng.normal(size=(2, 2)) / 2}
+    expected = [logpdf(x @ b + a[group], y).sum() for a, b in zip(values["a"], values["b"], strict=True)]
+    assert density({site: values[site.name] for site in plan.remaining}) == pytest.approx(expected, rel=1e-10)
+    if name in ("logistic", "poisson", "robust"):
+        assert density.width < (10_000 if decimals else 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("declare", small.KINDS)
+def test_every_kind_does_without_nuts(declare):
+    attrs = cj.sample(declare(), random_seed=0, quiet=True).posterior.attrs
+    assert attrs["method"] in ("quadrature", "latent_gaussian") and attrs["repeated_draws"] < 0.02
+
+
+def test_five_scalars_against_a_million_prior_draws():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(8, 2)), rng.integers(3, size=8)
+    with pm.Model() as model:
+        eta = x @ pm.Normal("b", shape=2)
+        pm.Categorical(
+            "y",
+            logit_p=pt.log(pm.Dirichlet("w", [2, 1, 3])) + pm.HalfNormal("s") * eta[:, None] * np.arange(3),
+            observed=y,
+        )
+    b, w, s = rng.normal(size=(10**6, 2)), rng.dirichlet([2, 1, 3], 10**6), np.abs(rng.normal(size=10**6))
+    weights = np.ones(10**6)
+    for row, label in zip(x, y, strict=True):
+        odds = w * np.exp((s * (b @ row))[:, None] * np.arange(3))
+        weights *= odds[:, label] / odds.sum(axis=1)
+    result = posterior(model)
+    error = result.attrs["log_evidence_error"] + 4 * weights.std() / weights.mean() / 1000
+    assert result.attrs["log_evidence"] == pytest.approx(np.log(weights.mean()), abs=error)
+    assert_share(result["w"].values[..., 0] > 0.4, weights @ (w[:, 0] > 0.4) / weights.sum())
+    assert_share(result["s"].values < 0.1, weights @ (s < 0.1) / weights.sum())
+
+
+def test_ordered_variables_have_draws_but_no_evidence():
+    with pm.Model() as model:
+        pm.Potential("nothing", 0 * pm.Normal("x", 1000, shape=4, transform=small.ORDERED).sum())
+    result = posterior(model)
+    assert "log_evidence" not in result.attrs
+    assert stats.kstest(result["x"].values[..., -1].ravel(), lambda x: stats.norm.cdf(x, 1000) ** 4).pvalue > 1e-4
+
+
+@pytest.mark.slow
+def test_ranks_of_the_truth_are_uniform():
+    """Simulation-based calibration (Talts et al. 2018) of a robust regression on few rows."""
+    rng, ranks = np.random.default_rng(0), []
+    x = rng.normal(size=(12, 2))
+    for seed in range(60):
+        truth = {"b": rng.normal(size=2), "s": abs(rng.normal()), "nu": rng.gamma(4, 2)}
+        with pm.Model() as model:
+            y = x @ truth["b"] + truth["s"] * rng.standard_t(truth["nu"], 12)
+            pm.StudentT(
+                "y", nu=pm.Gamma("nu", 4, 0.5), mu=x @ pm.Normal("b", shape=2), sigma=pm.HalfNormal("s"), observed=y
+            )
+        result = posterior(model, 250, seed)
+        ranks.append(np.hstack([(result[name].values < value).mean(axis=(0, 1)) for name, value in truth.items()]))
+    assert (stats.kstest(np.array(ranks), "uniform").pvalue > 1e-3).all()
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(1000, 1005), *(pytest.param(s, marks=pytest.mark.slow) for s in range(1005, 1030))]
+)
+def test_several_modes_and_raw_units_are_never_wrong(seed):
+    assert not missed_mass.outcome(seed).startswith("wrong")
+
+
+def test_salaries_in_dollars():
+    """The log evidence is from a grid in three dimensions."""
+    rng, office = np.random.default_rng(0), np.repeat(np.arange(8), 10)
+    y = 50_000 + 2000 * (rng.normal(size=8)[office] + rng.normal(size=80))
+    with pm.Model() as model:
+        means = pm.Normal("means", pm.StudentT("mean", nu=3, mu=0, sigma=10), pm.HalfCauchy("spread", 5), shape=8)
+        pm.Normal("y", means[office], pm.HalfCauchy("noise", 5), observed=y)
+    result = posterior(model)
+    assert result.attrs["log_evidence"] == pytest.approx(-764.47, abs=0.005 + result.attrs["log_evidence_error"])
+    assert (result["mean"] > 40_000).mean() == pytest.approx(0.997, abs=0.004)
+
+
+def test_both_signs_of_a_factor():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(100, 1)) * np.linspace(1, 2, 6) + rng.normal(0, 0.4, (100, 6))
+    with pm.Model() as model:
+        mean = pm.Normal("scores", shape=(100, 1)) * pm.Normal("loadings", 0, 2, shape=6)
+        pm.Normal("y", mean, pm.HalfNormal("noise", shape=6), observed=y)
+    assert_share(posterior(model)["loadings"].values[..., 0] > 0, 0.5)

@@ -16,7 +16,7 @@ def test_an_ab_decision_on_resume_callbacks(data_file):
     table = cj.compare(post)
     lift = contrast(post, "white", baseline="black").lift.interval(0.95)
 
-    # 157 and 235 callbacks out of 2,435 each. With whole parameters the chance is a finite sum.
+    # 157 and 235 callbacks out of 2,435 each. With whole parameters the probability is a finite sum.
     with mp.workdps(40):
         terms = (mp.beta(236 + i, 2201 + 2279) / (2279 + i) / mp.beta(1 + i, 2279) for i in range(158))
         expected = float(mp.fsum(terms) / mp.beta(236, 2201))

@@ -22,7 +22,8 @@ def subjects():
     with pm.Model(coords={"shop": [*HOSTILE, INJECTED]}) as model:
         pm.Poisson("y", pm.Gamma("$rate$ <i>", 2, 1, dims="shop"), observed=np.arange(6), dims="shop")
     post = cj.BetaBernoulli().update([1, 0, 1, 1, 0], by=HOSTILE)
-    return {INJECTED: model, HOSTILE[0]: post}, {INJECTED: cj.sample(model, draws=300, random_seed=0)}
+    test = cj.ab_test({"arm": HOSTILE, "<i>": [3, 9, 4, 0, 30], "n": [100] * 5}, "arm", "<i>", visitors="n")
+    return {INJECTED: model, HOSTILE[0]: post, "test": test}, {INJECTED: cj.sample(model, draws=300, random_seed=0)}
 
 
 def test_the_page_opens_offline_and_fits_wide_and_narrow(subjects, tmp_path):
@@ -40,6 +41,7 @@ def test_the_page_opens_offline_and_fits_wide_and_narrow(subjects, tmp_path):
         for width in (1280, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") == width
+            assert page.evaluate("Math.max(...[...document.images].map(i => i.getBoundingClientRect().right))") <= width
         assert page.evaluate("document.images.length > 5 && [...document.images].every(i => i.naturalWidth)")
         assert page.locator("script, i").count() == 0
         text = page.inner_text("body")
@@ -48,7 +50,7 @@ def test_the_page_opens_offline_and_fits_wide_and_narrow(subjects, tmp_path):
     assert [request for request in requests if not request.startswith("data:")] == [url]
 
 
-@pytest.mark.parametrize("first", [INJECTED, HOSTILE[0]], ids=["model", "posterior"])
+@pytest.mark.parametrize("first", [INJECTED, HOSTILE[0], "test"], ids=["model", "posterior", "test"])
 def test_the_notebook_runs_elsewhere_and_can_be_carried_on(subjects, tmp_path, first):
     models, draws = subjects
     if first != INJECTED:
@@ -59,7 +61,7 @@ def test_the_notebook_runs_elsewhere_and_can_be_carried_on(subjects, tmp_path, f
         assert not any(mark in cell.source for mark in ("$", "<script", "\\frac"))
         assert cell.cell_type == "markdown" or "injected" not in cell.source
 
-    check = "assert post.alpha.sum() == 8"
+    check = "assert test.summary().conversions.sum() == 46" if first == "test" else "assert post.alpha.sum() == 8"
     if draws:
         check = (
             "[free] = cj.solve(model).variables\n"

@@ -4,15 +4,21 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace
+from scipy.sparse import csr_array
 
-from conjugate.graph.expressions import Expressions, Point
+from conjugate.graph.evaluation.lowering import lower
+from conjugate.graph.evaluation.moves import reshape
+from conjugate.graph.evaluation.schedule import Schedule
+from conjugate.graph.evaluation.terms import placeholder
+from conjugate.graph.expressions import Point
 from conjugate.graph.linear import Linear
 from conjugate.graph.ops import Variable
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, IntArray
-from conjugate.numerics.sparse import apply, summing, take
+from conjugate.numerics.sparse import apply, summing
 
+from ..rows import Selection, distinct_rows
 from .reading import LatentBlock, row_terms
 
 _WORTH_MERGING = 0.85  # the share of distinct rows below which merging repays its extra passes
@@ -40,47 +46,56 @@ class Likelihood:
 
 
 class _Child:
+    """One observed variable or Potential. Equal terms are computed once, and counted."""
+
     def __init__(self, block: LatentBlock, site: Site, example: Point) -> None:
-        predictor = block.predictors[site]
-        form = block.prior.linear(predictor)
-        self._eta = Site(site.name, pt.tensor(dtype=predictor.dtype, shape=form.shape), form.shape)
-        self._term = _log_density(site, predictor, self._eta.value)
-        self._expressions = Expressions([self._term], [self._eta, *example])
-        owners = self._owners(example)
+        form = block.prior.linear(block.predictors[site])
         codes, examples = _distinct_rows(form)
         if len(examples) > _WORTH_MERGING * len(codes):
             codes = examples = np.arange(len(codes))
-        self.form, self.rows, self.terms = form.take(examples), len(examples), len(owners)
-        self._spread = codes if len(examples) < len(codes) else None
-        one_each = np.array_equal(codes[owners], np.arange(self.rows))
-        self._sum = None if one_each else summing(codes[owners], self.rows)
+        self.form, self.rows = form.take(examples), len(examples)
+        eta = placeholder((self.rows,), float)
+        inputs = {other.value: placeholder(other.shape, other.value.dtype) for other in example}
+        predictor = pt.tensor(dtype="float64", shape=form.shape)
+        spread = Selection()(eta, codes.reshape(form.shape)) if self.rows < len(codes) else reshape(eta, form.shape)
+        [term] = lower([_log_density(site, block.predictors[site], predictor)], {predictor: spread, **inputs})
+        kinds, counts = distinct_rows(term)
+        if len(kinds) > _WORTH_MERGING * term.size:
+            term, counts = reshape(term, (term.size,)), np.ones(term.size)
+        else:
+            term = Selection()(term, kinds)
+        self._sites, self._schedule = list(example), Schedule([term], [eta, *inputs.values()])
+        self.terms = term.size
+        owners = self._owners(example, site.name)
+        one_each = np.array_equal(owners, np.arange(self.rows)) and (counts == 1).all()
+        self._sum = None if one_each else csr_array(summing(owners, self.rows) * counts)
 
     def __call__(self, eta: Array, point: Point) -> Array:
-        terms = self._terms(eta if self._spread is None else take(eta, self._spread), point)
+        terms = self._terms(eta, point)
         return terms if self._sum is None else apply(self._sum, terms)
 
     def _terms(self, eta: Array, point: Point) -> Array:
-        return self._expressions.flat(point | {self._eta: eta.reshape(len(eta), *self._eta.shape)})[self._term]
+        return self._schedule(eta, *(point[site] for site in self._sites))[0]
 
-    def _owners(self, example: Point) -> IntArray:
-        """The element of the predictor on which each term depends, found one binary digit at a time.
+    def _owners(self, example: Point, name: str) -> IntArray:
+        """The row on which each term depends, found one binary digit at a time.
 
         A mistake here would make the proposal worse, but not the weights wrong.
         """
-        elements = np.arange(self._eta.size)
-        eta = 0.3 + 0.1 * np.cos(elements)  # fit for a probability or a rate too
+        rows = np.arange(self.rows)
+        eta = 0.3 + 0.1 * np.cos(rows)  # fit for a probability or a rate too
         [base] = self._terms(eta[None], example)
-        owners, moved = np.zeros(len(base), np.intp), np.zeros(len(base), bool)
-        for digit in range(max(len(elements) - 1, 0).bit_length()):
-            ones = elements >> digit & 1
+        owners, moved = np.zeros(self.terms, np.intp), np.zeros(self.terms, bool)
+        for digit in range(max(self.rows - 1, 0).bit_length()):
+            ones = rows >> digit & 1
             shifted = self._terms(eta + 0.2 * np.array([ones, 1 - ones]), example)
             with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
             if (with_ones & with_zeros).any():
-                raise Refusal(f"a row of {self._eta.name} depends on several linear predictors")
+                raise Refusal(f"a row of {name} depends on several linear predictors")
             owners += with_ones << digit
             moved |= with_ones | with_zeros
         # A term that is flat at this point, as a censored one may be, shows nothing.
-        return elements if len(elements) == len(owners) and (owners == elements)[moved].all() else owners
+        return rows if self.rows == self.terms and (owners == rows)[moved].all() else owners
 
 
 def _log_density(site: Site, predictor: Variable, value: Variable) -> Variable:

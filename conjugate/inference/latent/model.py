@@ -115,7 +115,8 @@ class Conditional:
 
     @cached_property
     def log_hyperprior(self) -> Array:
-        return self._log_jacobian + self._model.hyperprior(self._point) if self._point else self._log_jacobian
+        total = self._log_jacobian + (self._model.hyperprior(self._point) if self._point else 0)
+        return np.where(total < np.inf, total, np.nan)  # PyMC's LKJ density, for one, overflows at tiny scales
 
     def design(self) -> csr_array:
         """A(u), for a batch of one."""

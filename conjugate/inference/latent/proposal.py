@@ -1,17 +1,21 @@
 """The proposal of the hyperparameters: a Student-t mixture that also covers scales near zero."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import softmax
 
-from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, tempered
+from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, ascend, tempered
 from conjugate.numerics import Array
 
 _DEPTH = 1.5  # below the mode, in the log of a scale: where its shoulder is centred
 _WIDTH = 1.0  # of a shoulder along that axis, since a density that is flat in the scale falls as exp(u)
 _NARROW = 0.5  # a wider mode reaches its shoulder through its own skew
 _FOLLOWED = 3.0  # standard deviations, as far as the other hyperparameters follow the scale down
+_OUT_OF_REACH = 14.0  # in log density below the mode
 _OVERSAMPLING = 8.0
-_SHARES = (0.005, 0.2)  # of the proposals: for one shoulder to be worth a component, and for all together
+# Shares of the proposals: what a shoulder must want to get a component; the least that it gets; the most for all.
+_WORTHWHILE, _LEAST_SHARE, _MOST_SHARE = 0.001, 0.02, 0.2
 
 _ROUNDS, _POINTS_PER_DIMENSION, _MOST_POINTS = 6, 200, 4000
 _LEAST_EFFECTIVE = 0.15  # of a round's points, to which its weights are tempered for the fit
@@ -27,15 +31,16 @@ class HyperProposal(StudentMixture):
     """
 
     def __init__(self, marginal: LogDensity, mode: Mode, scales: list[int]) -> None:
-        covariance = mode.scale @ mode.scale.T
-        shoulders = [_shoulder(mode, axis) for axis in scales if covariance[axis, axis] < _NARROW**2]
-        centres = np.array([mode.centre, *(shoulder.centre for shoulder in shoulders)])
-        heights = np.nan_to_num(marginal(centres), nan=-np.inf)
-        modes = [Mode(own.centre, own.scale, height) for own, height in zip([mode, *shoulders], heights, strict=True)]
+        narrow = [axis for axis in scales if np.linalg.norm(mode.scale[axis]) < _NARROW]
+        starts = np.array([mode.centre, *(_below(mode, axis) for axis in narrow)])
+        top, *heights = marginal(starts)
+        modes = [replace(mode, log_density=top)]
+        for axis, start, height in zip(narrow, starts[1:], heights, strict=True):
+            modes += _shoulder(marginal, start, axis) if height > top - _OUT_OF_REACH else []
         wanted = _OVERSAMPLING * softmax([own.log_mass for own in modes])[1:]
-        kept = np.flatnonzero(wanted > _SHARES[0])
+        kept = np.flatnonzero(wanted > _WORTHWHILE)
         super().__init__([modes[0], *(modes[1 + i] for i in kept)], scales)
-        self._least = np.minimum(wanted[kept], _SHARES[1] / max(len(kept), 1))
+        self._least = np.clip(wanted[kept], _LEAST_SHARE, _MOST_SHARE / max(len(kept), 1))
         self.shares = np.append(1 - self._least.sum(), self._least)
 
     def adapt(self, density: LogDensity, rng: np.random.Generator) -> None:
@@ -63,11 +68,20 @@ class HyperProposal(StudentMixture):
         self.shares = np.append(self.shares[0], others) / (self.shares[0] + others.sum())
 
 
-def _shoulder(mode: Mode, axis: int) -> Mode:
+def _below(mode: Mode, axis: int) -> Array:
     row = mode.scale[axis]
-    along = row / np.linalg.norm(row)  # the whitened direction in which this scale grows fastest
-    centre = mode.centre - _FOLLOWED * mode.scale @ along
-    centre[axis] = mode.centre[axis] - _DEPTH
-    scale = mode.scale.copy()
-    scale[axis] = _WIDTH * along
-    return Mode(centre, scale)
+    point = mode.centre - _FOLLOWED * mode.scale @ row / np.linalg.norm(row)
+    point[axis] = mode.centre[axis] - _DEPTH
+    return point
+
+
+def _shoulder(marginal: LogDensity, start: Array, axis: int) -> list[Mode]:
+    """Around the best values of the other hyperparameters, given this scale."""
+    others, scale = np.delete(np.arange(len(start)), axis), _WIDTH * np.eye(len(start))
+    if not len(others):
+        return [Mode(start, scale, marginal(start[None])[0])]
+    [best] = ascend(lambda points: marginal(np.insert(points, axis, start[axis], axis=1)), start[None, others])
+    if best is None:
+        return []
+    scale[np.ix_(others, others)] = best.scale
+    return [Mode(np.insert(best.centre, axis, start[axis]), scale, best.log_density)]

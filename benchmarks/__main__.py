@@ -5,7 +5,19 @@ import importlib
 
 from benchmarks.harness import Row
 
-TOPICS = ("sampling", "builders", "closed_forms", "decisions", "verification", "naive_bayes", "files")
+TOPICS = (
+    "sampling",
+    "small_models",
+    "structured",
+    "multilevel",
+    "large",
+    "builders",
+    "closed_forms",
+    "decisions",
+    "verification",
+    "naive_bayes",
+    "files",
+)
 COLUMNS = ("Work", "Peer", "Ours", "Peer's", "Ratio", "Goal", "Peak MB", "Time at 10× size")
 
 

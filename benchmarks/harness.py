@@ -8,7 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 DATA = Path(os.environ.get("CONJUGATE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+_LONG = 10.0  # seconds: beside so long a run a warm-up makes no difference
+
+
+def table(name: str) -> pd.DataFrame:
+    return pd.read_csv(DATA / f"{name}.csv")
 
 
 @dataclass(frozen=True)
@@ -32,8 +39,10 @@ class Row:
 
 def timed[T](work: Callable[[], T], budget: float = 1.0) -> tuple[float, T]:
     """Median seconds of `work`, repeated for about `budget` seconds after one warm-up, and its result."""
+    start = time.perf_counter()
     result = work()
-    times: list[float] = []
+    first = time.perf_counter() - start
+    times = [first] if first > _LONG else []
     while sum(times) < budget:
         start = time.perf_counter()
         result = work()

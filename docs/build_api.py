@@ -16,7 +16,6 @@ from conjugate.distributions import Elementwise
 from conjugate.families import Family
 from conjugate.inference.explanation import Finding
 from conjugate.naive_bayes.base import NaiveBayes
-from conjugate.verification.score_tests import Detectable
 
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
@@ -60,7 +59,7 @@ def chapters() -> dict[str, dict[str, Any]]:
             inference.Collapsed,
             verification.Verification,
             verification.Check,
-            Detectable,
+            verification.Detectable,
         ),
         "Errors": errors,
         "conjugate.models": public(models),

@@ -11,12 +11,13 @@ import xarray as xr
 from conjugate.errors import InputError
 from conjugate.graph import ops
 from conjugate.graph.snapshot import Refusal, Snapshot
-from conjugate.integration import IntegrationError
+from conjugate.integration import IntegrationError, Uncomputable
 from conjugate.numerics import Array
 
 from .datatree import Frame
 from .plan import Plan, make_plan
 from .routes import ROUTES, Request, Route
+from .routes.collapsed_mcmc import CollapsedMcmc
 from .routes.mcmc import run_pymc
 
 log = logging.getLogger("conjugate")
@@ -112,6 +113,8 @@ class Analysis:
                 return route.run(request)
             except IntegrationError as error:
                 self.setbacks[type(route)] = str(error)
+                if isinstance(error, Uncomputable):  # NUTS on the collapsed density would meet the same gap
+                    self._routes[CollapsedMcmc] = None
         return None
 
 

@@ -31,7 +31,7 @@ class HyperProposal(StudentMixture):
     """
 
     def __init__(self, marginal: LogDensity, mode: Mode, scales: list[int]) -> None:
-        narrow = [axis for axis in scales if np.linalg.norm(mode.scale[axis]) < _NARROW]
+        narrow = [axis for axis in range(len(mode.centre)) if np.linalg.norm(mode.scale[axis]) < _NARROW]
         starts = np.array([mode.centre, *(_below(mode, axis) for axis in narrow)])
         top, *heights = marginal(starts)
         modes = [replace(mode, log_density=top)]

@@ -6,7 +6,6 @@ is made.
 
 from collections.abc import Sequence
 from math import log, sqrt
-from typing import Any
 
 import numpy as np
 
@@ -18,11 +17,11 @@ _DEEPEST = 8  # levels of a product or sum in which an exponential is looked for
 _POSITIVE = ("exp", "sigmoid", "ndtr", "erfc")  # their logs have forms that neither overflow nor underflow
 
 
-def cast(x: Term, dtype: np.dtype[Any]) -> Term:
+def cast(x: Term, dtype: np.dtype[np.generic]) -> Term:
     return x if x.dtype == dtype else make("cast", [x], x.shape, dtype)
 
 
-def apply(op: str, *operands: Term | float, dtype: np.dtype[Any] | None = None, param: object = None) -> Term:
+def apply(op: str, *operands: Term | float, dtype: np.dtype[np.generic] | None = None, param: object = None) -> Term:
     """An elementwise function of terms and numbers, which broadcast."""
     args = [x if isinstance(x, Term) else constant(float(x)) for x in operands]
     shape = args[0].shape if len(args) == 1 else np.broadcast_shapes(*(arg.shape for arg in args))
@@ -52,7 +51,7 @@ def _unspread(x: Term) -> Term:
     return x.args[0] if x.op == "broadcast" else x
 
 
-def _below_moves(op: str, args: list[Term], dtype: np.dtype[Any], param: object) -> Term | None:
+def _below_moves(op: str, args: list[Term], dtype: np.dtype[np.generic], param: object) -> Term | None:
     """f(x[i]) as f(x)[i], which is less work and lets the rules see what x is."""
     [x, *others] = [arg for arg in args if arg.number is None] or args
     if others or x.op not in ("reshape", "transpose", "take"):
@@ -74,7 +73,7 @@ def _below_moves(op: str, args: list[Term], dtype: np.dtype[Any], param: object)
     return take(of(source if used.all() else take(source, np.flatnonzero(used))), (np.cumsum(used) - 1)[index])
 
 
-def _rewritten(op: str, args: list[Term], dtype: np.dtype[Any]) -> Term | None:
+def _rewritten(op: str, args: list[Term], dtype: np.dtype[np.generic]) -> Term | None:
     if op == "switch":
         return _switch(*args)
     if op in ("add", "mul", "and", "or") and args[1].number is not None:

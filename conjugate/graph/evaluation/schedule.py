@@ -127,7 +127,7 @@ def _kernel(term: Term) -> Kernel:
     return switch
 
 
-def _writing(ufunc: np.ufunc, shape: Shape, dtype: np.dtype[Any], spare: int | None) -> Kernel:
+def _writing(ufunc: np.ufunc, shape: Shape, dtype: np.dtype[np.generic], spare: int | None) -> Kernel:
     """`ufunc`, writing over its argument `spare` if there is one, or else to an array in the best memory order."""
     if spare is not None:
         return lambda *args: ufunc(*args, out=args[spare]) if len(args[spare]) >= len(args[~spare]) else ufunc(*args)

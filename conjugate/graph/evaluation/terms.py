@@ -26,7 +26,7 @@ class Term:
     op: str
     args: tuple["Term", ...]
     shape: Shape
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     param: Any = None  # whatever else the op needs, such as its axes
     value: Tensor | None = None  # of a constant
     number: float | None = None  # of a constant whose elements are all equal
@@ -52,7 +52,7 @@ class Term:
 _known: WeakValueDictionary[tuple[object, ...], Term] = WeakValueDictionary()
 
 
-def widened(dtype: DTypeLike) -> np.dtype[Any]:
+def widened(dtype: DTypeLike) -> np.dtype[np.generic]:
     """All floating point is double, whatever `floatX` is."""
     return FLOAT if np.dtype(dtype).kind == "f" else np.dtype(dtype)
 
@@ -80,7 +80,7 @@ def constant(value: ArrayLike) -> Term:
     return term
 
 
-def make(op: str, args: Sequence[Term], shape: Shape, dtype: np.dtype[Any], param: object = None) -> Term:
+def make(op: str, args: Sequence[Term], shape: Shape, dtype: np.dtype[np.generic], param: object = None) -> Term:
     """The term as it is given; of constants, its value."""
     key = (op, shape, dtype, param, *map(id, args))
     if (term := _known.get(key)) is not None:

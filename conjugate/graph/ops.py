@@ -4,7 +4,7 @@ from functools import cache
 
 import pytensor.scalar as scalar
 from pymc import distributions
-from pymc.backends.arviz import coords_and_dims_for_inferencedata, find_constants, find_observations
+from pymc.backends.arviz import find_constants, find_observations
 from pymc.data import MinibatchOp
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.continuous import FlatRV, HalfFlatRV
@@ -135,7 +135,6 @@ __all__ = [
     "WishartRV",
     "_default_transform",
     "constant_fold",
-    "coords_and_dims_for_inferencedata",
     "distributions",
     "find_constants",
     "find_observations",

@@ -133,16 +133,7 @@ JOINT = {
 }  # fmt: skip
 CASES = SCALAR | JOINT
 UNDRAWN = {"CAR", "CAR sparse", "Flat", "HalfFlat", "ICAR"}
-QUICK = {
-    "Bernoulli",
-    "Binomial",
-    "CAR sparse",
-    "GARCH11",
-    "MvNormal",
-    "NegativeBinomial",
-    "OrderedLogistic",
-    "Truncated",
-}
+QUICK = {"Bernoulli", "NegativeBinomial", "OrderedLogistic", "Truncated"}
 EVERY = [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
 
 CENTRE = (0.3, 0.1)

@@ -136,7 +136,9 @@ def test_values_agree_in_a_batch_and_alone(name):
     assert all(np.array_equal(ORDINARY[v], before[v]) for v in before)
 
 
-@pytest.mark.parametrize("name", [*SMOOTH, *(f"stable {name}" for name in STABILISED)])
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(name, marks=pytest.mark.slow) for name in SMOOTH), *(f"stable {n}" for n in STABILISED)]
+)
 def test_first_and_second_derivatives_agree_with_differences(name):
     outputs = SMOOTH[name]() if name in SMOOTH else STABILISED[name.removeprefix("stable ")]()
     variables, step = [x, s, m, big], 1e-6

@@ -46,6 +46,15 @@ def test_a_likelihood_takes_few_costly_passes(name):
         assert not any(term.op == "call" for term in terms)
 
 
+@pytest.mark.parametrize("link", [pt.sigmoid, pm.math.invprobit, lambda x: 1 - pt.exp(-pt.exp(x))])
+def test_a_links_range_is_not_checked_but_a_nan_is(link):
+    p = link(b)[COUNTS % 3]
+    checks = [p >= 0, p <= 1]
+    assert not any(term.costly for term in in_order(lower(checks, {b: placeholder((3,), float)})))
+    for found in evaluate(checks, {b: np.array([[-800, np.nan, 800]])}):
+        assert (found == (COUNTS % 3 != 1)).all()
+
+
 def test_ordinal_densities_keep_their_digits_in_both_tails():
     x, cuts = np.array([-300.0, -40, 0, 40, 300]), np.array([-1.0, 0.5, 2])
     densities = [pm.logp(kind.dist(s * x, b), np.ones(5, int)) for kind in (pm.OrderedLogistic, pm.OrderedProbit)]
@@ -83,6 +92,7 @@ def test_an_op_without_a_derivative_is_refused():
         Program(gradient(pt.gammaincinv(s, 0.3), [s]), [s])
 
 
+@pytest.mark.slow
 def test_a_sum_of_a_thousand_terms_and_a_selection_from_it():
     total = sum(pt.exp(s * X[:, 0] / k) for k in range(1, 1001))
     [value, slope] = evaluate([total[:3], *gradient(total[0], [s])], {s: np.zeros(1)})

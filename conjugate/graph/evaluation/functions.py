@@ -80,6 +80,8 @@ def _rewritten(op: str, args: list[Term], dtype: np.dtype[np.generic]) -> Term |
         args = args[::-1]
     if dtype == BOOL and op in ("and", "mul", "or") and args[0].number is not None:
         return args[1] if bool(args[0].number) != (op == "or") else args[0]
+    if op in ("ge", "le") and (source := _always_at_least(*(args if op == "ge" else args[::-1]))) is not None:
+        return apply("eq", source, source)  # false only for NaN
     if dtype != FLOAT:
         return None
     if op in ("gammaln", "psi", "trigamma") and args[0].size >= MANY and (found := distinct_elements(args[0])):
@@ -189,6 +191,19 @@ def _complement(x: Term) -> Term | None:
         case Term("sub", (Term(number=1), y)):
             return y
     return None
+
+
+def _always_at_least(a: Term, b: Term) -> Term | None:
+    """If a ≥ b is a bound that a link function keeps, as 1 ≥ sigmoid(x) is: the link's argument."""
+    link, top = b if a.number is not None else a, 1.0
+    match link:
+        case Term("sigmoid" | "ndtr", (x,)) | Term("neg", (Term("expm1", (Term("neg", (Term("exp", (x,)),)),)),)):
+            pass
+        case Term("exp" | "softplus", (x,)):
+            top = 1.0 if link.op == "exp" and x.op == "log_softmax" else np.inf
+        case _:
+            return None
+    return x if (b.number is not None and b.number <= 0) or (a.number is not None and a.number >= top) else None
 
 
 def _has_log(x: Term, depth: int = 0) -> bool:

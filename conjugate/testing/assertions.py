@@ -1,24 +1,20 @@
 """`verify` as an assertion."""
 
-from typing import Any
-
-import numpy as np
 import pymc as pm
 
 from conjugate.errors import InputError
+from conjugate.numerics import Seed
 from conjugate.verification import Verification, verify
 
 
-def assert_posterior(
-    model: pm.Model, idata: Any, alpha: float = 0.01, random_seed: int | np.random.Generator | None = 0
-) -> Verification:
+def assert_posterior(model: pm.Model, idata: object, alpha: float = 0.01, random_seed: Seed = 0) -> Verification:
     """Raise `AssertionError`, with the table, unless the draws pass `conjugate.verify`.
 
     Parameters
     ----------
     model : pm.Model
-    idata : DataTree, Dataset, dict of arrays or path
-        The draws under test.
+    idata : draws
+        The draws under test, in any form that `verify` takes.
     alpha : float
         The chance, at most, that right draws fail. Lower it in a suite of many unseeded runs.
     random_seed : int or Generator, optional

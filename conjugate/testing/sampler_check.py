@@ -1,15 +1,14 @@
 """Run a sampler over the reference models in one call."""
 
-import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
 import pandas as pd
 import pymc as pm
 
+from conjugate.data import text_table
 from conjugate.distributions import check_prob
 from conjugate.errors import InputError
+from conjugate.numerics import Seed
 from conjugate.verification import Verification, verify
 from conjugate.verification.rendering import WIDTH
 
@@ -46,24 +45,21 @@ class SamplerCheck(dict[str, Verification]):
         return pd.DataFrame.from_dict(rows, orient="index")
 
     def __repr__(self) -> str:
-        lines = [f"{'model':<19}{'verdict':<14}{'bulk ESS':>8}"]
-        for row in self.table.itertuples():
-            lead = f"{row.Index:<19}{row.verdict:<14}{row.ess_bulk:>8}  "
-            wrapped = textwrap.fill(row.finding, WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead))
-            lines.append(wrapped or lead.rstrip())
-        return "\n".join(lines)
+        shown = {"verdict": "verdict", "ess_bulk": "bulk ESS", "finding": "finding"}
+        cells = {title: self.table[column].astype(str).tolist() for column, title in shown.items()}
+        return text_table(list(self), cells, corner="model", width=WIDTH, prose=True)
 
     def _repr_html_(self) -> str:
         return str(self.table.to_html(border=0))
 
 
 def check_sampler(
-    sample: Callable[[pm.Model], Any],
+    sample: Callable[[pm.Model], object],
     models: Sequence[str] | None = None,
     alpha: float = 0.01,
-    random_seed: int | np.random.Generator | None = 0,
+    random_seed: Seed = 0,
 ) -> SamplerCheck:
-    """Verify a sampler on models with exact answers, from easy to hard.
+    """Verify a sampler on the reference models, from easy to hard.
 
     Parameters
     ----------

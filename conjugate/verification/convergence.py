@@ -67,12 +67,12 @@ def _frozen(sample: Sample, fixed: Collection[int]) -> Iterator[str]:
         stays = (values[1:] == values[:-1]).sum(axis=0)
         for element in np.flatnonzero(stays >= min(_SHORTEST_FREEZE, sample.size) - 1):
             label = sample.labels[name][element]
+            if sample.positions[name][element] in fixed:
+                continue
             if stays[element] < sample.size - 1:
                 yield from _freezes(label, values[:, [element]], sample)
             # Rounding can leave one element of many with a single value.
-            elif sample.positions[name][element] not in fixed and (
-                sample.rounding[name].decimals is None or stays.min() == sample.size - 1
-            ):
+            elif sample.rounding[name].decimals is None or stays.min() == sample.size - 1:
                 yield f"{label} has the same value in every draw."
     if not sample.continuous:
         yield from _freezes("The state", np.concatenate([columns(x) for x in sample.draws.values()], axis=1), sample)

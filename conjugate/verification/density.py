@@ -10,6 +10,7 @@ from pytensor.scalar.math import GammaLn
 
 from conjugate.graph import evaluate
 from conjugate.graph.ops import Variable
+from conjugate.graph.refusal import Refusal
 from conjugate.inference import Solution
 from conjugate.numerics import Array
 
@@ -17,6 +18,7 @@ from .checks import Check
 from .rounding import Draws
 
 _POINTS = 24
+_LEAST_TOLERANCE = 1e-8
 _ULPS = 32  # allowed per term
 
 
@@ -25,13 +27,16 @@ def check_density(model: pm.Model, solution: Solution | None, rng: np.random.Gen
         return Check("density", "skipped", "The joint posterior has no closed form.")
     points = solution.sample(_POINTS, random_seed=rng)
     with np.errstate(all="ignore"):
-        logp, rounding = _logp(model, points)
+        try:
+            logp, rounding = _logp(model, points)
+        except Refusal as refusal:
+            return Check("density", "skipped", f"The model's logp cannot be evaluated: {refusal}.")
         gap = logp - solution.logpdf(**points) - solution.log_normaliser
     usable = np.isfinite(gap) & np.isfinite(rounding)
     if not usable.any():
         return Check("density", "note", "Exact draws round to the boundary, where no density can be compared.")
 
-    tolerance = 1e-8 + rounding[usable].max() + _ULPS * np.spacing(abs(solution.log_normaliser))
+    tolerance = _LEAST_TOLERANCE + rounding[usable].max() + _ULPS * np.spacing(abs(solution.log_normaliser))
     error = np.abs(gap[usable]).max()
     if error > tolerance:
         message = (
@@ -49,30 +54,23 @@ def _logp(model: pm.Model, points: Draws) -> tuple[Array, Array]:
     values = model.rvs_to_values | inputs
     terms = transformed_conditional_logp(model.basic_RVs, rvs_to_values=values, rvs_to_transforms={})
     terms += replace_rvs_by_values(model.potentials, rvs_to_values=values)
-    outputs = [pt.add(0.0, *[term.sum() for term in terms]), pt.add(0.0, *map(_rounding, terms))]
+    terms = [pt.as_tensor(term, allow_xtensor_conversion=True) for term in terms]
+    terms = [term.astype("float64") if term.dtype[0] != "f" else term for term in terms]
+    # Rounding is one ulp of each term, of the log-gammas that cancel in it, and of what PyTensor folds in float32.
+    parts = [*terms, *filter(_loses_digits, ancestors(terms))]
 
     # Each point again, a few ulps away: where the density is steep, the closed form's own rounding shows.
     batch = {}
     for variable, value in inputs.items():
         at = np.asarray(points[variable.name], value.dtype)
         batch[value] = np.concatenate([at, at + 4 * np.spacing(at) if at.dtype.kind == "f" else at])
-    logp, rounding = (np.split(result, 2) for result in evaluate(outputs, batch))
-    return logp[0], _ULPS * (rounding[0] + np.abs(logp[1] - logp[0]))
+    results = [np.reshape(result, (2 * _POINTS, -1)) for result in evaluate(parts, batch)]
+    logp, nearby = np.split(np.sum([result.sum(axis=1) for result in results[: len(terms)]], axis=0), 2)
+    sizes = (np.where(np.isfinite(result), np.abs(result), 0.0)[:_POINTS].sum(axis=1) for result in results)
+    rounding = sum(np.finfo(part.dtype).eps.item() * size for part, size in zip(parts, sizes, strict=True))
+    return logp, _ULPS * (rounding + np.abs(nearby - logp))
 
 
-def _rounding(term: Variable) -> Variable:
-    """One ulp of the term, of the log-gammas that cancel in it, and of what PyTensor folds in float32."""
-    parts = [
-        part
-        for part in ancestors([term])
-        if part.owner
-        and isinstance(part.owner.op, pt.elemwise.Elemwise)
-        and (isinstance(part.owner.op.scalar_op, GammaLn) or part.dtype == "float32")
-    ]
-    ulps = [np.finfo(part.dtype).eps.item() * _finite_size(part) for part in [term, *parts]]
-    return pt.add(0.0, *ulps)
-
-
-def _finite_size(part: Variable) -> Variable:
-    size = pt.abs(part).astype("float64")
-    return pt.switch(size < np.inf, size, 0.0).sum()
+def _loses_digits(part: Variable) -> bool:
+    op = part.owner and part.owner.op
+    return isinstance(op, pt.elemwise.Elemwise) and (isinstance(op.scalar_op, GammaLn) or part.dtype == "float32")

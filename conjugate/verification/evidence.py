@@ -9,6 +9,7 @@ import pandas as pd
 
 from conjugate.graph.refusal import Refusal
 from conjugate.inference import Analysis, Solution
+from conjugate.numerics import IntArray
 
 from .comparison import joint_density, marginals, residuals, scored, unblurred, worst_pair
 from .full_conditionals import conditional_scores
@@ -16,7 +17,7 @@ from .points import Points
 from .quantities import Quantities, tabulate
 from .reference import Reference, draw_reference
 from .rounding import Draws, spaced
-from .sample import Sample
+from .sample import Sample, columns
 from .score_tests import ScoreTests
 
 _STARTS = 200  # draws from which a numerical route also searches for mass
@@ -91,10 +92,14 @@ class Evidence:
 
         return unblurred(sample, full_conditionals, self._rng)
 
-    def _against_reference(self, starts: np.typing.NDArray[np.intp]) -> None:
+    def _against_reference(self, starts: IntArray) -> None:
         sample, solution, rng = self._sample, self._solution, self._rng
         near = {name: values[starts] for name, values in sample.draws.items()} if len(starts) else {}
         self.reference: Reference | None = draw_reference(self._analysis, sample, near, rng)
+        for name, values in self.reference.draws.items() if self.reference else ():
+            self.fixed += sample.positions[name][
+                np.isclose(columns(values), values[0].ravel(), 1e-15, 0).all(axis=0)
+            ].tolist()
         self._compared = list(marginals(sample, solution, self.reference, rng))
         if self.reference is not None and sample.parameters > 1:
             if solution is not None:

@@ -71,7 +71,7 @@ class LogDensity:
         self._transforms = {v.name: t for v in model.free_RVs if (t := model.rvs_to_transforms[v]) is not None}
         self.discrete = [variable.name for variable in model.free_RVs if not variable.dtype.startswith("float")]
         try:
-            self._terms = model.logp(sum=False, jacobian=jacobian)
+            self._terms = _unlabelled(model.logp(sum=False, jacobian=jacobian))
         except NotImplementedError as error:
             raise Refusal(f"PyMC has no density for the model ({error})") from None
         if any(isinstance(node.op, ops.RNGConsumerOp | ops.MinibatchOp) for node in toposort(self._terms)):
@@ -92,7 +92,7 @@ class LogDensity:
 
     def is_elementwise(self, name: str) -> bool:
         """Whether each element of the variable has a coordinate of its own."""
-        return name not in self._transforms or self._transforms[name].ndim_supp == 0
+        return name not in self._transforms or getattr(self._transforms[name], "ndim_supp", None) == 0
 
     def unconstrain(self, draws: Draws) -> Array:
         return _side_by_side(list(self._forward(draws).values()))
@@ -132,6 +132,8 @@ class LogDensity:
 
     @cached_property
     def _score_function(self) -> _Function:
+        if any(not isinstance(value.type, ops.TensorType) for value in self._values):
+            raise Refusal("variables of pymc.dims have no gradient of their own")
         smooth = [value for value in self._values if value.dtype.startswith("float")]
 
         def outputs(derivatives: Sequence[Variable]) -> list[Variable]:
@@ -152,13 +154,13 @@ class LogDensity:
         declared = {variable: variable.type() for variable in self._model.free_RVs}
         moved = [t.forward(declared[v := self._model[name]], *v.owner.inputs) for name, t in self._transforms.items()]
         moved = replace_rvs_by_values(moved, rvs_to_values=self._model.rvs_to_values | declared)
-        return _Function(list(declared.values()), moved)
+        return _Function(list(declared.values()), _unlabelled(moved))
 
     @cached_property
     def _backward(self) -> _Function:
         values = self._model.rvs_to_values
         moved = [t.backward(values[v := self._model[name]], *v.owner.inputs) for name, t in self._transforms.items()]
-        return _Function(self._values, self._model.replace_rvs_by_values(moved))
+        return _Function(self._values, _unlabelled(self._model.replace_rvs_by_values(moved)))
 
     def _forward(self, draws: Mapping[str, Array]) -> Draws:
         declared = {variable.name: draws[variable.name] for variable in self._model.free_RVs}
@@ -175,6 +177,11 @@ class LogDensity:
         # Each batch pays Python for every term of the model, so a model of many terms takes longer ones.
         parts = batches(len(points), self.width / np.sqrt(len(self._terms)))
         return np.concatenate([_side_by_side(function(self._split(points[part]))) for part in parts])
+
+
+def _unlabelled(variables: Sequence[Variable]) -> list[Variable]:
+    """Those of `pymc.dims` as plain tensors."""
+    return [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
 
 
 def _side_by_side(arrays: Sequence[Array]) -> Array:

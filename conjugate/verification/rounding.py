@@ -34,7 +34,7 @@ class Rounding:
             width = np.maximum(width, 0.5 * 10.0**-self.decimals)
         if self.digits is not None:
             width = np.maximum(width, np.where(size > 0, 0.5 * _last_digit(size, self.digits), 0.0))
-        return width
+        return np.asarray(width)
 
     def at_the_ends(self, values: Array) -> tuple[BoolArray, BoolArray]:
         """Where values have underflowed to 0, and where they have saturated at 1."""

@@ -3,7 +3,6 @@
 from numbers import Integral
 
 import pymc as pm
-import xarray as xr
 from pytensor import config
 
 from conjugate.errors import InputError
@@ -12,7 +11,7 @@ SAMPLERS = ("nutpie", "pymc", "metropolis", "slice", "smc", "advi", "fullrank_ad
 _STEPS = {"metropolis": pm.Metropolis, "slice": pm.Slice}
 
 
-def run_sampler(model: pm.Model, sampler: str | None, **options: object) -> xr.DataTree:
+def run_sampler(model: pm.Model, sampler: str | None, **options: object) -> object:
     """Draws by one of `SAMPLERS`, or by whatever `pm.sample` picks."""
     draws, chains = options.pop("draws", 1000), options.pop("chains", 4)
     if not (isinstance(draws, Integral) and isinstance(chains, Integral)):

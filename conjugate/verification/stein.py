@@ -60,7 +60,7 @@ def by_steps(w: Array, step: Array, up: Array, down: Array) -> list[Array]:
 def measure(series: list[Array], w: Array, repeats: float, blurred: list[Array] | None = None) -> Measured:
     """Whether each series has a mean of zero. `blurred` are the series of draws that were rounded once more."""
     draws = w[0].size
-    found = {"reference_size": np.full(len(w), np.inf), "tolerance": np.zeros(len(w))} | gains(*series[:2], w)
+    found = {"reference_size": np.full(len(w), np.inf), "tolerance": np.zeros(len(w))} | gains(series[0], series[1], w)
     for number, (test, values) in enumerate(zip(TESTS, series, strict=True)):
         mean = values.mean(axis=(1, 2), dtype=float)
         centred = values - mean[:, None, None].astype(values.dtype)

@@ -5,6 +5,7 @@ import json
 import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 import xarray as xr
@@ -200,6 +201,22 @@ def test_draws_that_break_a_constraint_are_impossible(rng):
         x = simplex(rng)
     x[1, 5] *= 1.1
     assert verify(model, x=x).findings[0].startswith("1 of the draws is impossible")
+
+
+def test_a_model_of_pymc_dims(rng):
+    with pm.Model(coords={"group": list("abc")}) as model:
+        pmd.HalfNormal("x", 1, dims="group")
+    x = np.abs(rng.standard_normal((*SIZE, 3)))
+    assert (verify(model, x=x).verdict, verify(model, x=1.2 * x).verdict) == ("pass", "fail")
+
+
+def test_the_fixed_entries_of_a_correlation_matrix_need_no_test(rng):
+    with pm.Model() as model:
+        pm.LKJCorr("x", n=2, eta=3)
+    r = 2 * rng.beta(3, 3, SIZE) - 1
+    factor = np.stack([1 + 0 * r, 0 * r, r, np.sqrt(1 - r**2)], axis=-1).reshape(*SIZE, 2, 2)
+    result = verify(model, x=factor)
+    assert (result.verdict, list(result.table["reference"])) == ("pass", ["fixed", "fixed", "score", "score"])
 
 
 def test_an_atom_is_left_unchecked_and_not_blamed(rng):

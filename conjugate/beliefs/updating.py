@@ -86,7 +86,8 @@ class Belief(ABC):
         raise AttributeError(f"A {type(self).__name__} cannot be changed: `update` returns a new one.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_law" in state:  # from a notebook report of release 0.1.0, whose distributions had other fields
+        """Migrates posteriors from the notebook reports of release 0.1.0, whose distributions had other fields."""
+        if "_law" in state:
             method, arguments = state["recipe"]
             build = type(self) if method is None else getattr(self, method)
             state = vars(state["_prior"].absorb(state["data"]) if "data" in state else build(**arguments))

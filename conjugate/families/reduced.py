@@ -1,6 +1,7 @@
-"""The names under which release 0.1.0 pickled posteriors into its notebook reports. Only those pickles import this.
+"""The migration of notebook reports that release 0.1.0 saved: the names under which it pickled posteriors.
 
-Of each posterior only the recipe and the statistics are kept, from which `Belief.__setstate__` updates it again.
+Only those pickles import this. Of each posterior the recipe and the statistics are kept, from which
+`Belief.__setstate__` updates it again. tests/reporting/test_old_notebooks.py loads such a notebook.
 """
 
 import sys

@@ -192,10 +192,10 @@ def whole(rng, options) -> Iterator[list]:
         yield [f"`{name}`", sum("simulated" in set(r.table["reference"]) for r in results), *_verdicts(results)]
 
 
-def _faulty_samplers(model: pm.Model, good: dict, count: int, rng) -> Iterator[tuple[str, list[dict]]]:
+def _faulty_samplers(build, good: dict, count: int, rng) -> Iterator[tuple[str, list[dict]]]:
     """On the unconstrained coordinates. A wrong density is sampled by Metropolis-adjusted Langevin."""
     pooled = {name: x.reshape(4000, *x.shape[2:]) for name, x in good.items()}
-    density = LogDensity(model, pooled)
+    density = LogDensity(model := build(), pooled)
     start = density.unconstrain(pooled)
     factor = np.linalg.cholesky(np.cov(start.T))
 
@@ -219,8 +219,7 @@ def _faulty_samplers(model: pm.Model, good: dict, count: int, rng) -> Iterator[t
         return declared(np.stack(kept[200::2], axis=1))
 
     def reweighted(weight: float) -> LogDensity:
-        other = model.copy()
-        with other:
+        with build() as other:
             pm.Potential("fault", (weight - 1) * pm.logp(other["y"], other.rvs_to_values[other["y"]]).ravel()[:5])
         return LogDensity(other, pooled)
 
@@ -255,7 +254,7 @@ def faulty_samplers(rng, options) -> Iterator[list]:
         model = UNSOLVED[name]()
         good = _nutpie_runs(name, model, 1, rng, options.cache)[0]
         with _score_tests(model, good, rng) as fails:
-            for fault, runs in _faulty_samplers(model, good, count, rng):
+            for fault, runs in _faulty_samplers(UNSOLVED[name], good, count, rng):
                 yield [f"`{name}`", fault, sum(map(fails, runs))]
 
 

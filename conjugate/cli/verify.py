@@ -1,4 +1,4 @@
-"""Check a sampler's draws and find_MAP against each model's exact posterior.
+"""Check a sampler's draws and find_MAP against each model's posterior.
 
 Exit code: 0 pass, 1 fail, 2 bad input, 3 inconclusive.
 """

@@ -23,7 +23,6 @@ from .points import Points
 from .quantities import Quantities
 from .rounding import spaced
 from .sample import Sample
-from .sensitivity import Detectable  # noqa: F401
 
 ALONE, FOLLOWED = "given the others", "with the others following"
 _SUSPECTS = 1.0  # lines that right draws are expected to send to the second test

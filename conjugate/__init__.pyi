@@ -40,4 +40,5 @@ from .inference import sample as sample
 from .inference import solve as solve
 from .reporting import report as report
 from .selection import RunawayPriorError as RunawayPriorError
+from .validation import loo as loo
 from .verification import verify as verify

@@ -1,0 +1,6 @@
+"""Leave-one-out cross-validation; docs/loo.md derives the methods."""
+
+from .leave_out import loo
+from .result import LooResult
+
+__all__ = ["LooResult", "loo"]

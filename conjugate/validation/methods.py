@@ -1,0 +1,56 @@
+"""Choose how much of a model can be integrated out of each fold's predictive."""
+
+from contextlib import suppress
+
+from conjugate.graph.expressions import Point
+from conjugate.graph.snapshot import Refusal, Site
+from conjugate.inference.plan import Plan
+from conjugate.structures import Block
+from conjugate.structures.gamma import GammaBlock
+from conjugate.structures.gaussian.match import GaussianMatch
+from conjugate.structures.normal_gamma import NormalGammaBlock
+from conjugate.structures.pieces import whole_of
+from conjugate.structures.reader import Reader
+from conjugate.structures.simplex import SimplexBlock
+
+from .counts import RatePredictive, SimplexPredictive
+from .folds import Folds
+from .gaussian import GaussianPredictive
+from .linked import LinkedPredictive
+from .predictive import Independent, Plain, Predictive
+
+_FEW_PRIVATE = 0.1  # with private effects in a smaller share of the folds, plain weights are tried first
+
+
+def closed_form(plan: Plan, site: Site, folds: Folds) -> Predictive | None:
+    """With the plan's blocks integrated out, if each that holds some of the variable has a formula for it."""
+    parts: list[Predictive] = []
+    try:
+        for block in plan.blocks:
+            if children := [child for child in block.match.children if whole_of(child) is site]:
+                parts.append(_of_block(plan, block, children, folds))
+    except Refusal:
+        return None
+    if not parts:
+        return None
+    parts += [Plain(plan.snapshot, piece, folds) for piece in plan.rest if whole_of(piece) is site]
+    return Independent(parts) if len(parts) > 1 else parts[0]
+
+
+def _of_block(plan: Plan, block: Block, children: list[Site], folds: Folds) -> Predictive:
+    if isinstance(block, NormalGammaBlock) or isinstance(block.match, GaussianMatch):
+        return GaussianPredictive(plan.snapshot, block, children, folds)
+    if isinstance(block, GammaBlock):
+        return RatePredictive(block, children, folds)
+    if isinstance(block, SimplexBlock):
+        return SimplexPredictive(Reader(plan.snapshot, plan.sites), block, children, folds)
+    raise Refusal(f"there is no formula for a {block.match.name}")
+
+
+def numerical(plan: Plan, site: Site, folds: Folds, example: Point) -> list[Predictive]:
+    """In the order in which they are tried. `example` is one draw."""
+    plain = Plain(plan.snapshot, site, folds)
+    with suppress(Refusal):
+        linked = LinkedPredictive(plan, site, folds, example)
+        return [linked, plain] if linked.share > _FEW_PRIVATE else [plain, linked]
+    return [plain]

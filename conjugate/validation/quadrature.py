@@ -1,0 +1,64 @@
+"""Many integrals at once, of a standard normal density times a smooth likelihood.
+
+The trapezoid rule about each integrand's mode converges geometrically (Trefethen and Weideman 2014), and unlike
+Gauss-Hermite's it can be widened and refined until it has shown that it is accurate.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from conjugate.numerics import LOG_2PI, Array
+
+_NEWTON_STEPS, _NEAR_MODE = 30, 1.0  # in widths; the last step is taken all the same
+_LONGEST_STEP, _DIFFERENCE = 4.0, 0.5  # in widths
+_FIRST_SPACING, _MOST_NODES = 1.5, 40  # in widths; on either side
+_NEGLIGIBLE = 1e-4  # a node's share of the integral, at which the rule may end; the next ones hold far less
+_SETTLED, _HALVINGS = 5e-3, 6  # the change at a halving; for a smooth integrand the error is under its square
+
+
+def log_normal_mean(log_likelihood: Callable[[Array], Array], start: Array) -> Array:
+    """log E exp ℓ(z) for z ~ Normal(0, 1), elementwise. NaN where the rule does not settle."""
+
+    def log_integrand(z: Array) -> Array:
+        return np.fmax(log_likelihood(z), -np.inf) - z * z / 2
+
+    centre, width = _mode(log_integrand, start)
+    top = log_integrand(centre)
+
+    def height(node: float) -> Array:
+        return np.exp(log_integrand(centre + node * width) - top)
+
+    # The likelihood may have heavy tails, and the integrand a second mode at the prior's.
+    prior_mode = np.where(np.exp(log_integrand(0 * centre) - top) > _NEGLIGIBLE * width, -centre / width, 0)
+    total, failed, reach = np.ones_like(top), np.zeros_like(top, bool), []
+    for side in (-1, 1):
+        for count in range(1, _MOST_NODES + 1):
+            total += (edge := height(side * count * _FIRST_SPACING))
+            if not (unfinished := (edge > _NEGLIGIBLE * total) | (side * prior_mode > count * _FIRST_SPACING)).any():
+                break
+        failed |= unfinished
+        reach.append(side * count * _FIRST_SPACING)
+    spacing = _FIRST_SPACING
+    for _ in range(_HALVINGS):
+        between = np.asarray(sum(map(height, np.arange(reach[0] + spacing / 2, reach[1], spacing))))
+        unsettled, total, spacing = abs(between - total) > 2 * _SETTLED * total, total + between, spacing / 2
+        if not (unsettled & ~failed).any():
+            break
+    return np.where(failed | unsettled, np.nan, top + np.log(total * spacing * width) - LOG_2PI / 2)
+
+
+def _mode(log_integrand: Callable[[Array], Array], z: Array) -> tuple[Array, Array]:
+    """Roughly, with the width there, by Newton's method on differences."""
+    width = np.full_like(z, 0.1)
+    for _ in range(_NEWTON_STEPS):
+        step = _DIFFERENCE * width
+        behind, here, ahead = (log_integrand(at) for at in (z - step, z, z + step))
+        slope, bend = (ahead - behind) / (2 * step), (2 * here - ahead - behind) / step**2
+        usable = np.isfinite(bend)
+        width = np.where(usable, np.fmax(bend, 1) ** -0.5, width / 4)
+        move = np.where(usable, slope * width, 0)
+        z = z + np.clip(move, -_LONGEST_STEP, _LONGEST_STEP) * width
+        if not (abs(move) > _NEAR_MODE).any():
+            break
+    return z, width

@@ -8,6 +8,7 @@ import pymc as pm
 from pytensor.graph.replace import graph_replace
 
 from conjugate.graph.ops import Variable, random
+from conjugate.graph.precision import in_double
 from conjugate.graph.product import Products
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.structures.discrete.regimes import unswitched
@@ -42,7 +43,12 @@ _DIRICHLET = Suggestion("Dirichlet", lambda name, shape: pm.Dirichlet(name, np.o
 _PARETO = Suggestion("Pareto", lambda name, shape: pm.Pareto(name, 2, 2, shape=shape))
 
 # By the power of the variable to which a rate or a precision is in proportion,
-_FOR_A_RATE = {1: _GAMMA, -1: _INVERSE_GAMMA, 2: _GAMMA._replace(power=2), -2: _INVERSE_GAMMA._replace(power=2)}
+_FOR_A_RATE: dict[float, Suggestion] = {
+    1: _GAMMA,
+    -1: _INVERSE_GAMMA,
+    2: _GAMMA._replace(power=2),
+    -2: _INVERSE_GAMMA._replace(power=2),
+}
 # and otherwise by the distribution of a child.
 _FOR_A_CHILD = {
     **dict.fromkeys((random.BernoulliRV, random.BinomialRV, random.GeometricRV, random.NegBinomialRV), _BETA),
@@ -59,7 +65,8 @@ def reasons_with_advice(plan: Plan) -> dict[Site, str]:
         return reasons
     conjugate = {site for block in plan.candidates for site in block.match.latents}
     open_to_advice = [s for s in reasons if s not in conjugate and s.value.dtype == "float64" and s.keeps_its_prior]
-    pieces = split(snapshot, plan.sites, open_to_advice)
+    with in_double():
+        pieces = split(snapshot, plan.sites, open_to_advice)
     trials = [(site, suggestion) for site in open_to_advice if (suggestion := _suggest(snapshot, site, pieces))]
     for site, suggestion in trials[:_MOST_TRIALS]:
         if _helps(snapshot, site, suggestion):
@@ -84,7 +91,7 @@ def _suggest(snapshot: Snapshot, site: Site, sites: list[Site]) -> Suggestion | 
 
 def _helps(snapshot: Snapshot, changed: Site, suggestion: Suggestion) -> bool:
     variables: dict[Variable, Variable] = {}
-    with pm.Model(model=None) as model:
+    with in_double(), pm.Model(model=None) as model:
         for site in snapshot.sites:
             if site is changed:
                 declared = suggestion.declare(site.name, site.shape)

@@ -10,6 +10,7 @@ from typing import Literal
 from conjugate.errors import ImproperPosteriorError
 from conjugate.graph import evaluate
 from conjugate.graph.forward import Forward
+from conjugate.graph.precision import in_double
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.structures import Block
 from conjugate.structures.choice import choose
@@ -109,7 +110,8 @@ def _barren(snapshot: Snapshot, sites: list[Site]) -> set[Site]:
 
 
 def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site]) -> Plan:
-    choice = choose(snapshot, [site for site in sites if site not in forward])
+    with in_double():
+        choice = choose(snapshot, [site for site in sites if site not in forward])
     plan = Plan(snapshot, forward=[site for site in sites if site in forward], **vars(choice))
     with_children = {parent for site in plan.sites for parent in site.parents}
     for site in plan.sites:

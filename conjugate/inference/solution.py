@@ -1,8 +1,7 @@
 """`solve`: the exact posterior of a wholly conjugate model, in the model's own variables."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +12,11 @@ from numpy.typing import ArrayLike
 from conjugate.data import summary_table
 from conjugate.distributions import Elementwise, check_draws
 from conjugate.errors import ImproperError, InputError, NoClosedFormError, NotConjugateError, NoUniqueModeError
+from conjugate.graph.evaluation import Tensor
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.ops import Variable
-from conjugate.numerics import Array, Seed
+from conjugate.numerics import Array, Real, Seed
+from conjugate.structures.base import Posterior
 from conjugate.structures.discrete.support import is_finite
 
 from .advice import reasons_with_advice
@@ -30,7 +31,7 @@ class Solution:
     """The exact posterior of a model, with the data that it held when it was solved.
 
     `solution[name]` is the marginal of each element of a free variable, or of a Deterministic that is
-    linear in Gaussian ones or a function of a discrete one.
+    linear in Gaussian ones or a function of discrete ones. Where discrete variables are summed out it is a mixture.
 
     Attributes
     ----------
@@ -129,7 +130,7 @@ class Solution:
             )
         return self.log_normaliser
 
-    def logpdf(self, /, **values: Array) -> Array:
+    def logpdf(self, /, **values: ArrayLike) -> Real:
         """The joint log density of the free variables: at one point, or along a leading axis of points."""
         plan = self._plan
         if unknown := set(values) - set(self._expressions):
@@ -154,19 +155,19 @@ class Solution:
         total = total + sum(term.sum(axis=1) for term in terms.values())
         return total if lengths else float(total[0])
 
-    def map(self) -> dict[str, Any]:
+    def map(self) -> dict[str, Tensor]:
         """The joint mode of `variables`, as declared; what `pm.find_MAP` looks for."""
-        return self._best("mode")
+        return self._best(lambda posterior: posterior.mode())
 
-    def mle(self) -> dict[str, Any]:
+    def mle(self) -> dict[str, Tensor]:
         """The values that make the observed data most likely, whatever the priors."""
-        return self._best("mle")
+        return self._best(lambda posterior: posterior.mle())
 
-    def _best(self, kind: str) -> dict[str, Any]:
+    def _best(self, find: Callable[[Posterior], Point]) -> dict[str, Tensor]:
         point: Point = {}
         for block in self._plan.blocks:
             try:
-                point |= getattr(block.exact, kind)()
+                point |= find(block.exact)
             except NoUniqueModeError as error:
                 raise NoUniqueModeError(f"{names(block.match.latents)}: {error}") from None
         wanted = {name: self._expressions[name] for name in [*self.variables, *self._listed]}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjugate.distributions import Distribution, Elementwise
 from conjugate.errors import NoClosedFormError
@@ -193,7 +194,7 @@ def shaped[E: Distribution](distribution: E, shape: tuple[int, ...]) -> E:
 
 def alike_groups(priors: Sequence[Product], statistics: Array) -> tuple[list[Product], IntArray, Array]:
     """Groups (first axis) with the same prior and statistics count as one: their priors, one of each, how many."""
-    columns: list[Array | IntArray] = [statistics]
+    columns: list[NDArray[np.number]] = [statistics]
     for prior in priors:
         columns += [array for array in (prior.coefficient, *(f.index for f in prior.factors)) if len(array) > 1]
     keys = [

@@ -47,11 +47,11 @@ class Choice:
 
 
 def choose(snapshot: Snapshot, sites: list[Site]) -> Choice:
-    choice = _chosen(snapshot, sites)
-    if wanted := set(filter(has_conjugate_prior, choice.remaining)):
-        pieces = split(snapshot, sites, {site for site in wanted if not is_gaussian(site) and not is_discrete(site)})
-        if pieces != sites and (other := _chosen(snapshot, pieces)).scalars < choice.scalars:
-            choice = other
+    # Gaussian variables need no pieces: one block holds all that are stacked.
+    wanted = {s for s in sites if s.free and has_conjugate_prior(s) and not is_gaussian(s) and not is_discrete(s)}
+    choice = _chosen(snapshot, pieces := split(snapshot, sites, wanted))
+    if choice.remaining and pieces != sites and (whole := _chosen(snapshot, sites)).scalars <= choice.scalars:
+        choice = whole
     for part in _parts(choice.sites) if choice.remaining else ():
         choice = _with_sum(snapshot, choice, part)
     return choice
@@ -101,7 +101,7 @@ def _parts(sites: list[Site]) -> Iterator[list[Site]]:
 
 def _with_sum(snapshot: Snapshot, choice: Choice, part: list[Site]) -> Choice:
     """The choice with the finite variables of one part summed out jointly, if that leaves less."""
-    left = [site for site in choice.remaining if site in part]
+    left = set(choice.remaining).intersection(part)
     if not any(map(has_conjugate_prior, left)):
         return choice
     finite = [site for site in part if site.free and is_finite(site)]

@@ -11,7 +11,7 @@ from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.selection import positions
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, IntArray, Real, Segments
+from conjugate.numerics import Array, BoolArray, IntArray, Real, Segments
 from conjugate.statistics import Counts
 
 from .discrete.regimes import Switched, unswitched
@@ -74,6 +74,7 @@ def _varying(reader: Reader, child: Site, cells: IntArray, counts: Variable, siz
         raise Refusal(f"{inner.name} has over {MOST_EVENTS:.0e} counts, too many to integrate out accurately")
     counts = pt.maximum(counts, 0).reshape((-1, categories))
     # The base measure is PyMC's own density at equal probabilities, less what those contribute.
+    assert inner.distribution is not None
     node = inner.distribution.owner
     shape = (categories,) if node.op.ndims_params[-1] else ()
     level = node.op.make_node(*node.inputs[:-1], pt.constant(np.full(shape, 1 / categories))).outputs[1]
@@ -94,9 +95,7 @@ def _varying(reader: Reader, child: Site, cells: IntArray, counts: Variable, siz
 def read_outcomes(reader: Reader, site: Site, piece: Site) -> CountRows | VaryingCounts:
     child = unswitched(piece)
     probability, data = _data(reader, site, child, _OUTCOMES)
-    group, flipped = (
-        np.broadcast_to(a, child.shape).ravel() for a in _p_or_complement(reader, site, child, probability)
-    )
+    group, flipped = _p_or_complement(reader, site, child, probability)
     if (known := _known(piece, data)) is None:
         both = [
             outcome * np.ones(child.shape)
@@ -116,8 +115,8 @@ def read_outcomes(reader: Reader, site: Site, piece: Site) -> CountRows | Varyin
     return CountRows(group, np.column_stack(outcomes), multinomial=True, log_factor=last_succeeds)
 
 
-def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Variable) -> tuple[IntArray, Array]:
-    """For each probability, which element of the latent it is, and whether it is one minus that."""
+def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Variable) -> tuple[IntArray, BoolArray]:
+    """For each row, which element of the latent it is, and whether it is one minus that."""
     refusal = reader.misuse(site, child, f"but only {site.name} or 1 - {site.name} is conjugate as its probability")
     linears = Linears(reader.product, {site: Linear.of_columns(positions(site.shape) + 1)})
     try:
@@ -134,7 +133,8 @@ def _p_or_complement(reader: Reader, site: Site, child: Site, probability: Varia
     flipped = (slope == -1) & (offset == 1)
     if not (flipped | ((slope == 1) & (offset == 0))).all():
         raise refusal
-    return (columns[own] - 1).reshape(form.shape), flipped.reshape(form.shape)
+    rows = np.broadcast_to(positions(form.shape), child.shape).ravel()
+    return (columns[own] - 1)[rows], flipped[rows]
 
 
 def read_categories(reader: Reader, site: Site, piece: Site) -> CountRows | VaryingCounts:

@@ -62,7 +62,9 @@ class GammaBlock(Block[GammaMatch]):
     def __init__(self, match: GammaMatch, more: Iterable[Events] = ()) -> None:
         site = match.latents[0]
         self._varying = [VaryingEvents(rows, site.size) for rows in match.rows if rows.varies]
-        super().__init__(match, *(atom for part in (*match.prior, *self._varying) for atom in part.atoms))
+        super().__init__(
+            match, *(a for p in match.prior for a in p.atoms), *(a for v in self._varying for a in v.atoms)
+        )
         known = [rows.statistic(site.size) for rows in match.rows if not rows.varies]
         self.own_data = reduce(Events.merge, known) if known else Events(*np.zeros((3, site.size)))
         self._data = reduce(Events.merge, more, self.own_data)

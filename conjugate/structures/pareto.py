@@ -82,7 +82,7 @@ def _rows(reader: Reader, site: Site, child: Site) -> tuple[Maximum, float]:
 
     (low, below), (high, above) = map(multiple, child.parameters)
     group = below if above is None else above
-    if not ((low <= 0) & (high >= 0) & (low < high)).all() or not (below is None or np.array_equal(below, group)):
+    if not ((low <= 0) & (high >= 0) & (low < high)).all() or (below is not None and (below != group).any()):
         raise refusal
     y = np.broadcast_to(child.value.data, child.shape).ravel()
     with np.errstate(all="ignore"):

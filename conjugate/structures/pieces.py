@@ -11,13 +11,14 @@ from math import prod
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.traversal import toposort
 
 from conjugate.graph import evaluate, ops
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import IntArray
 
-from .rows import Layouts, Picker
+from .rows import Layouts, Picker, is_choice
 
 _MOST_PIECES = 2000  # of one variable; each takes a millisecond or two
 
@@ -107,7 +108,8 @@ def _factors(layouts: Layouts, site: Site) -> list[Site]:
 
 
 def _by_source(layouts: Layouts, site: Site, wanted: Collection[Site]) -> Iterator[Site]:
-    if site.parents.isdisjoint(wanted) or not layouts.holds_choice(site.distribution):
+    graph = () if site.parents.isdisjoint(wanted) else toposort([site.distribution])
+    if layouts.snapshot.sources(*(node.outputs[0] for node in graph if is_choice(node))).isdisjoint(wanted):
         yield site
         return
     waiting, count = [all_rows(site)], 0

@@ -15,7 +15,7 @@ from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import BoolArray, IntArray
 
 from .discrete.regimes import Switched, unswitched
-from .pieces import Piece
+from .pieces import Piece, whole_of
 
 MOST_EVENTS = 1e11  # where counts vary, a marginal likelihood has a rounding error of about 1e-15 of their number
 
@@ -72,7 +72,7 @@ class Reader:
 
     def check_transform(self, site: Site) -> None:
         if not site.keeps_its_prior:
-            raise Refusal(f"the {site.transform.name} transform of {site.name} changes its prior")
+            raise Refusal(f"the {getattr(site.transform, 'name', 'given')} transform of {site.name} changes its prior")
 
     def check_latent(self, site: Site, reads_regimes: bool = False) -> None:
         self.check_transform(site)
@@ -111,20 +111,21 @@ class Reader:
             ops.operation_name(output)
             for node in toposort(child.distribution.owner.inputs)
             if site in self.snapshot.sources(output := node.outputs[0])
-            and not isinstance(node.op, (*ops.SELECTIONS, ops.RNGConsumerOp))
+            and not isinstance(node.op, (*ops.SELECTIONS, ops.RNGConsumerOp, ops.Shape, ops.Shape_i))
+            and not (isinstance(node.op, ops.MakeVector) and output.dtype == "int64")  # a shape
             and not isinstance(ops.operation(output), ops.scalar.Second | ops.scalar.Cast | ops.scalar.Sign)
         ]
         route = f" through {', '.join(dict.fromkeys(steps))}" if steps else ""
         problem = problem or f"which is not conjugate to its {site.kind} prior"
         separator = " " if problem.startswith("in ") else ", "
-        return Refusal(f"{child.name} ({child.kind}) uses {site.name}{route}{separator}{problem}")
+        return Refusal(f"{whole_of(child).name} ({child.kind}) uses {site.name}{route}{separator}{problem}")
 
 
 def check_possible(child: Site, possible: BoolArray) -> None:
     if not possible.all():
         row = int(np.argmin(possible.ravel()))
         if isinstance(child, Piece):
-            child, row = child.whole, int(child.rows[row % len(child.rows)])
+            row, child = int(child.rows[row % len(child.rows)]), child.whole
         raise Refusal(f"row {row} of {child.name} is impossible under its {child.kind} distribution")
 
 

@@ -38,9 +38,7 @@ class Layouts:
     def holds_choice(self, variable: Variable) -> bool:
         for node in toposort([variable], blockers=self._depths):
             below = max((self._depths.get(v, 0) for v in node.inputs), default=0)
-            chooses = (
-                len(_carried(node)) > 1 or _is_masking(node) or self.selectors & self.snapshot.sources(*node.inputs)
-            )
+            chooses = is_choice(node) or self.selectors & self.snapshot.sources(*node.inputs)
             self._depths.update(dict.fromkeys(node.outputs, below + 1 if below or chooses else 0))
         return 0 < self._depths.get(variable, 0) <= _DEEPEST
 
@@ -62,6 +60,11 @@ def _carried(node: Apply) -> list[int]:
     if isinstance(node.op, ops.ASSIGNMENTS) and node.op.set_instead_of_inc:
         return [0, 1]
     return [0] if isinstance(node.op, ops.SELECTIONS) else carried_inputs(node)
+
+
+def is_choice(node: Apply) -> bool:
+    """Whether its elements may come from different inputs."""
+    return len(_carried(node)) > 1 or _is_masking(node)
 
 
 def _is_masking(node: Apply) -> bool:

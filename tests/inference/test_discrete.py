@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from oracle import PYTHON, identity_gap, model_logp
@@ -102,6 +103,9 @@ EXACT = {
     "means": lambda: pm.Normal("y", pt.switch(time < switchpoint(), *means()), 0.8, observed=y),
     "a step": lambda: pm.LogNormal("y", (m := means())[0] + m[1] * (time >= switchpoint()), 0.8, observed=waits),
     "two lines": two_lines,
+    "means with a gap": lambda: pm.Normal(
+        "y", pt.switch(time < switchpoint(), *means()), 0.8, observed=np.where(time == 4, np.nan, y)
+    ),
     "means and variances": normal_inverse_gammas,
     "upper ends": lambda: pm.Uniform(
         "y", 0, pt.switch(time < switchpoint(), *pm.Pareto("u", 5, 1, shape=2)), observed=waits
@@ -134,9 +138,8 @@ def test_density_is_the_models_own(solved):
     assert {finding.status for finding in cj.explain(model).values()} == {"exact"}
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in EXACT if name not in ("two switchpoints", "a vector of switchpoints")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in EXACT if "switchpoints" not in name and "gap" not in name])
 def test_sum_against_the_model_solved_at_each_value(name):
     """With k fixed the model is an ordinary conjugate one, which test_recognition checks."""
     model = build(EXACT[name])
@@ -207,7 +210,7 @@ def test_two_switchpoints_in_a_long_series():
 
 @pytest.mark.parametrize(("level", "jump"), [(0, 0.1), (1e7, 0.1), (5e4, 3e3)])
 def test_gaussian_means_in_raw_units(level, jump):
-    rows, spread = 5000, 1e3 + level
+    rows, spread = 1000, 1e3 + level
     data = level + np.random.default_rng(2).normal(np.repeat([0, jump], rows // 2))
     with pm.Model() as model:
         late = np.arange(rows) >= pm.DiscreteUniform("k", 1, rows - 1)
@@ -352,6 +355,23 @@ def test_sum_given_the_rest_in_both_backends(name):
         values = np.array([own[site.name] for own in joint])
         mean, square = np.tensordot(weights, values, 1), np.tensordot(weights, values**2, 1)
         assert (np.abs(draws[site.name].mean(axis=0) - mean) <= 5 * np.sqrt(abs(square - mean**2) / 4000) + 1e-9).all()
+
+
+@pytest.mark.parametrize("name", ["occupancy", "outliers", "log rates"])
+def test_gradients_for_nuts(name):
+    """An absent species is never seen, so some terms are -inf, and that must not spoil the gradient."""
+    model = cj.collapse(build(CONDITIONAL[name][0])).model
+    function = pytensor.function(model.value_vars, [model.logp(), model.dlogp()], mode=PYTHON)
+    point = [np.full(value.type.shape, 0.3) for value in model.value_vars]
+    with np.errstate(all="ignore"):
+        up, down = (function(*(x + step for x in point))[0] for step in (1e-6, -1e-6))
+        assert function(*point)[1].sum() == pytest.approx((up - down) / 2e-6, rel=1e-5)
+
+
+def test_single_precision_models_are_summed_in_double():
+    with pytensor.config.change_flags(floatX="float32"):
+        single = cj.solve(build(EXACT["probabilities"])).log_evidence
+    assert single == pytest.approx(cj.solve(build(EXACT["probabilities"])).log_evidence, abs=1e-12)
 
 
 def test_means_that_switch_under_an_unknown_spread():

@@ -12,7 +12,7 @@ ROWS = 5
 
 
 class Author:
-    """Writes a model by chance. With the probability `slip`, a choice is one that tends to break conjugacy."""
+    """Writes a model at random. With the probability `slip`, a choice is one that tends to break conjugacy."""
 
     def __init__(self, seed, slip):
         self.rng, self.slip = np.random.default_rng(seed), slip
@@ -80,6 +80,8 @@ class Author:
                 lambda: pt.where(mask, p, 1 - p),
                 lambda: 1 - (1 - p),
                 lambda: p * 1.0,
+                lambda: pt.where(mask, p, self.rows("unit")),
+                lambda: p * mask + self.rows("unit") * ~mask,
             ],
             [
                 lambda: p / 2,
@@ -95,6 +97,8 @@ class Author:
             [
                 lambda: r,
                 lambda: r * c,
+                lambda: pt.stack([r, c * self.rows("rate")])[self.rng.integers(2, size=ROWS), np.arange(ROWS)],
+                lambda: pt.where(c < pm.DiscreteUniform(self.name(), 0, 3), r, self.rows("rate")),
                 lambda: 1 / (c / r),
                 lambda: pt.sqrt(r) ** 2,
                 lambda: c / self.rows("variance"),
@@ -122,6 +126,7 @@ class Author:
             [
                 lambda: m,
                 lambda: x - m / 2,
+                lambda: pt.where(x < pm.DiscreteUniform(self.name(), -1, 1), m, self.rows("real")),
                 lambda: m * x + self.rows("real"),
                 lambda: mixing @ m,
                 lambda: m - m.mean(),
@@ -143,6 +148,7 @@ class Author:
                 lambda: pm.Geometric(name, self.probability(), observed=k),
                 lambda: pm.NegativeBinomial(name, n=t, p=self.probability(), observed=k),
                 lambda: pm.Poisson(name, self.rate(), observed=k),
+                lambda: pm.HurdleGamma(name, self.probability(), k, self.rate(), observed=t * (k > 1)),
                 lambda: pm.Exponential(name, self.rate(), observed=t),
                 lambda: pm.Gamma(name, k, self.rate(), observed=t),
                 lambda: pm.LogNormal(name, self.mean(), self.sigma(), observed=t),

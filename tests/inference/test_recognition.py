@@ -179,7 +179,7 @@ MODELS = {
     "regression by precision": lambda: pm.Normal(
         "y", X @ pm.MvNormal("b", np.ones(3), tau=(g := gamma()) * V), tau=g, observed=y
     ),
-    "regression by root": lambda: observe(
+    "regression by cholesky": lambda: observe(
         X @ pm.MvNormal("b", np.ones(3), chol=(s := pt.sqrt(variance())) * np.linalg.cholesky(V)), s
     ),
     "wishart": lambda: pm.MvNormal("y", [0, 1], tau=wishart(), observed=Y),
@@ -187,7 +187,7 @@ MODELS = {
     "normal-wishart": lambda: pm.MvNormal("y", pm.MvNormal("m", 0, tau=2 * (w := wishart())), tau=w, observed=Y),
     "inverted wishart": lambda: pm.MvNormal("y", 0, cov=pt.linalg.inv(wishart()), observed=Y),
     "niw": lambda: niw(lambda cov: {"cov": cov}),
-    "niw by root": lambda: niw(lambda cov: {"chol": pt.linalg.cholesky(cov)}),
+    "niw by cholesky": lambda: niw(lambda cov: {"chol": pt.linalg.cholesky(cov)}),
     "niw by precision": lambda: niw(lambda cov: {"tau": pt.linalg.inv(cov)}),
     "niw by group": lambda: pm.MvNormal(
         "y", pm.MvNormal("m", 0, (c := inverse_wishart(shape=(4, 2, 2))) / 2)[group], c[group], observed=Y

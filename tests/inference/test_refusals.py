@@ -143,7 +143,7 @@ NEAR_MISSES = {
     "one category as a rate": (lambda: flipped(dirichlet()[0]), "Bernoulli"),
     "wishart on a covariance": (lambda: pm.MvNormal("y", 0, cov=pm.Wishart("t", nu=4, V=I2), observed=Y), "precision"),
     "inverse wishart on a precision": (lambda: pm.MvNormal("y", 0, tau=covariance(), observed=Y), "covariance"),
-    "covariance as a root": (lambda: pm.MvNormal("y", 0, chol=covariance(), observed=Y), "matrix product"),
+    "covariance as a cholesky factor": (lambda: pm.MvNormal("y", 0, chol=covariance(), observed=Y), "matrix product"),
     "jittered covariance": (lambda: pm.MvNormal("y", 0, covariance() + 0.1 * I2, observed=Y), "sum"),
     "diagonal of a covariance": (lambda: pm.MvNormal("y", 0, covariance() * I2, observed=Y), "product"),
     "independent mean and covariance": (

@@ -79,7 +79,7 @@ class _ByValue(Conditional):
                 yield Residuals(site, "given the discrete variables", flat, point[site].reshape(-1, site.size))
 
     def marginal(self, expression: Variable) -> Elementwise | None:
-        each = []
+        each: list[Elementwise] = []
         for posteriors in self._posteriors:
             each += [own for posterior in posteriors if (own := posterior.marginal(expression)) is not None][:1]
         if len(each) < len(self._posteriors) or len(set(map(type, each))) > 1:

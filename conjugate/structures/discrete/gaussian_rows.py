@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from conjugate.graph.evaluation import Tensor
 from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
 from conjugate.graph.ops import random
 from conjugate.graph.product import Products
@@ -51,7 +52,7 @@ def condensed(snapshot: Snapshot, piece: Switched) -> list[Site]:
     if not 0 < len(columns) <= _MOST_COLUMNS or not piece.can_tabulate((len(columns) + 1) ** 2):
         raise Refusal("too many columns")
 
-    y, log_base = inner.value.data.astype(float), -LOG_2PI / 2
+    y, log_base = inner.value.data.astype(float), np.asarray(-LOG_2PI / 2)
     design = form.design(starts[-1])[:, [ONE, *columns]].toarray()
     with np.errstate(all="ignore"):
         if type(inner.op) is random.LogNormalRV:
@@ -108,7 +109,7 @@ def _factors(piece: Switched, columns: Array) -> Array:
     steps = np.diff(residuals)
     if steps.any() and _ROUNDING * (residuals @ residuals) > _MOST_LOSS * np.median(steps[steps != 0] ** 2):
         raise Refusal("the regimes lie too far apart for sums of squares")
-    wide = columns.astype(np.longdouble)
+    wide: Tensor = columns.astype(np.longdouble)
     factor = np.zeros((width, width, len(piece.support)), np.longdouble)
     for i in range(width):
         products = piece.runs.sum(wide[:, i] * wide[:, i:].T, NUMPY)

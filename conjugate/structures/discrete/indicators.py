@@ -155,7 +155,7 @@ class _Labels(Conditional):
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         *steps, total = self._cumulative
         uniform = rng.random((count, total.shape[-1])) * total
-        return self._point(sum((uniform >= step for step in steps), np.zeros(uniform.shape, np.intp)))
+        return self._point(reduce(np.add, (uniform >= step for step in steps), np.zeros(uniform.shape, np.intp)))
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
         for site in self._match.latents:

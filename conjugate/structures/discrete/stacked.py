@@ -32,12 +32,15 @@ def mixed(weights: Array, stacked: Elementwise) -> Elementwise:
     weights, stacked = Segments(codes, len(example)).sum(weights), stacked[example]
     # However light, a component without a variance leaves the mixture without one.
     kept = (weights > _NEGLIGIBLE) | ~np.isfinite(stacked.std()).reshape(len(weights), -1).all(axis=1)
-    return stacked[kept.argmax()] if kept.sum() == 1 else StackedMixture(np.log(weights[kept]), (stacked[kept],))
+    return stacked[int(kept.argmax())] if kept.sum() == 1 else StackedMixture(np.log(weights[kept]), (stacked[kept],))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StackedMixture(Mixture):
     """`components` holds one distribution, whose first axis goes with `log_weights`, a vector."""
+
+    log_weights: Array
+    components: tuple[Elementwise]
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -301,6 +301,12 @@ CONDITIONAL = {
         lambda: pm.Binomial("y", pm.Binomial("z", 4, 0.5, shape=2), pm.math.sigmoid(pm.Normal("a")), observed=[1, 3]),
         range(5),
     ),
+    "a truncated count": (
+        lambda: pm.Binomial(
+            "y", pm.Truncated("z", pm.Poisson.dist(pm.HalfNormal("a")), upper=25), 0.5, observed=[1, 3]
+        ),
+        range(26),
+    ),
     "log rates": (
         lambda: pm.Poisson(
             "y", pt.exp(pt.switch(time < wide_switchpoint(), *pm.Normal("a", shape=2))), observed=counts

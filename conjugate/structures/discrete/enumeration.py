@@ -125,7 +125,7 @@ class EnumerationBlock(Block[EnumerationMatch]):
     def _log_joint(self, values: Values) -> Array:
         """Points by joint values."""
         if not self._given:
-            return self._log_fixed[None]
+            return np.array(self._log_fixed, ndmin=2)
         known = self._log_fixed + self._log_switched(values, NUMPY)
         return np.where(known == -np.inf, -np.inf, known + self._varying.table(self._point(values), self.match.support))
 

@@ -74,9 +74,13 @@ def _initvals(options: Options) -> list[dict[str, object]]:
     """By name: one for all chains, or one for each."""
     given = options.get("initvals")
     starts = [] if given is None else given if isinstance(given, Sequence) else [given]
-    if not all(start is None or isinstance(start, Mapping) for start in starts):
+    return [_by_name(start or {}) for start in starts]
+
+
+def _by_name(start: object) -> dict[str, object]:
+    if not isinstance(start, Mapping):
         raise InputError("initvals: expected a dict of values by name, or one for each chain")
-    return [{getattr(key, "name", key): value for key, value in (start or {}).items()} for start in starts]
+    return {getattr(key, "name", key): value for key, value in start.items()}
 
 
 def _idata_kwargs(options: Options) -> Options:

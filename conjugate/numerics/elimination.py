@@ -22,7 +22,7 @@ _SMALL_TOP = 8  # so few unknowns, such as an intercept and slopes, stay in the 
 _LARGEST_TOP = 6000  # its matrix takes 300 MB
 _MOST_TERMS = 50_000_000  # of all the sparse updates, whose indices take 24 bytes each
 _LOW_DEGREE = 0.25  # the quantile up to which degrees count as least; a higher one takes fewer rounds, and more fill
-_WORTH_COMPILING = 15_000  # entries of the matrix: from here on a typical run saves the second that Numba takes to load
+WORTH_COMPILING = 15_000  # entries of the matrix: from here on a typical run saves the second that Numba takes to load
 # Costs, in elements of a plain array operation.
 _NUMPY_TERM, _COMPILED_TERM = 3.0, 1.0
 _ROUND = 200.0  # Python's overhead, shared among a batch
@@ -66,7 +66,7 @@ class Round:
 class Elimination:
     """The schedule for symmetric matrices of `size` rows with entries at (first, second) and on the diagonal.
 
-    `repeated` says that many such matrices will be factorised.
+    A pattern with more than `compile_above` entries is worked through by a compiled loop.
 
     The entries of a matrix and of its factor are stored alike: the diagonal in the order of elimination, the
     links of each round, the rest of the top, and one zero.
@@ -82,11 +82,11 @@ class Elimination:
         Roughly the array elements that one factorisation touches.
     """
 
-    def __init__(self, first: IntArray, second: IntArray, size: int, repeated: bool = True) -> None:
+    def __init__(self, first: IntArray, second: IntArray, size: int, compile_above: float = WORTH_COMPILING) -> None:
         high, low = _edges(first, second, size)
-        large = repeated and len(high) > _WORTH_COMPILING
+        large = len(high) > compile_above
         self.cost, steps = _choose_rounds(high, low, size, _COMPILED_TERM if large else _NUMPY_TERM)
-        self.size, self.compiled = size, large and sum(len(step.owner) for step in steps) > _WORTH_COMPILING
+        self.size, self.compiled = size, large and sum(len(step.owner) for step in steps) > compile_above
         eliminated = np.concatenate([[ONE], *(step.pivots for step in steps)])
         self.top = np.append(np.flatnonzero(np.bincount(eliminated, minlength=size) == 0), ONE)
         self.order = np.append(eliminated[1:], self.top)

@@ -69,13 +69,12 @@ class Terms:
 
 
 def subtract_products(out: Array, terms: Terms, a: Array, b: Array) -> Array:
-    """In place. No target may be a factor of another term."""
+    """In place. No target may be a factor of another term. One point of `a` serves for all."""
     if not len(terms.target):
         return out
     if terms.compiled:
-        rows = (np.ascontiguousarray(x.T if len(x) == len(out) else np.repeat(x.T, len(out), axis=1)) for x in (a, b))
         assert out.flags.f_contiguous
-        _compiled_loop()(out.T, terms.packed, *rows)
+        _compiled_loop()(out.T, terms.packed, np.ascontiguousarray(a.T), np.ascontiguousarray(b.T))
         return out
     targets, sums = terms.sums
     products = take(b, terms.right)
@@ -90,6 +89,10 @@ def _loop(out: Array, indices: NDArray[np.uint32], a: Array, b: Array) -> None:
         target, left, right = indices[k, 0], indices[k, 1], indices[k, 2]
         if points == 1:  # without the set-up of a vectorised loop
             out[target, 0] -= a[left, 0] * b[right, 0]
+        elif a.shape[1] == 1:
+            shared = a[left, 0]
+            for point in range(points):
+                out[target, point] -= shared * b[right, point]
         elif points == 2:
             out[target, 0] -= a[left, 0] * b[right, 0]
             out[target, 1] -= a[left, 1] * b[right, 1]

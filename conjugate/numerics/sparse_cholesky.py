@@ -102,11 +102,7 @@ class Factor:
         """L⁻¹ gradient, the transpose of `unwhiten`."""
         g = np.array(gradient, order="F")
         for number, round_ in enumerate(self.plan.rounds):
-            if len(self.pivots) == 1:
-                targets, multipliers = self._shared_transposes[number]
-                g.T[targets] -= multipliers @ take(g, round_.pivots).T
-            else:
-                subtract_products(g, round_.forward, self.multipliers[number], g)
+            subtract_products(g, round_.forward, self.multipliers[number], g)
         g[:, self.plan.top[:-1]] = self._solve_top(take(g, self.plan.top[:-1]), transposed=False)
         g *= self._spread
         return g
@@ -192,18 +188,12 @@ class Factor:
         ]
 
     @cached_property
-    def _shared_transposes(self) -> list[tuple[IntArray, csr_array]]:
-        """For each round, the later unknowns that it touches, and those by its pivots."""
-        touched = [np.unique(round_.other) for round_ in self.plan.rounds]
-        return [(own, csr_array(m[:, own].T)) for own, m in zip(touched, self._shared_multipliers, strict=True)]
-
-    @cached_property
     def _top_by_point(self) -> Array:
         return np.ascontiguousarray(np.moveaxis(self.cholesky[:, :-1, :-1], 0, -1))
 
     def _substitute(self, x: Array) -> Array:
         for number, round_ in reversed(list(enumerate(self.plan.rounds))):
-            if len(self.pivots) == 1:
+            if len(self.pivots) == 1 and not self.plan.compiled:
                 x.T[round_.pivots] -= self._shared_multipliers[number] @ x.T
             else:
                 subtract_products(x, round_.backward, self.multipliers[number], x)

@@ -33,8 +33,7 @@ def diagonal(size):
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("points", [1, 2, 30])
 @pytest.mark.parametrize("pattern", [chain, nested, crossed, lattice, diagonal])
-def test_against_dense_algebra(pattern, points, compiled, monkeypatch):
-    monkeypatch.setattr("conjugate.numerics.elimination._WORTH_COMPILING", -1 if compiled else np.inf)
+def test_against_dense_algebra(pattern, points, compiled):
     size, rng = 200, np.random.default_rng(1)
     matrices = np.zeros((points, size, size))
     matrices[:, *pattern(size)] = rng.normal(size=(points, len(pattern(size)[0])))
@@ -43,7 +42,7 @@ def test_against_dense_algebra(pattern, points, compiled, monkeypatch):
     matrices += np.eye(size) * (np.abs(matrices).sum(axis=1, keepdims=True) + 0.1)
     matrices[:, 0, 0] = -1
     first, second = np.nonzero(matrices[0])
-    plan = Elimination(first, second, size)
+    plan = Elimination(first, second, size, compile_above=-1 if compiled else np.inf)
     entries = np.zeros((points, plan.entries), order="F")
     entries[:, plan.entry(first, second)] = matrices[:, first, second]
     factor = factorise(plan, entries)

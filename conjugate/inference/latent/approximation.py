@@ -118,7 +118,7 @@ def _expansion(given: Conditional, eta: Array, curvature: Array) -> tuple[Sites,
 
 def _scale(eta: Array, curvature: Array) -> Array:
     """A distance over which a row's log likelihood is still smooth."""
-    return 1 / np.maximum(np.sqrt(curvature), 1 / (1 + np.abs(eta)))
+    return np.asarray(1 / np.maximum(np.sqrt(curvature), 1 / (1 + np.abs(eta))))
 
 
 def _backtrack(given: Conditional, here: Array, there: Array, height: Array) -> tuple[Array, Array, BoolArray]:

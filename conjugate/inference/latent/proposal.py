@@ -70,7 +70,7 @@ class HyperProposal(StudentMixture):
 
 def _below(mode: Mode, axis: int) -> Array:
     row = mode.scale[axis]
-    point = mode.centre - _FOLLOWED * mode.scale @ row / np.linalg.norm(row)
+    point: Array = mode.centre - _FOLLOWED * mode.scale @ row / np.linalg.norm(row)
     point[axis] = mode.centre[axis] - _DEPTH
     return point
 

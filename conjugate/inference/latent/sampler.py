@@ -124,8 +124,8 @@ class _Weights:
     def values(self, numbers: IntArray) -> Point:
         """These proposals, chain by chain and in time, so that ArviZ sees what little autocorrelation is left."""
         numbers = numbers[np.lexsort([numbers, np.concatenate(self._chains)[numbers]])]
-        u, values = np.concatenate(self._u), {}
-        end = len(u)
+        values: Point = {}
+        u, end = np.concatenate(self._u), len(self)
         while self._x and end > numbers.min():  # each is freed as it is read
             start = end - len(x := self._x.pop())
             if len(own := np.flatnonzero((numbers >= start) & (numbers < end))):

@@ -40,7 +40,7 @@ def nuts_seconds(sites: Iterable[Site], draws: int) -> float:
 
 
 def run_pymc(request: Request) -> xr.DataTree:
-    idata = pm.sample(request.draws, chains=request.chains, model=request.model, **request.options)
-    if isinstance(idata, xr.DataTree):
+    idata: xr.DataTree = pm.sample(request.draws, chains=request.chains, model=request.model, **request.options)
+    if isinstance(idata, xr.DataTree):  # as it is unless return_inferencedata=False
         idata["posterior"].attrs["method"] = Mcmc.method
     return idata

@@ -12,7 +12,7 @@ from conjugate.graph.forms import Linear, Slots, Weights
 from conjugate.graph.selection import distinct, positions
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, IntArray
-from conjugate.numerics.elimination import Elimination, TooDense
+from conjugate.numerics.elimination import WORTH_COMPILING, Elimination, TooDense
 from conjugate.numerics.sparse import apply, pairs_within, summing
 from conjugate.structures.backends import NUMPY, Backend
 
@@ -24,9 +24,11 @@ _MOST_DENSE = 5e7  # elements of a dense array
 _LONG_ROW = 16  # entries; shorter rows gain nothing from BLAS
 
 
-def plan_elimination(first: IntArray, second: IntArray, size: int, repeated: bool = True) -> Elimination:
+def plan_elimination(
+    first: IntArray, second: IntArray, size: int, compile_above: float = WORTH_COMPILING
+) -> Elimination:
     try:
-        return Elimination(first, second, size, repeated)
+        return Elimination(first, second, size, compile_above)
     except TooDense as reason:
         raise Refusal(f"its Gaussian block {reason}") from None
 

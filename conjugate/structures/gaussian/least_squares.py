@@ -30,7 +30,7 @@ def solve_once(design: csr_array) -> Factor:
     """Minimise |design @ x| with x[ONE] = 1. Refuses rather than lose more than about ten digits."""
     rows, size = design.shape
     first, second, products = feature_products(design, np.arange(size))
-    plan = plan_elimination(first, second, size, repeated=False)
+    plan = plan_elimination(first, second, size, compile_above=np.inf)
     entries = np.bincount(plan.entry(first, second), products, plan.entries).astype(float)
     diagonal, width = entries[: size - 1].copy(), len(plan.top)
     with np.errstate(all="ignore"):

@@ -41,7 +41,7 @@ class ReweightedProblem:
         every, ones = np.arange(1 + prior.size), np.full(1 + prior.size, ONE)
         first = np.concatenate([self._rows.first, self._prior.first, every])
         second = np.concatenate([self._rows.second, self._prior.second, ones])
-        self.plan = plan_elimination(first, second, 1 + prior.size)
+        self.plan = plan_elimination(first, second, 1 + prior.size, compile_above=0)  # its callers load Numba anyway
         self._assembly, self._prior_assembly = self._rows.assembly(self.plan), self._prior.assembly(self.plan)
         self._entry, self._right_side = (
             self.plan.entry(self._rows.first, self._rows.second),

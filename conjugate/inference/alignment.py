@@ -43,7 +43,7 @@ def _indexed(frame: Frame, posterior: xr.Dataset) -> list[str]:
     return [dim for dim in (*SAMPLE_DIMS, *frame.coords) if dim in posterior.sizes]
 
 
-def _aligned(frame: Frame, variable: Variable, given: ArrayLike, shape: tuple[int, ...]) -> xr.Variable:
+def _aligned(frame: Frame, variable: Variable, given: ArrayLike, shape: tuple[int, ...]) -> xr.DataArray:
     name = variable.name
     dims = frame.dims(name, len(shape))
     array = _with_sample_dims(name, given, shape)
@@ -61,7 +61,7 @@ def _aligned(frame: Frame, variable: Variable, given: ArrayLike, shape: tuple[in
             values = values.take(order, axis=axis)
     # xarray cannot hold one dimension twice, as a covariance with dims (x, x) would need.
     unique = [dim if dim not in dims[:axis] else f"{dim}_{axis}" for axis, dim in enumerate(dims)]
-    return xr.Variable((*SAMPLE_DIMS, *unique), values)
+    return xr.DataArray(values, dims=(*SAMPLE_DIMS, *unique))
 
 
 def _with_sample_dims(name: str, given: ArrayLike, shape: tuple[int, ...]) -> xr.DataArray:
@@ -74,7 +74,7 @@ def _with_sample_dims(name: str, given: ArrayLike, shape: tuple[int, ...]) -> xr
         labelled = given if "chain" in given.dims else given.expand_dims("chain")
         return labelled.transpose(*SAMPLE_DIMS, ...)
 
-    values = given.astype(float).filled(np.nan) if isinstance(given, np.ma.MaskedArray) else np.asarray(given)
+    values = np.ma.filled(given.astype(float), np.nan) if isinstance(given, np.ma.MaskedArray) else np.asarray(given)
     full = values[None] if values.ndim == len(shape) + 1 else values
     # More chains than draws is what swapped axes look like, and those would hide the autocorrelation.
     if full.ndim < 2 or full.shape[2:] != shape or full.shape[0] > max(full.shape[1], _USUAL_CHAINS):

@@ -66,7 +66,7 @@ def findings(evidence: Evidence, table: pd.DataFrame, alpha: float) -> list[str]
             break
     # A named correlation says more than the joint density, and that more than one residual.
     clarity = np.select([wrong["kind"] != "joint", wrong.index == JOINT_DENSITY], [2, 1], 0)
-    ranked = wrong.iloc[np.lexsort([-wrong["shift"].abs(), wrong["p_alone"], wrong["p_value"], clarity])]
+    ranked = wrong.iloc[np.lexsort(np.array([-wrong["shift"].abs(), wrong["p_alone"], wrong["p_value"], clarity]))]
     sentences += [_finding(str(label), row, table, alpha) for label, row in ranked[:_MOST_FINDINGS].iterrows()]
     if len(wrong) > _MOST_FINDINGS:
         sentences.append(f"{len(wrong) - _MOST_FINDINGS:,} more quantities are off.")
@@ -79,7 +79,7 @@ def _impossible(evidence: Evidence) -> str:
     return f"{count:,} of the draws {'is' if count == 1 else 'are'} impossible: the posterior density is zero there."
 
 
-def _finding(label: str, test: "pd.Series[float]", table: pd.DataFrame, alpha: float) -> str:
+def _finding(label: str, test: pd.Series, table: pd.DataFrame, alpha: float) -> str:
     if label == JOINT_DENSITY and test["p_extreme"] <= alpha and test["extreme"] < -_IMPOSSIBLE:
         return "Some draws are impossible: the posterior density is zero there."
     if test["kind"] == "joint" and label != JOINT_DENSITY:
@@ -99,7 +99,7 @@ def _finding(label: str, test: "pd.Series[float]", table: pd.DataFrame, alpha: f
     )
 
 
-def _faults(test: "pd.Series[float]", alpha: float, shift_suffices: bool = False) -> Iterator[str]:
+def _faults(test: pd.Series, alpha: float, shift_suffices: bool = False) -> Iterator[str]:
     shift, scale = test["shift"], test["scale"]
     if abs(shift) > _SATURATED:  # scores saturate, and with them every other measure
         yield f"the draws are more than {_SATURATED} sd too {'high' if shift > 0 else 'low'}"

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from io import StringIO
 from itertools import product
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +64,7 @@ def unflatten(table: pd.DataFrame, shapes: Mapping[str, tuple[int, ...]], frame:
     if set(table.index.names).intersection(_CHAIN + _DRAW):
         table = table.reset_index()
     rows, elements = _rows(table, shapes), _elements(table, shapes)
-    if missing := [name for name, shape in shapes.items() if name not in elements and prod(shape)]:
+    if missing := [name for name, shape in shapes.items() if name not in elements and 0 not in shape]:
         raise InputError(f"idata has no draws of {listed(missing)}; its columns are {listed(table.columns)}")
     posterior = {}
     for name, shape in shapes.items():

@@ -109,9 +109,7 @@ class Lines:
 
     def _regression(self, rows: BoolArray) -> Array:
         spread = self._spread[self._moving]
-        z = ((self._points.values[np.ix_(rows, self._moving)] - self._middle[self._moving]) / spread).clip(
-            -_CLIP, _CLIP
-        )
+        z = ((self._points.values[rows][:, self._moving] - self._middle[self._moving]) / spread).clip(-_CLIP, _CLIP)
         moves = self.w[:, rows].clip(-_CLIP, _CLIP) @ (z - z.mean(axis=0)) * spread
         rate = self._weights[:, self._moving].multiply(moves).sum(axis=1)[:, None]
         return np.where(rate > 0, moves / rate, self._alone[:, self._moving].toarray())

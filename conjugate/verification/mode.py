@@ -83,14 +83,19 @@ def _against_search(model: pm.Model, reference: Reference, found: Draws) -> tupl
             return (-height[0], -sd * score[0]) if np.isfinite(height[0]) else (np.inf, np.zeros_like(z))
 
         starts = (np.vstack([points[np.argsort(-density(points))[:_STARTS]], np.nan_to_num(end)]) - centre) / sd
-        options = {"jac": True, "method": "L-BFGS-B", "bounds": [(-_FARTHEST, _FARTHEST)] * len(sd), "tol": 1e-14}
-        best = min((optimize.minimize(cost, z, **options) for z in starts), key=lambda result: result.fun)
+        bounds = [(-_FARTHEST, _FARTHEST)] * len(sd)
+        ends = [optimize.minimize(cost, z, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-14) for z in starts]
+        best = min(ends, key=lambda result: result.fun)
     except Refusal as refusal:
         return Check("mode", "skipped", f"The mode cannot be searched for: {refusal}."), {}
     mode = centre + sd * best.x
     shortfall = float(-best.fun - density(end)[0])
     around = density(mode + np.vstack([np.diag(sd), -np.diag(sd)]))
-    if np.abs(best.jac).max() > _FLAT or (around > -best.fun - _SAME_HEIGHT).any() or not shortfall >= -_SAME_HEIGHT:
+    if (
+        np.abs(cost(best.x)[1]).max() > _FLAT
+        or (around > -best.fun - _SAME_HEIGHT).any()
+        or not shortfall >= -_SAME_HEIGHT
+    ):
         return Check("mode", "note", _NO_MODE), {}
     return _compared(shortfall, "highest"), {name: x[0] for name, x in density.constrain(mode[None]).items()}
 

@@ -30,7 +30,7 @@ _BAND_DRAWS = 500  # the band is simulated once, for this many draws, and scaled
 def plot_quantities(
     quantities: Sequence[Quantities],
     tests: pd.DataFrame,
-    posterior: xr.DataTree,
+    posterior: xr.Dataset,
     alpha: float,
     labels: str | Sequence[str] | None,
 ) -> Figure:
@@ -84,7 +84,7 @@ def _one_each(tests: pd.DataFrame, chosen: BoolArray) -> list[int]:
     return sorted(rows.groupby("position")["p_alone"].idxmin())
 
 
-def _density(ax: Axes, group: Quantities, column: int, posterior: xr.DataTree) -> None:
+def _density(ax: Axes, group: Quantities, column: int, posterior: xr.Dataset) -> None:
     if group.kind in ("marginal", "score"):
         draws = posterior[group.variable].to_numpy()
         values = draws.reshape(*draws.shape[:2], -1)[..., group.positions[column] - group.start]
@@ -119,7 +119,7 @@ def _exact_density(group: Quantities, column: int, values: Array) -> tuple[Array
             return x, counts / len(quantiles)
         return (quantiles[1:] + quantiles[:-1]) / 2, np.diff(LEVELS) / np.diff(quantiles).clip(min=1e-300)
     assert group.distribution is not None
-    distribution = group.distribution[np.unravel_index(column, group.distribution.shape)]
+    distribution = group.distribution[tuple(map(int, np.unravel_index(column, group.distribution.shape)))]
     low, high = distribution.interval(0.996)
     x = np.linspace(low, high, 202)[1:-1]
     x = np.unique([low, *x.round(), high]) if discrete else x

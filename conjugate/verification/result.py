@@ -117,7 +117,7 @@ class Verification:
 
     @property
     def _without_reference(self) -> list[str]:
-        return self.table.loc[self.table["reference"].isin(["score", "conditional"]), "variable"].unique().tolist()
+        return list(dict.fromkeys(self.table.loc[self.table["reference"].isin(["score", "conditional"]), "variable"]))
 
     @property
     def chains(self) -> int:
@@ -156,7 +156,9 @@ class Verification:
         """
         from .plot import plot_quantities  # matplotlib loads only for those who plot
 
-        return plot_quantities(self._quantities, self.tests, self.idata["posterior"], self.alpha, labels)
+        return plot_quantities(
+            self._quantities, self.tests, self.idata.children["posterior"].dataset, self.alpha, labels
+        )
 
     def to_dict(self) -> dict[str, object]:
         """Plain data that `json.dumps` takes; what is not a finite number becomes None."""

@@ -171,7 +171,7 @@ class ScoreTests:
     def _affordable_lines(self) -> int:
         return int(MOST_WORK // (2 * self._sample.size * self._density.width))
 
-    def _retest(self, kind: int, line: int) -> None:
+    def _retest(self, kind: int, line: int | np.intp) -> None:
         self._in_steps(kind, np.array([line]))
 
     def _in_steps(self, kind: int, rows: IntArray, name: str | None = None) -> None:

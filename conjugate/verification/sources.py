@@ -57,7 +57,8 @@ def _shapes(analysis: Analysis) -> Shapes:
 
 def _paths(source: object) -> list[Path]:
     items = source if isinstance(source, list | tuple) else [source]
-    return [Path(item) for item in items] if all(isinstance(item, str | os.PathLike) for item in items) else []
+    paths = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
+    return paths if len(paths) == len(items) else []
 
 
 def _read(paths: Sequence[Path]) -> object:

@@ -80,6 +80,7 @@ def mark(table: pd.DataFrame, evidence: Evidence, alpha: float, draws: int) -> p
     own.loc[untested, ["detectable_shift", "detectable_scale"]] = np.inf
     own["reference"] = np.select([untested, fixed & own["reference"].isna()], ["none", "fixed"], own["reference"])
     rejected = (own["p_value"] <= alpha).to_numpy()
-    cases = [rejected & evidence.disputed, rejected, poorly_mixed(table) | own.pop("unmixed").eq(True), untested]
-    status = np.select(cases, ["disputed", "wrong", "unmixed", "unchecked"], "ok")
+    stuck = (poorly_mixed(table) | own.pop("unmixed").eq(True)).to_numpy()
+    cases = np.array([rejected & evidence.disputed, rejected, stuck, untested], bool)
+    status = np.select(list(cases), np.array(["disputed", "wrong", "unmixed", "unchecked"]), "ok")
     return table.assign(status=status, **{column: own[column].to_numpy() for column in own.columns})

@@ -51,6 +51,11 @@ class Analysis:
     def frame(self) -> Frame:
         return Frame(self.model)
 
+    @property
+    def kept(self) -> int:
+        """How many draws `reference` can give without integrating again."""
+        return 0 if self._reference is None else self._reference.sizes["draw"]
+
     def routes(self) -> Iterator[Route]:
         """The routes that apply and have not given up, in the order in which they are tried."""
         deferring: list[Route] = []

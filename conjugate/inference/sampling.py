@@ -15,6 +15,7 @@ from conjugate.numerics import Array, Seed
 
 from .analysis import Analysis, analyse, log
 from .options import check_options, option_for_pymc, wanted_likelihoods, wanted_variables
+from .pointwise import log_likelihood
 from .routes import Request
 from .routes.mcmc import run_pymc
 
@@ -95,7 +96,7 @@ def sample(
         replace(request, wanted=needed, options=options | {"var_names": needed, "idata_kwargs": None})
     )
     if likelihoods:
-        pm.compute_log_likelihood(idata, var_names=likelihoods, model=model, progressbar=False)
+        idata["log_likelihood"] = log_likelihood(analysis, idata, likelihoods, cores)
     if wanted and needed != wanted:
         idata["posterior"] = idata["posterior"].to_dataset()[wanted]
     idata["posterior"].attrs["sampling_time"] = time.perf_counter() - started

@@ -31,6 +31,11 @@ from .folds import Folds, Totals
 from .predictive import Predictive
 
 _MOST_COUNTS = 2e7  # rows times categories
+_OF_ONE_TRIAL = {
+    random.BernoulliRV: random.binomial,
+    random.GeometricRV: random.nbinom,
+    random.CategoricalRV: random.multinomial,
+}
 
 
 class _Cells(Predictive):
@@ -81,16 +86,14 @@ class SimplexPredictive(_Cells):
 
 def _as_counts(child: Site, categories: int) -> Site:
     """The same density in a form whose rows the readers keep apart; they pool a sequence of outcomes."""
-    y, p = child.value.data, child.parameters[-1]
-    match type(child.op):
-        case random.BernoulliRV:
-            return replace(child, distribution=random.binomial(1, p))
-        case random.GeometricRV:
-            return replace(child, value=pt.constant(y - 1), distribution=random.nbinom(1, p))
-        case random.CategoricalRV:
-            ones = np.equal.outer(np.broadcast_to(y, child.shape), np.arange(categories)).astype(int)
-            return replace(child, value=pt.constant(ones), shape=ones.shape, distribution=random.multinomial(1, p))
-    return child
+    if (op := _OF_ONE_TRIAL.get(type(child.op))) is None:
+        return child
+    y, (rng, size, p) = np.broadcast_to(child.value.data, child.shape), child.distribution.owner.inputs
+    if op is random.multinomial:
+        y = np.equal.outer(y, np.arange(categories)).astype(int)
+    one = pt.constant(np.ones([1] * (p.ndim - op.ndims_params[-1]), int))
+    value = pt.constant(y - (op is random.nbinom))  # which counts only the failures
+    return replace(child, value=value, shape=y.shape, distribution=op.make_node(rng, size, one, p).outputs[1])
 
 
 class RatePredictive(_Cells):

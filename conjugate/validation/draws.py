@@ -11,12 +11,13 @@ from conjugate.errors import InputError
 from conjugate.graph.expressions import Point
 from conjugate.inference import Analysis, sample
 from conjugate.inference.alignment import aligned
-from conjugate.inference.pointwise import point_of
+from conjugate.inference.pointwise import part_of, point_of
 
 from .smoothing import good_k
 
 LEAST_DRAWS = 100  # of all chains; fewer leave no tail to fit
 _CHAINS, _USUAL, _FEWEST = 4, 1000, 250  # draws of each chain, by default
+_FEW = 400
 _USUAL_WORK = 1.2e6  # draws times rows, beyond which independent draws are fewer by default
 _MOST_DENSITIES = 5e7  # draws times folds, beyond which draws are thinned to save memory
 
@@ -80,6 +81,11 @@ class Draws:
     def point(self) -> Point:
         assert self._analysis.plan
         return point_of(self.posterior, self._analysis.plan.snapshot.free)
+
+    @property
+    def few(self) -> Point:
+        """For what costs more than all else, or needs little precision."""
+        return part_of(self.point, slice(None, None, max(self.size // _FEW, 1)))
 
     def _given(self, idata: xr.DataTree) -> xr.Dataset:
         model, plan = self._analysis.model, self._analysis.plan

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from conjugate.graph.expressions import Point
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.inference.plan import Plan
 from conjugate.structures import Block
+from conjugate.structures.discrete.indicators import IndicatorMatch
 from conjugate.structures.gamma import GammaBlock
 from conjugate.structures.gaussian.match import GaussianMatch
 from conjugate.structures.normal_gamma import NormalGammaBlock
@@ -16,8 +16,10 @@ from conjugate.structures.simplex import SimplexBlock
 from .counts import RatePredictive, SimplexPredictive
 from .folds import Folds
 from .gaussian import GaussianPredictive
-from .linked import LinkedPredictive
+from .indicators import IndicatorPredictive
+from .link import Link
 from .predictive import Independent, Plain, Predictive
+from .private_effects import PrivateEffects
 
 _FEW_PRIVATE = 0.1  # with private effects in a smaller share of the folds, plain weights are tried first
 
@@ -31,7 +33,7 @@ def closed_form(plan: Plan, site: Site, folds: Folds) -> Predictive | None:
                 parts.append(_of_block(plan, block, children, folds))
     except Refusal:
         return None
-    if not parts:
+    if not parts and site.parents:
         return None
     parts += [Plain(plan.snapshot, piece, folds) for piece in plan.rest if whole_of(piece) is site]
     return Independent(parts) if len(parts) > 1 else parts[0]
@@ -44,13 +46,15 @@ def _of_block(plan: Plan, block: Block, children: list[Site], folds: Folds) -> P
         return RatePredictive(block, children, folds)
     if isinstance(block, SimplexBlock):
         return SimplexPredictive(Reader(plan.snapshot, plan.sites), block, children, folds)
+    if isinstance(block.match, IndicatorMatch):
+        return IndicatorPredictive(block.match, children, folds)
     raise Refusal(f"there is no formula for a {block.match.name}")
 
 
-def numerical(plan: Plan, site: Site, folds: Folds, example: Point) -> list[Predictive]:
-    """In the order in which they are tried. `example` is one draw."""
-    plain = Plain(plan.snapshot, site, folds)
-    with suppress(Refusal):
-        linked = LinkedPredictive(plan, site, folds, example)
-        return [linked, plain] if linked.share > _FEW_PRIVATE else [plain, linked]
+def numerical(plain: Plain, link: Link | None, folds: Folds) -> list[Predictive]:
+    """In the order in which they are tried."""
+    if link:
+        with suppress(Refusal):
+            private = PrivateEffects(link, plain, folds)
+            return [private, plain] if private.share > _FEW_PRIVATE else [plain, private]
     return [plain]

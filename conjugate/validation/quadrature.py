@@ -10,8 +10,10 @@ import numpy as np
 
 from conjugate.numerics import LOG_2PI, Array
 
+TEMPORARIES = 8  # arrays of the integrals' shape that are in use at once
 _NEWTON_STEPS, _NEAR_MODE = 30, 1.0  # in widths; the last step is taken all the same
 _LONGEST_STEP, _DIFFERENCE = 4.0, 0.5  # in widths
+_SAFE_STEP = 0.5  # in z, however narrow the integrand is: far from its mode that says little
 _FIRST_SPACING, _MOST_NODES = 1.5, 40  # in widths; on either side
 _NEGLIGIBLE = 1e-4  # a node's share of the integral, at which the rule may end; the next ones hold far less
 _SETTLED, _HALVINGS = 5e-3, 6  # the change at a halving; for a smooth integrand the error is under its square
@@ -39,10 +41,12 @@ def log_normal_mean(log_likelihood: Callable[[Array], Array], start: Array) -> A
                 break
         failed |= unfinished
         reach.append(side * count * _FIRST_SPACING)
-    spacing = _FIRST_SPACING
+    spacing, change = _FIRST_SPACING, np.zeros_like(top)
     for _ in range(_HALVINGS):
         between = np.asarray(sum(map(height, np.arange(reach[0] + spacing / 2, reach[1], spacing))))
-        unsettled, total, spacing = abs(between - total) > 2 * _SETTLED * total, total + between, spacing / 2
+        earlier, change = change, abs(between - total) / (between + total)
+        unsettled = np.maximum(change, earlier**2) > _SETTLED  # a sudden agreement is a coincidence
+        total, spacing = total + between, spacing / 2
         if not (unsettled & ~failed).any():
             break
     return np.where(failed | unsettled, np.nan, top + np.log(total * spacing * width) - LOG_2PI / 2)
@@ -58,7 +62,8 @@ def _mode(log_integrand: Callable[[Array], Array], z: Array) -> tuple[Array, Arr
         usable = np.isfinite(bend)
         width = np.where(usable, np.fmax(bend, 1) ** -0.5, width / 4)
         move = np.where(usable, slope * width, 0)
-        z = z + np.clip(move, -_LONGEST_STEP, _LONGEST_STEP) * width
+        longest = np.maximum(_LONGEST_STEP * width, _SAFE_STEP)
+        z = z + np.clip(move * width, -longest, longest)
         if not (abs(move) > _NEAR_MODE).any():
             break
     return z, width

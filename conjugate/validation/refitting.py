@@ -2,7 +2,7 @@
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import graph_replace
 
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
@@ -20,7 +20,10 @@ def model_with_rows(snapshot: Snapshot, observed: Site, kept: BoolArray) -> pm.M
     variables: dict[Variable, Variable] = {}
     with pm.Model(model=None) as model:
         for site in (rest if site is observed else site for site in snapshot.sites):
-            copy = clone_replace(site.value if site.distribution is None else site.distribution, variables)
+            copy = graph_replace(
+                site.value if site.distribution is None else site.distribution, variables, strict=False
+            )
+            copy = copy.owner.clone().outputs[copy.index] if copy.owner else copy.copy()  # the model will name it
             if site.distribution is None:
                 pm.Potential(site.name, copy)
             elif site.free:

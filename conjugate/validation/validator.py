@@ -1,6 +1,7 @@
 """Each fold by the cheapest method that can be trusted for it: a formula, importance weights, or a refit."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import logsumexp
 
 from conjugate.errors import ImproperError
 from conjugate.graph.expressions import Point
-from conjugate.graph.snapshot import Site
+from conjugate.graph.snapshot import Refusal, Site
 from conjugate.inference import Analysis, sample
 from conjugate.inference.plan import Plan
 from conjugate.inference.pointwise import part_of, point_of
@@ -17,19 +18,23 @@ from conjugate.numerics.batches import batches, in_parallel
 
 from .draws import Draws
 from .folds import Folds
+from .link import Link
 from .methods import closed_form, numerical
-from .predictive import Predictive
+from .predictive import Plain, Predictive
 from .refitting import model_with_rows
+from .shared_effects import SharedEffects
 from .smoothing import Estimate, batch_deviations, smoothed
 
 _MOST_EXACT_REFITS = 200  # of a wholly conjugate model; each only plans the model anew
 _MOST_REFITS = 30  # by default, where they need no MCMC
-_DRAWS_KEPT = 400  # for the effective number of parameters, which is only a diagnostic
+_SHARED_FOLDS = 12, 100  # the least and the most for which shared effects are integrated out, from the worst
+_FINITE_VARIANCE = 0.5  # the k under which that is never worth it
 _MOST_REFIT_ERROR = 0.2  # beyond it a few draws carry the mean, and its error is not known either
 
 
 class Validator:
-    """
+    """`run` fills in its attributes.
+
     Attributes
     ----------
     estimate : Estimate
@@ -55,6 +60,7 @@ class Validator:
                 self._refit(fold)
         if len(self.doubtful):
             self._weigh()
+            self._weigh_shared(self._above(_FINITE_VARIANCE)[: np.clip(len(self.doubtful), *_SHARED_FOLDS)])
         if refits is None:
             refits = _MOST_REFITS if len(self.doubtful) and self._draws.are_independent else 0
         for fold in self.doubtful[:refits]:
@@ -64,10 +70,13 @@ class Validator:
 
     @property
     def doubtful(self) -> IntArray:
-        """The folds whose k is too high, from the worst."""
+        return self._above(self._draws.good_k)
+
+    def _above(self, limit: float) -> IntArray:
+        """The folds whose k is above it or unknown, from the worst."""
         k = self.estimate.pareto_k
         order = np.argsort(-np.where(np.isnan(k), np.inf, k), kind="stable")
-        return order[~(k[order] <= self._draws.good_k)]
+        return order[~(k[order] <= limit)]
 
     def _predictives(self) -> Iterator[Predictive]:
         if self._closed_form:
@@ -76,7 +85,23 @@ class Validator:
 
     @cached_property
     def _numerical(self) -> list[Predictive]:
-        return numerical(self._plan, self._site, self._folds, part_of(self._draws.point, slice(1)))
+        return numerical(Plain(self._plan.snapshot, self._site, self._folds), self._link, self._folds)
+
+    @cached_property
+    def _link(self) -> Link | None:
+        draws = self._draws.point
+        with suppress(Refusal):
+            return Link(self._plan, self._site, draws)
+        return None
+
+    def _weigh_shared(self, chosen: IntArray) -> None:
+        if not len(chosen) or self._link is None:
+            return
+        with suppress(Refusal):
+            shared = SharedEffects(self._link, self._folds, chosen, point := self._draws.few)
+            new = smoothed(self._at(shared.left_out, shared, point), self._draws.cores)
+            self.estimate.adopt(new, adopted := new.pareto_k < self.estimate.pareto_k)
+            self.methods[adopted] = "integrated"
 
     def _weigh(self) -> None:
         """A method that integrates out less is used only where the others give no number."""
@@ -94,7 +119,7 @@ class Validator:
             if np.isfinite(estimate.elpd).all() and (predictive.integrated or not len(self.doubtful)):
                 return
 
-    def _at(self, density: Callable[[Point], Array], predictive: Predictive, point: Point) -> Array:
+    def _at(self, density: Callable[[Point], Array], predictive: Predictive | SharedEffects, point: Point) -> Array:
         """Folds by draws."""
         logs = np.empty((len(self._folds), len(next(iter(point.values())))))
         point = {site: point[site] for site in predictive.given}
@@ -106,8 +131,7 @@ class Validator:
         return logs
 
     def _within_sample(self, predictive: Predictive) -> float:
-        point = part_of(self._draws.point, slice(None, None, max(self._draws.size // _DRAWS_KEPT, 1)))
-        logs = self._at(predictive.kept, predictive, point)
+        logs = self._at(predictive.kept, predictive, self._draws.few)
         top = logs.max(axis=1)
         return float((top + np.log(np.exp(logs - top[:, None]).mean(axis=1))).sum())
 
@@ -118,7 +142,7 @@ class Validator:
             if plan and not plan.remaining and not self._plan.remaining:
                 plan.check_proper()
                 (elpd, error), method = (self._plan.log_constant - plan.log_constant, 0.0), "exact"
-            elif self._draws.is_drawn and (may_run_mcmc or next(analysis.routes()).independent):
+            elif self._draws.is_drawn and (may_run_mcmc or (plan and next(analysis.routes()).independent)):
                 (elpd, error), method = self._by_draws(analysis, fold), "refit"
             else:
                 return

@@ -1,0 +1,65 @@
+"""Gaussian effects under a link, for a fold that also has much to say about effects which it shares.
+
+For any direction d that depends on the hyperparameters alone, write x = x⊥ + t d. Then
+
+    p(y_F | y_−F, x⊥) = ∫ p(x, y) dt / ∫ p(x, y_−F) dt.
+
+With d = Σ a, for the posterior covariance Σ and the fold's weights a, x⊥ would be independent of the fold's predictor
+if the posterior were Gaussian, and the weights would be constant. So Σ may be approximate, while both integrals take
+the true likelihood of every row. That makes one fold cost as much as `private_effects` takes for all.
+"""
+
+import numpy as np
+
+from conjugate.graph.expressions import Point
+from conjugate.graph.linear import ONE
+from conjugate.graph.snapshot import Refusal
+from conjugate.numerics import Array, IntArray
+from conjugate.numerics.sparse import apply, summing
+from conjugate.structures.gaussian.reweighted import ReweightedProblem
+
+from .folds import Folds
+from .link import Link
+from .quadrature import log_normal_mean
+
+
+class SharedEffects:
+    """NaN for all folds but the `chosen`. The posterior `draws` give each row's curvature."""
+
+    def __init__(self, link: Link, folds: Folds, chosen: IntArray, draws: Point) -> None:
+        if link.elsewhere:
+            raise Refusal("other variables use the effects too")
+        self._link, self._folds, self._chosen = link, folds, chosen
+        self._problem = ReweightedProblem(link.prior, link.predictor.form)
+        self.given = link.given
+        self.width = 2 * max(len(folds.of_row), self._problem.plan.entries)
+        self._by_element = summing(link.owners, link.elements)
+        x, values = link.unknowns(draws)
+        eta = link.predictor.at(values)(x)
+        steps = np.array([[-1], [0], [1]]) * (sd := eta.std(axis=0))
+        behind, here, ahead = apply(self._by_element, link.log_likelihood(eta.mean(axis=0) + steps, link.example))
+        self._curvature = np.nan_to_num((2 * here - ahead - behind) / sd**2, posinf=0).clip(0)
+
+    def left_out(self, point: Point) -> Array:
+        """As a `Predictive`'s."""
+        link = self._link
+        x, values = link.unknowns(point)
+        design, whitened = link.predictor.at(values), link.whitened.at(values)
+        eta, prior_rows = design(x), whitened(x)
+        factor = self._problem.factorise(values, self._curvature + 0 * eta, 0 * eta)
+        logs = np.full((len(x), len(self._folds)), np.nan)
+        for fold in self._chosen:
+            own = 1.0 * (self._folds.of_row == fold)
+            moved = factor.unwhiten(factor.whiten_gradient(design.transpose(self._by_element @ own + 0 * eta)))
+            moved[:, ONE] = 0
+            length = np.linalg.norm(stretch := whitened(moved), axis=1, keepdims=True)
+            start, direction = np.vecdot(stretch, prior_rows)[:, None] / length, design(moved) / length
+            whole, rest = (self._integral(eta, direction, start, rows, point) for rows in (1 + 0 * own, 1 - own))
+            logs[:, fold] = (whole - rest)[:, 0]
+        return logs
+
+    def _integral(self, eta: Array, direction: Array, start: Array, rows: Array, point: Point) -> Array:
+        """Of the likelihood of the rows that are marked with one, over a z that is standard normal under the prior."""
+        return log_normal_mean(
+            lambda z: self._link.log_likelihood(eta + (z - start) * direction, point) @ rows[:, None], start
+        )

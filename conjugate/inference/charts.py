@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from conjugate.graph import ops
 from conjugate.graph.evaluation import gradient
@@ -126,7 +127,7 @@ class Chart:
         return values.reshape(len(values), prod(self.free.shape))
 
 
-def _choose_transform(site: Site, distribution: Variable) -> _transforms.Transform:
+def _choose_transform(site: Site, distribution: Variable) -> Transform:
     op = distribution.owner.op
     transform = site.transform
     if transform is None and not isinstance(op, ops.distributions.mixture.MixtureRV):  # which would warn again
@@ -148,7 +149,7 @@ class _Standardised:
     ndim_supp = 0
 
     def __init__(self, evidence: PseudoObservation | None) -> None:
-        self._precision, self._pull = evidence or (0.0, 0.0)
+        self._precision, self._pull = evidence or PseudoObservation(np.zeros(()), np.zeros(()))
 
     def _mean_and_spread(self, inputs: Sequence[Variable]) -> tuple[Variable, Variable]:
         location, scale = inputs[-2:]

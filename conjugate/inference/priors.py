@@ -7,6 +7,7 @@ goes to MCMC, and never gives a wrong number.
 from collections.abc import Iterable, Iterator
 
 from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import Transform
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 
@@ -126,7 +127,7 @@ def _has_density(op: Op) -> bool:
     return _is_listed(op) or isinstance(op, _UNNORMALISED_DENSITIES)
 
 
-def _is_bijection(transform: _transforms.Transform) -> bool:
+def _is_bijection(transform: Transform) -> bool:
     if type(transform) is _transforms.Chain:
         return all(map(_is_bijection, transform.transform_list))
     steps = [getattr(type(transform), step, None) for step in ("backward", "log_jac_det")]

@@ -53,7 +53,7 @@ def _hashes(term: Term, args: list[Hashes], salt: np.uint64) -> Hashes:
     if term.op == "join":
         return np.concatenate([_mixed(part + salt + np.uint64(i)) for i, part in enumerate(args)], axis=term.param)
     if term.op in _MOVES:
-        return kernel(term)(args[0][None])[0]
+        return np.asarray(kernel(term)(args[0][None])[0])
     if term.op == "take" and (index := term.args[1].value) is not None:
         return args[0].reshape(-1)[index]
     if term.op in _ALONG_AXES:

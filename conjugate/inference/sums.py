@@ -147,8 +147,10 @@ class _Rewriter:
         match x.op, x.args:
             case "add" | "sub" | "neg", args if x.dtype == FLOAT:
                 return apply(x.op, *(self._weighted(arg, weights) for arg in args))
-            case "mul", (a, b) if a.value is not None or b.value is not None:
-                factor, other = (a.value, b) if a.value is not None else (b.value, a)
+            case ("mul", (Term(value=np.ndarray() as factor), other)) | (
+                "mul",
+                (other, Term(value=np.ndarray() as factor)),
+            ):
                 return self._weighted(other, weights * factor) if np.isfinite(factor).all() else None
             case "mul", (a, b) if a.size == 1:
                 return apply("mul", reshape(a, ()), self._weighted(b, weights))

@@ -64,7 +64,7 @@ class Lattice:
         return (cells + (1 << _BITS - 1)) @ self._strides
 
     def _cells(self, keys: IntArray) -> IntArray:
-        return keys[:, None] // self._strides % (1 << _BITS) - (1 << _BITS - 1)
+        return np.asarray(keys[:, None] // self._strides % (1 << _BITS) - (1 << _BITS - 1))
 
     def _place(self, cells: Array | IntArray) -> tuple[Array, Array]:
         """The points, and the log Jacobian of the stretch."""
@@ -73,12 +73,12 @@ class Lattice:
         return points, np.log(np.cosh(angle)).sum(axis=1) + self._mode.log_volume
 
     def _neighbours(self, keys: IntArray) -> IntArray:
-        return keys[:, None] + np.concatenate([self._strides, -self._strides])
+        return np.asarray(keys[:, None] + np.concatenate([self._strides, -self._strides]))
 
     def _new(self, keys: IntArray) -> IntArray:
         keys = np.sort(keys, axis=None)
         keys = keys[np.diff(keys, prepend=-1) > 0]
-        return keys[np.append(self._keys, -1)[np.searchsorted(self._keys, keys)] != keys]
+        return np.asarray(keys[np.append(self._keys, -1)[np.searchsorted(self._keys, keys)] != keys])
 
     def _grow(self, keys: IntArray) -> None:
         keys = np.append(keys, self._key(np.rint(self._seeds / self._step).astype(np.intp)))

@@ -22,6 +22,8 @@ _FIRST_SCALE = 0.25
 _STEP_LENGTHS = 4.0 ** np.arange(-3, 4)  # multiples of the Newton step that are tried together
 # In standard deviations. Fine differences follow a ridge that bends; wide ones see through kinks.
 _FINE_STENCIL, _WIDE_STENCIL = 0.15, 1.0
+_LEAST_COSINE, _SECANT_RANGE = 1e-3, 1e6  # a secant beyond these would make the scale singular
+_MOST_STEPS = 80
 _LEAST_REACH = 1e-12
 _CURVATURES = (1 / 16, 64.0**2)  # a scale grows at most 4 times in a step, and shrinks at most 64 times
 _CONVERGED = 0.03  # a step's gain in log density, for each standard deviation of the stencil
@@ -133,7 +135,7 @@ class _Ascent:
         logs = self._logs(self._centres[:, None], np.zeros(count, bool))[:, 0] if modes else np.full(count, -np.inf)
         active, gains, settled = np.ones(count, bool), np.full((2, count), np.inf), np.zeros(count, bool)
         slow = 1 if self._newton else 1 + self._dims / 10  # BFGS takes more steps
-        last = int(80 * slow)
+        last = int(_MOST_STEPS * slow)
         for step in range(last + 1):
             # BFGS makes a short step now and then, so it must make two.
             gain = gains[0] if self._newton else gains.max(axis=0)
@@ -238,8 +240,10 @@ class _Ascent:
         change, slopes = (self._slopes[rows] - slopes) * stretch, slopes * stretch
         bend, length = np.vecdot(move, change)[:, None], np.vecdot(move, move)[:, None]
         update = move / np.sqrt(bend * length) - change / bend
-        usable = (bend > 1e-3 * np.sqrt(length * np.vecdot(change, change)[:, None])) & (bend < 1e6 * length)
-        update = np.where(usable & (bend > 1e-6 * length), update, 0)
+        usable = (bend > _LEAST_COSINE * np.sqrt(length * np.vecdot(change, change)[:, None])) & (
+            bend < _SECANT_RANGE * length
+        )
+        update = np.where(usable & (bend > length / _SECANT_RANGE), update, 0)
         return scales + np.matvec(scales, move)[..., None] * update[:, None], slopes + update * np.vecdot(move, slopes)[
             :, None
         ]

@@ -21,6 +21,12 @@ from .transport import Transport
 _DEFENSIVE_SHARE, _DEFENSIVE_NU, _DEFENSIVE_SCALE = 0.07, 3.0, 1.3
 _LEAST_SHARE = 0.01  # of the proposals, for all minor modes together
 _MOST_COMPONENTS, _EM_STEPS = 8, 8
+_EVEN_SHARE = 0.2  # of the first proposals, split evenly, since a Laplace approximation may be far off in its mass
+_NU_PER_DIMENSION = 5.0
+_POINTS_PER_DIMENSION = 20  # effective ones, that a component needs at least
+_SLIGHT = 1e-3  # a relative weight that is not worth fitting to
+_POWERS = 0.7 ** np.arange(40)
+_ROUND_PER_DIMENSION, _ROUND_SIZES, _GROWTH = 150, (1000, 4000), 1.3  # points for each mode; more after a poor round
 _ROUNDS = 10
 _LEAST_POINTS, _LEAST_EFFECTIVE = 10, 0.05  # effective points for a fit: beyond its dimensions; as a share of a round
 _GOOD, _FAIR, _POOR = 0.7, 0.3, 0.04  # acceptance rates: stop at once; stop unless improving; stop at the last round
@@ -50,7 +56,7 @@ class _Cluster:
     def __init__(self, mode: Mode, leading: Sequence[int]) -> None:
         self.dims = dims = len(mode.centre)
         self._transport = Transport(mode, leading)
-        self._nu = max(20.0, 5.0 * dims)  # in many dimensions a heavy tail wastes most draws
+        self._nu = _NU_PER_DIMENSION * max(dims, 4)  # in many dimensions a heavy tail wastes most draws
         self._standard = Mode(np.zeros(dims), np.sqrt(1 - 1 / self._nu) * np.eye(dims))
         self._defensive = Mode(np.zeros(dims), _DEFENSIVE_SCALE * np.eye(dims))
         self._components, self._shares = [self._standard], np.ones(1)
@@ -73,11 +79,15 @@ class _Cluster:
         return log_jacobian + log_sum([np.log(s) + log_student(images, *p) for p, s in zip(parts, shares, strict=True)])
 
     def refit(self, points: Array, weights: Array, split: bool, rng: np.random.Generator) -> None:
-        effective = 1 / (weights @ weights)
+        effective = float(1 / (weights @ weights))
         if not effective > self.dims + _LEAST_POINTS:
             return
         self._transport.refit(points, weights)
-        count = int(min(_MOST_COMPONENTS, effective / (self.dims * max(20, 3 * self.dims)))) if split else 1
+        count = (
+            int(min(_MOST_COMPONENTS, effective / (self.dims * max(_POINTS_PER_DIMENSION, 3 * self.dims))))
+            if split
+            else 1
+        )
         self._components, self._shares = [self._standard], np.ones(1)
         if count < 2:
             return
@@ -114,8 +124,7 @@ class StudentMixture:
     def __init__(self, modes: Sequence[Mode], leading: Sequence[int] = ()) -> None:
         self._clusters = [_Cluster(mode, leading) for mode in modes]
         self.dims = self._clusters[0].dims
-        # A Laplace approximation may be far off in its mass.
-        self.shares: Array = 0.8 * softmax([mode.log_mass for mode in modes]) + 0.2 / len(modes)
+        self.shares: Array = (1 - _EVEN_SHARE) * softmax([mode.log_mass for mode in modes]) + _EVEN_SHARE / len(modes)
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, and their log densities."""
@@ -128,16 +137,18 @@ class StudentMixture:
         return log_sum(self._joint(points))
 
     def _joint(self, points: Array) -> Array:
-        return np.array([cluster.logpdf(points) for cluster in self._clusters]) + np.log(self.shares)[:, None]
+        return np.asarray(
+            np.array([cluster.logpdf(points) for cluster in self._clusters]) + np.log(self.shares)[:, None]
+        )
 
     def refit(self, points: Array, weights: Array, rng: np.random.Generator, split: bool = False) -> None:
         """Fit to points with weights from `tempered`. With `split`, a mode may get several components."""
-        points, weights = points[keep := weights > 1e-3 * weights.mean()], weights[keep]
+        points, weights = points[keep := weights > _SLIGHT * weights.mean()], weights[keep]
         responsibilities = (softmax(self._joint(points), axis=0) if len(self.shares) > 1 else np.ones((1, 1))) * weights
         masses = responsibilities.sum(axis=1)
         self.shares = (1 - _LEAST_SHARE) * masses / masses.sum() + _LEAST_SHARE / len(masses)
         for cluster, own in zip(self._clusters, responsibilities, strict=True):
-            if (keep := own > 1e-4 * own.max()).any():
+            if (keep := own > _SLIGHT / 10 * own.max()).any():
                 cluster.refit(points[keep], own[keep] / own[keep].sum(), split, rng)
 
 
@@ -146,7 +157,7 @@ def tempered(log_weights: Array, least: float) -> Array:
     logs = np.where(np.isfinite(log_weights), log_weights, -np.inf)
     if not np.isfinite(logs).any():
         raise IntegrationError("no proposal had a positive density")
-    for power in 0.7 ** np.arange(40):
+    for power in _POWERS:
         weights: Array = softmax(power * logs)
         if 1 / (weights @ weights) >= least:
             break
@@ -176,8 +187,8 @@ class _Adaptation:
     def __init__(self, density: LogDensity, proposal: StudentMixture, rng: np.random.Generator, budget: Budget) -> None:
         self._density, self.proposal, self._rng, self._budget = density, proposal, rng, budget
         self._seconds = _SECONDS_PER_COORDINATE * proposal.dims * len(proposal.shares)
-        modes = min(1 / (proposal.shares @ proposal.shares), 8)
-        self._count = int(np.clip(150 * proposal.dims, 1000, 4000) * modes)
+        modes = min(1 / (proposal.shares @ proposal.shares), _MOST_COMPONENTS)
+        self._count = int(np.clip(_ROUND_PER_DIMENSION * proposal.dims, *_ROUND_SIZES) * modes)
         self._rounds: list[tuple[Array, Array]] = []  # points, and weights that sum to their effective number
         self._batches: list[tuple[Array, Array]] = []  # from the proposal as it is: points and log weights
         self._reuse = False
@@ -210,7 +221,7 @@ class _Adaptation:
                 break
             self._refit()
             if len(self._rounds) > 1 and rate < _FAIR:
-                self._count = int(1.3 * self._count)
+                self._count = int(_GROWTH * self._count)
         if best < _POOR:
             raise IntegrationError("no proposal came close to the density")
         self.proposal, self._batches = kept, []

@@ -188,7 +188,7 @@ class _Search:
         for i, unit in enumerate(units):
             if len(distinct) < MOST_MODES and (np.abs(units[distinct] - unit).max(axis=1) > 1).all():
                 distinct.append(i)
-        return images[distinct]
+        return np.asarray(images[distinct])
 
 
 def _local_maxima(points: Array, logs: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import TINY, Array, IntArray
 
 from .modes import Mode
 
@@ -20,6 +20,10 @@ _LOG_SCALE_RANGE = 12.0
 _SHRINKAGE = 5.0  # the squared z-score below which a term is dropped
 _POINTS_PER_TERM = 8  # effective ones
 _MOST_SKEW = 0.85
+_SKEW_PER_ASYMMETRY, _SKEW_VARIANCE = 1.6, 3.0  # of the hyperbola, against its quantiles; for one effective point
+_MEAN_HYPERBOLA = 1.35  # of √(z² + 1) under a standard normal
+_LARGEST_SCORE = 4.0  # of one point, so that an outlier does not set a scale
+_CONDITIONS, _FEW_DIMENSIONS = (8, 4), 12  # leading coordinates: in up to this many dimensions, and in more
 _MEAN_ABSOLUTE = np.sqrt(2 / np.pi)  # of a standard normal
 _QUANTILES, _QUANTILE_SPAN = (0.025, 0.5, 0.975), 3.92
 
@@ -37,7 +41,7 @@ class _Step(NamedTuple):
         return self.mean @ features[0], np.clip(self.log_scale @ features[1], -_LOG_SCALE_RANGE, _LOG_SCALE_RANGE)
 
     def skewed(self, z: Array) -> Array:
-        return self.centre + self.width * (z + self.skew * (np.sqrt(z * z + 1) - 1))
+        return np.asarray(self.centre + self.width * (z + self.skew * (np.sqrt(z * z + 1) - 1)))
 
     def unskewed(self, residuals: Array) -> Array:
         v = (residuals - self.centre) / self.width + self.skew
@@ -82,9 +86,11 @@ class Transport:
 
     def refit(self, points: Array, weights: Array) -> None:
         """The weights sum to one."""
-        effective, dims = 1 / (weights @ weights), points.shape[1]
+        effective, dims = float(1 / (weights @ weights)), points.shape[1]
         self._refit_linear(points, weights, effective)
-        self._conditions = min(dims - 1, 8 if dims <= 12 else 4, int(np.sqrt(2 * effective / _POINTS_PER_TERM)) - 1)
+        self._conditions = min(
+            dims - 1, _CONDITIONS[dims > _FEW_DIMENSIONS], int(np.sqrt(2 * effective / _POINTS_PER_TERM)) - 1
+        )
         self._conditions, self._steps = max(self._conditions, 0), []
         z = np.ascontiguousarray(self._linear.whiten(points).T)
         for i in range(dims):
@@ -101,7 +107,7 @@ class Transport:
         covariance, dims = (u.T * weights) @ u, points.shape[1]
         spread = np.sqrt(covariance.diagonal())
         excess = covariance / np.outer(spread, spread) - np.eye(dims)
-        kept = max(0.0, 1 - dims * (dims - 1) / effective / max((excess**2).sum(), 1e-12))
+        kept = max(0.0, 1 - dims * (dims - 1) / effective / max((excess**2).sum(), TINY))
         factor = spread[:, None] * np.linalg.cholesky(np.eye(dims) + min(kept, 1 - 1e-9) * excess)
         self._linear = Mode(centre, self._linear.scale @ factor)
 
@@ -118,7 +124,7 @@ def _features(z: Array) -> tuple[Array, Array]:
     first, second = _pairs(len(z))
     linear = [np.ones((1, z.shape[1])), z]
     products = z[first] * z[second] - (first == second)[:, None]
-    return np.concatenate([*linear, products]), np.concatenate([*linear, np.sqrt(z * z + 1) - 1.35])
+    return np.concatenate([*linear, products]), np.concatenate([*linear, np.sqrt(z * z + 1) - _MEAN_HYPERBOLA])
 
 
 def _fit_step(u: Array, features: tuple[Array, Array], weights: Array, effective: float) -> _Step:
@@ -130,7 +136,9 @@ def _fit_step(u: Array, features: tuple[Array, Array], weights: Array, effective
         mean = _shrunk_regression(of_mean, u, weights * precision**2, effective)
         residuals = u - mean @ of_mean
         for _ in range(2):
-            working = log_scale @ of_scale + np.minimum(np.abs(residuals) * precision / _MEAN_ABSOLUTE - 1, 4)
+            working = log_scale @ of_scale + np.minimum(
+                np.abs(residuals) * precision / _MEAN_ABSOLUTE - 1, _LARGEST_SCORE
+            )
             log_scale = _shrunk_regression(of_scale, working, weights, effective)
             precision = np.exp(-np.clip(log_scale @ of_scale, -_LOG_SCALE_RANGE, _LOG_SCALE_RANGE))
             if not log_scale[1:].any():
@@ -140,11 +148,11 @@ def _fit_step(u: Array, features: tuple[Array, Array], weights: Array, effective
     residuals = residuals * precision
     order = np.argsort(residuals)
     low, centre, high = np.interp(_QUANTILES, np.cumsum(weights[order]) - weights[order] / 2, residuals[order])
-    skew = 1.6 * (high + low - 2 * centre) / (high - low)
-    skew *= max(0.0, 1 - _SHRINKAGE * 3 / effective / max(skew**2, 1e-12))  # its variance is about 3 / effective
+    skew = _SKEW_PER_ASYMMETRY * (high + low - 2 * centre) / (high - low)
+    skew *= max(0.0, 1 - _SHRINKAGE * _SKEW_VARIANCE / effective / max(skew**2, TINY))
     if not skew:  # then moments are more precise than quantiles
-        centre = weights @ residuals
-        return _Step(mean, log_scale, float(centre), float(np.sqrt(weights @ (residuals - centre) ** 2)), 0.0)
+        average = float(weights @ residuals)
+        return _Step(mean, log_scale, average, float(np.sqrt(weights @ (residuals - average) ** 2)), 0.0)
     return _Step(mean, log_scale, centre, (high - low) / _QUANTILE_SPAN, np.clip(skew, -_MOST_SKEW, _MOST_SKEW))
 
 

@@ -52,6 +52,9 @@ class Chart:
         elementwise = transform is None or getattr(transform, "ndim_supp", None) == 0
         shape = site.shape if elementwise else snapshot.shape(transform.forward(site.value, *self._inputs))
         self.free = Site(site.name, pt.tensor(dtype="float64", shape=shape), shape)
+        angular = isinstance(transform, _LengthsAndAngles)
+        self.scales = np.flatnonzero(transform.diagonal if angular else np.full(self.free.size, self.logarithmic))
+        self.logarithmic |= angular
         # The commonest two need no graph.
         self._plain = self._distribution is site.distribution and (transform is None or transform is _transforms.log)
         if not self._plain:
@@ -178,23 +181,23 @@ class _LengthsAndAngles:
 
     def __init__(self, entries: int) -> None:
         row, column = np.tril_indices(isqrt(2 * entries))
-        self._diagonal = row == column
-        self._own_diagonal = np.flatnonzero(self._diagonal)[row]
+        self.diagonal = row == column
+        self._own_diagonal = np.flatnonzero(self.diagonal)[row]
         self._same_row = np.equal.outer(row, row) * 1.0
 
     def _log_length(self, entries: Variable) -> Variable:
         return pt.log((self._same_row * entries**2).sum(axis=1)) / 2
 
     def _ratios_and_log_diagonal(self, free: Variable) -> tuple[Variable, Variable]:
-        ratios = pt.where(self._diagonal, 1.0, pt.sinh(free))
+        ratios = pt.where(self.diagonal, 1.0, pt.sinh(free))
         return ratios, free[self._own_diagonal] - self._log_length(ratios)
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        return pt.where(self._diagonal, self._log_length(value), pt.arcsinh(value / value[self._own_diagonal]))
+        return pt.where(self.diagonal, self._log_length(value), pt.arcsinh(value / value[self._own_diagonal]))
 
     def backward(self, free: Variable, *inputs: Variable) -> Variable:
         ratios, log_diagonal = self._ratios_and_log_diagonal(free)
         return ratios * pt.exp(log_diagonal)
 
     def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
-        return self._ratios_and_log_diagonal(free)[1] + pt.where(self._diagonal, 0.0, pt.log(pt.cosh(free)))
+        return self._ratios_and_log_diagonal(free)[1] + pt.where(self.diagonal, 0.0, pt.log(pt.cosh(free)))

@@ -1,6 +1,7 @@
 """Unconstrained coordinates of some free variables: the map to their values, its Jacobian, and the way back."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -39,10 +40,10 @@ class Coordinates:
         self._owners = [chart for chart in self._charts for _ in range(chart.free.size)]
         self._logarithmic = [axis for axis, chart in enumerate(self._owners) if chart.logarithmic]
 
-    @property
+    @cached_property
     def scales(self) -> list[int]:
         """The columns of positive and bounded variables, on which the spread of others often depends."""
-        return self._logarithmic
+        return [self.columns[chart.site].start + int(axis) for chart in self._charts for axis in chart.scales]
 
     def site_of(self, axis: int) -> Site:
         return self._owners[axis].site

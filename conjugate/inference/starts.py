@@ -26,9 +26,13 @@ class DataUnits:
 
     def __init__(self, coordinates: Coordinates, sites: Sequence[Site]) -> None:
         self._coordinates = coordinates
-        columns = [np.ravel(site.value.data) for site in sites if isinstance(site.value, ops.Constant) and site.parents]
-        columns = [column[:: -(-column.size // _SAMPLED_VALUES)].astype(float) for column in columns if column.size]
-        self._columns = [finite for column in columns if (finite := column[np.isfinite(column)]).size] or [np.ones(1)]
+        self._columns: dict[Site, list[Array]] = {site: [] for site in coordinates.sites}  # the data below each
+        for observed in sites:
+            if isinstance(observed.value, ops.Constant) and observed.value.data.size:
+                column = np.ravel(observed.value.data)
+                column = column[:: -(-column.size // _SAMPLED_VALUES)].astype(float)
+                for site in _ancestors(observed) & self._columns.keys():
+                    self._columns[site].append(column)
 
     @np.errstate(all="ignore")
     def __call__(self, count: int, rng: np.random.Generator) -> Array:
@@ -44,7 +48,7 @@ class DataUnits:
 
     def _suggest(self, site: Site, count: int, rng: np.random.Generator) -> Array:
         def observed() -> Array:
-            each = [rng.choice(column, (2, count, site.size)) for column in self._columns]
+            each = [rng.choice(column, (2, count, site.size)) for column in self._columns[site] or [np.zeros(1)]]
             return np.array(each)[rng.integers(len(each), size=count), :, np.arange(count)].swapaxes(0, 1)
 
         value, other = observed()
@@ -55,6 +59,14 @@ class DataUnits:
             options = [value, value, value, value, value - other, np.log(np.abs(value)), np.log(spread), 0 * value]
         values: Array = np.array(options)[rng.integers(len(options), size=count), np.arange(count)]
         return np.sort(values) if self._coordinates.is_ordered(site) else values
+
+
+def _ancestors(site: Site) -> set[Site]:
+    found, fresh = set[Site](), set(site.parents)
+    while fresh:
+        found |= fresh
+        fresh = {parent for child in fresh for parent in child.parents} - found
+    return found
 
 
 def hints(coordinates: Coordinates, draws: Mapping[str, Array]) -> Array | None:

@@ -82,7 +82,7 @@ class _Rewriter:
         new: dict[Term, Term] = {}
         for term in in_order(sums):
             args = [new[arg] for arg in term.args]
-            if _always_holds(term):
+            if _only_seeks_nan(term):
                 new[term] = constant(np.ones(term.shape, bool))
             elif (
                 term.op in ("sum", "min", "max", "all", "any")
@@ -183,13 +183,11 @@ def _added(terms: Sequence[Term]) -> Term:
     return total
 
 
-def _always_holds(term: Term) -> bool:
-    """PyMC's checks that a link's value is in range."""
-    match term.op, term.args:
-        case "ge", (Term("sigmoid" | "exp" | "ndtr" | "softplus"), Term(number=0)):
-            return True
-        case "le", (Term("sigmoid" | "ndtr"), Term(number=1)):
-            return True
+def _only_seeks_nan(term: Term) -> bool:
+    """What is left of PyMC's check that a link's value is in range. The sum shows a NaN without that pass."""
+    match term:
+        case Term("all", (Term("eq", (a, b)),)):
+            return a is b and term.size == 1
     return False
 
 

@@ -16,7 +16,7 @@ from conjugate.numerics import Array, BoolArray, IntArray
 
 from .budget import LogDensity
 
-NEGLIGIBLE = 25.0  # a mode this far below the largest, in log mass, is dropped
+NEGLIGIBLE = 16.0  # a mode this far below the largest, in log mass, is dropped
 _NEWTON_DIMENSIONS = 5
 _FIRST_SCALE = 0.25
 _STEP_LENGTHS = 4.0 ** np.arange(-3, 4)  # multiples of the Newton step that are tried together
@@ -92,7 +92,7 @@ def ascend(
     refined: dict[Mode | None, Mode | None] = {}
     for batch in (rough[:1], rough[1:]):
         modes = [*known, *filter(None, refined.values())]
-        floor = max((mode.log_density for mode in modes), default=-np.inf) - 2 * NEGLIGIBLE - 2 * dims
+        floor = max((mode.log_density for mode in modes), default=-np.inf) - 3 * NEGLIGIBLE - 2 * dims
         worthy = [end for end in batch if end.log_density > floor]
         refined |= zip(worthy, refine(density, worthy, modes), strict=True)
     return [refined.get(end, end) for end in ends]
@@ -150,7 +150,7 @@ class _Ascent:
             if step:
                 active &= np.isfinite(logs)
             if modes and step > _DAMPED_AFTER * slow:
-                active &= logs + _PATIENCE * slow * gain > max(mode.log_density for mode in modes) - NEGLIGIBLE
+                active &= logs + _PATIENCE * slow * gain > max(mode.log_density for mode in modes) - 2 * NEGLIGIBLE
             if not (rows := np.flatnonzero(active)).size or step == last:
                 break
             gains[1] = gains[0]

@@ -27,7 +27,7 @@ _POINTS_PER_DIMENSION = 20  # effective ones, that a component needs at least
 _SLIGHT = 1e-3  # a relative weight that is not worth fitting to
 _POWERS = 0.7 ** np.arange(40)
 _ROUND_PER_DIMENSION, _ROUND_SIZES, _GROWTH = 150, (1000, 4000), 1.3  # points for each mode; more after a poor round
-_ROUNDS = 10
+_ROUNDS, _RESTARTS = 10, 2
 _LEAST_POINTS, _LEAST_EFFECTIVE = 10, 0.05  # effective points for a fit: beyond its dimensions; as a share of a round
 _GOOD, _FAIR, _POOR = 0.7, 0.3, 0.04  # acceptance rates: stop at once; stop unless improving; stop at the last round
 _RESERVE = 3  # rounds that the budget must hold, or adaptation stops with what it has
@@ -191,10 +191,12 @@ class _Adaptation:
         self._count = int(np.clip(_ROUND_PER_DIMENSION * proposal.dims, *_ROUND_SIZES) * modes)
         self._rounds: list[tuple[Array, Array]] = []  # points, and weights that sum to their effective number
         self._batches: list[tuple[Array, Array]] = []  # from the proposal as it is: points and log weights
-        self._reuse = False
+        self._reuse, self._drawing, self._restarts = False, False, 0
 
     def propose(self, count: int) -> tuple[Array, Array]:
         """The last round's points, if they came from the proposal as it is, count towards the first call."""
+        if self._drawing and not self._reuse and self._batches and self._worth_refitting(count):
+            raise UnevenWeights("a better fit would cost less than going on")
         first = len(self._batches) - self._reuse
         if (count := count - self._reuse * self._count) > 0:
             self._budget.spend(self._seconds * count)
@@ -203,7 +205,19 @@ class _Adaptation:
         self._reuse = False
         return _joined(self._batches[first:])
 
+    def _worth_refitting(self, count: int) -> bool:
+        """Whether the rate has fallen so far, with more proposals, that they have something to teach."""
+        _, logs = _joined(self._batches)
+        affordable = self._budget.left > 2 * _RESERVE * self._fit_seconds(len(logs))
+        early = self._restarts < _RESTARTS and len(self._rounds) < _ROUNDS - 1 and count > len(logs)
+        return affordable and early and acceptance_rate(tempered(logs, 0)) < _FAIR / 2
+
     def adapt(self) -> None:
+        self._drawing = False
+        self._fit()
+        self._drawing = True
+
+    def _fit(self) -> None:
         self._budget.stage = "fitting a proposal"
         best, kept = 0.0, self.proposal
         while len(self._rounds) < _ROUNDS:
@@ -227,6 +241,7 @@ class _Adaptation:
         self.proposal, self._batches = kept, []
 
     def start_again(self) -> bool:
+        self._restarts += 1
         if len(self._rounds) < _ROUNDS - 1:
             self._refit()
         return not self._batches

@@ -23,9 +23,10 @@ MOST_MODES = 48
 _STARTS = (4, 8, 16, 32)  # from each source, in each search
 _SCATTER = (0.3, 30.0)  # the least and largest spread of starts around the origin
 _POOL = 48  # candidates for each start
-_SIGNIFICANT = 12.0  # a new mode within this of the largest, in log mass, means that the searches disagree
+_SIGNIFICANT = 10.0  # a new mode within this of the largest, in log mass, means that the searches disagree
 _NOVELTY = 0.2  # the share of a search's starts that may end at new, negligible modes
 _SHALLOW = 0.5  # a dip in log density that is no valley
+_QUANTILES = 32  # of each source, at which each axis is scanned
 _SCANNED_MODES = 4  # along whose axes to look, beside the largest of each later find
 _TOWARDS = np.array([0.5, 0.85, 1.0])[:, None, None]  # shares of the way from a mode to its image
 
@@ -141,7 +142,7 @@ class _Search:
         target, rng, size = self._target, self._rng, _POOL * min(count, _STARTS[1])
         scatter = rng.standard_normal((size, target.dims)) * np.geomspace(*_SCATTER, size)[rng.permutation(size), None]
         pools = [*(source(size, rng) for source in target.sources), scatter]
-        self._candidates = np.concatenate([pool[: _POOL // 2] for pool in pools])
+        self._candidates = np.concatenate([np.sort(pool, axis=0)[:: size // _QUANTILES] for pool in pools])
         if len(self._hits) > 1:  # each coordinate from one mode or another
             centres = np.array([mode.centre for mode in self._hits])
             pools.append(np.take_along_axis(centres, rng.integers(len(centres), size=scatter.shape), axis=0))
@@ -177,7 +178,7 @@ class _Search:
         points = np.concatenate(rays, axis=1)
         *between, logs = self._density(points.reshape(-1, self._target.dims)).reshape(points.shape[:2])
         images, separated = points[-1], ~(np.min(between, axis=0) >= logs)
-        keep = separated & (logs > min(mode.log_density for mode in modes) - 4 * NEGLIGIBLE)
+        keep = separated & (logs > min(mode.log_density for mode in modes) - 6 * NEGLIGIBLE)
         for mode in self._hits:
             explained = keep & mode.explains(images, logs)
             self._hits[mode] += int(explained.any() and modes != [mode])

@@ -26,7 +26,7 @@ from .mcmc import nuts_seconds
 _WORK_PER_TERM = 400
 _FREE_WORK = 500_000  # or is small anyway.
 _SEARCH_POINTS, _POINTS_PER_DIMENSION, _PROPOSALS_PER_DRAW = 5000, 1000, 2  # typical of a run
-_SECONDS_PER_CALL = 3e-4  # of the density, whatever the points
+_SECONDS_PER_CALL = 7e-4  # of the density and its caller, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
 _MANY_EFFECTS, _MANY_SCALARS = 6, 32  # beyond either, a route made for Gaussian effects goes first

@@ -250,7 +250,7 @@ def normal_mixture(components=2, transform=None, rows=300):
     rng = np.random.default_rng(0)
     y = rng.normal(5 * rng.integers(components, size=rows) - 4, 1)
     with pm.Model() as model:
-        means = pm.Normal("means", 0, 10, shape=components, transform=transform, initval=np.arange(components))
+        means = pm.Normal("means", 0, 10, shape=components, default_transform=transform, initval=np.arange(components))
         weights, spreads = pm.Dirichlet("weights", np.ones(components)), pm.HalfNormal("spreads", 3, shape=components)
         pm.NormalMixture("y", weights, means, spreads, observed=y)
     return model

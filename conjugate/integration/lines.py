@@ -39,7 +39,12 @@ def other_maxima(density: LogDensity, mode: Mode, candidates: Array) -> Array:
     lines = mode.centre + offsets[..., None] * np.eye(dims)[:, None]
     logs = density(lines.reshape(-1, dims)).reshape(dims, -1)
     inner, middle = lines[:, 1:-1], logs[:, 1:-1]
-    rise = middle - np.maximum(logs[:, :-2], logs[:, 2:])
+    # The rise is from the lowest point on the way from the mode, since a neighbour may be as near as it likes.
+    logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
+    ahead = np.minimum.accumulate(np.where(offsets >= 0, logs, np.inf), axis=1)
+    behind = np.minimum.accumulate(np.where(offsets <= 0, logs, np.inf)[:, ::-1], axis=1)[:, ::-1]
+    is_top = (middle > logs[:, :-2]) & (middle >= logs[:, 2:])
+    rise = np.where(is_top, middle - np.minimum(ahead, behind)[:, 1:-1], 0)
     is_maximum = (rise > _NOISE[0] + _NOISE[1] * np.abs(middle)) & ~mode.explains(inner, middle)
     return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
 

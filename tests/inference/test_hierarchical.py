@@ -145,12 +145,13 @@ def test_improper_prior_with_a_proper_posterior_has_no_evidence():
     assert attrs["method"] == "quadrature" and "log_evidence" not in attrs
 
 
-def test_running_out_of_digits_is_not_taken_for_an_improper_posterior():
+def test_groups_far_apart_are_not_taken_for_an_improper_posterior():
     y = np.random.default_rng(0).normal([0, 1e7, -2e7, 3e7], 1, (25, 4))
     with pm.Model() as model:
         theta = pm.Normal("theta", pm.Flat("mu"), pm.HalfNormal("tau", 1e8), shape=4)
         pm.Normal("y", theta, pm.HalfNormal("sigma", 1e3), observed=y)
-    assert independent_draws(model, 100, random_seed=0) is None
+    variance = stats.invgamma((y.size - 4 - 1) / 2, scale=((y - y.mean(axis=0)) ** 2).sum() / 2)
+    assert stats.kstest(independent_draws(model, 1000, random_seed=0)["sigma"] ** 2, variance.cdf).pvalue > 1e-4
 
 
 def test_falls_back_where_it_cannot_vouch():

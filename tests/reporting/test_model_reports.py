@@ -78,7 +78,7 @@ def test_a_report_analyses_once_and_integrates_once(monkeypatch):
     with pm.Model() as model:
         effect = pm.Normal("effect", pm.Normal("mu", 0, 5), pm.HalfNormal("tau", 2), shape=6)
         pm.Normal("y", effect[group], 1, observed=rng.normal(group / 2))
-    draws, calls = cj.sample(model, draws=250, random_seed=0, quiet=True), Counter()
+    draws, calls = cj.sample(model, draws=50, random_seed=0, quiet=True), Counter()
 
     def count(owner, name, counts=lambda *_: True):
         original = getattr(owner, name)

@@ -37,7 +37,7 @@ def gather_model(name: str, analysis: Analysis, idata: object, options: Options)
     model, verification = analysis.model, _verified(analysis, idata, options)
     own, for_prior, for_replicates, for_refit = np.random.default_rng([options.seed, 1]).spawn(4)
     verified = verification.idata["posterior"].to_dataset()
-    reference = analysis.reference(DRAWS, own)
+    reference = analysis.reference(min(DRAWS, analysis.kept or DRAWS), own)  # those that `verify` drew
     fit = Fit.of(analysis, verified if reference is None else reference, options.var_names)
     sampling = Sampling(
         verification,

@@ -267,6 +267,14 @@ def test_gives_up_where_the_proposal_would_miss_mass(declare, reason):
         route.run(Request(model, analysis.frame, 100, 1, np.random.default_rng(0)))
 
 
+def test_improper_posterior_is_an_error():
+    with pm.Model() as model:
+        effect = pm.Normal("effect", 0, pt.exp(pm.Flat("log_tau")), shape=GROUPS)
+        pm.Poisson("y", pt.exp(effect)[group], observed=counts)
+    with pytest.raises(cj.ImproperError, match="along log_tau"):
+        cj.sample(model, random_seed=0)
+
+
 def test_rows_with_several_predictors_are_left_to_others():
     with pm.Model() as model:
         pm.Categorical("y", logit_p=pm.Normal("z", 0, pm.HalfNormal("tau"), shape=(GROUPS, 3))[group], observed=grades)

@@ -1,5 +1,7 @@
 """Sites at any value of the hyperparameters, interpolated from a few at which they were fitted."""
 
+from itertools import combinations
+
 import numpy as np
 
 from conjugate.numerics import Array
@@ -7,17 +9,22 @@ from conjugate.numerics import Array
 from .model import Sites
 
 _SATURATION = 3.0  # standard deviations; far out the sites level off, as they do when a scale tends to zero
-_POWERS = np.arange(1, 4)
+_MOST_INTERACTING = 3  # hyperparameters; among more, their products would need too many anchors
 _RIDGE = 1e-6
 
 
 def anchors_needed(dimensions: int) -> int:
     """A few for each coefficient."""
-    return 3 * (1 + len(_POWERS) * dimensions)
+    return 3 * _monomials(np.zeros((1, dimensions))).shape[1]
+
+
+def _monomials(x: Array) -> Array:
+    pairs = combinations(x.T, 2) if x.shape[1] <= _MOST_INTERACTING else ()
+    return np.column_stack([np.ones(len(x)), x, x**2, x**3, *(first * second for first, second in pairs)])
 
 
 class SiteInterpolation:
-    """An additive cubic in each hyperparameter, for the square root of each site's weight and for its slope.
+    """A cubic in each hyperparameter, for the square root of each site's weight and for its slope.
 
     `sites` were fitted at the rows of `anchors`, the first of which is central.
     """
@@ -38,4 +45,4 @@ class SiteInterpolation:
     def _features(self, u: Array) -> Array:
         margin = self._width / _SATURATION  # a cubic is not to be trusted far from its data
         squashed = np.tanh((np.clip(u, self._low - margin, self._high + margin) - self._middle) / self._width)
-        return np.column_stack([np.ones(len(u)), *(squashed**power for power in _POWERS)])
+        return _monomials(squashed)

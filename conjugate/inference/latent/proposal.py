@@ -42,18 +42,16 @@ class HyperProposal(StudentMixture):
         super().__init__([modes[0], *(modes[1 + i] for i in kept)], scales)
         self._least = np.clip(wanted[kept], _LEAST_SHARE, _MOST_SHARE / max(len(kept), 1))
         self.shares = np.append(1 - self._least.sum(), self._least)
+        self._rounds: list[tuple[Array, Array]] = []
 
     def adapt(self, density: LogDensity, rng: np.random.Generator) -> None:
         """Refit to a few rounds of weighted draws, until the weights stop growing more even."""
-        rounds, best = [], 0.0
+        best = 0.0
         for number in range(_ROUNDS):
             points, log_proposal = self.draw(min(_POINTS_PER_DIMENSION * (self.dims + 1), _MOST_POINTS), rng)
             logs = density(points) - log_proposal
             efficiency = 1 / np.square(tempered(logs, 0)).sum() / len(logs)
-            weights = tempered(logs, _LEAST_EFFECTIVE * len(logs))
-            rounds.append((points, weights / (weights @ weights)))  # pooled by how much each knows
-            points, weights = map(np.concatenate, zip(*rounds[-3:], strict=True))
-            self.refit(points, weights / weights.sum(), rng)
+            self.learn(points, logs, rng)
             if efficiency > _EVEN or (_UNEVEN < efficiency < _PROGRESS * best):
                 return
             best = max(best, efficiency)
@@ -62,8 +60,12 @@ class HyperProposal(StudentMixture):
         if best < _UNEVEN / 2:
             raise IntegrationError("no proposal came close to the posterior")
 
-    def refit(self, points: Array, weights: Array, rng: np.random.Generator, split: bool = False) -> None:
-        super().refit(points, weights, rng, split)
+    def learn(self, points: Array, log_weights: Array, rng: np.random.Generator) -> None:
+        """Refit to this round and the two before, pooled by how much each knows."""
+        weights = tempered(log_weights, _LEAST_EFFECTIVE * len(points))
+        self._rounds.append((points, weights / (weights @ weights)))
+        points, weights = map(np.concatenate, zip(*self._rounds[-3:], strict=True))
+        self.refit(points, weights / weights.sum(), rng, split=len(self._rounds) > 2)
         others = np.maximum(self.shares[1:], self._least)
         self.shares = np.append(self.shares[0], others) / (self.shares[0] + others.sum())
 

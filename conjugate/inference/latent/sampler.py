@@ -12,13 +12,13 @@ plausible u. So z is drawn from N(z) exp r(z), u from a fitted proposal q, and t
 whose variance does not grow. Rejection by that weight gives the draws; its mean, times that of exp r, the evidence.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import ceil
 
 import numpy as np
 
 from conjugate.graph.expressions import Point
-from conjugate.integration import Budget, Integral, Mode, Uncomputable, draw_independent
+from conjugate.integration import Budget, Integral, Mode, Uncomputable, UnevenWeights, draw_independent
 from conjugate.numerics import Array, IntArray
 from conjugate.numerics.batches import in_parallel
 
@@ -56,19 +56,44 @@ def draw_latent(
     budget.stage = "annealing"
     population = Population(model, Remainder(model, centre, sites(centre)), rng, budget, cores)
     log_mean, error = population.anneal()
-    if proposal:
-        budget.stage = "fitting a proposal"
-        proposal.adapt(_Weights(model, sites, population, budget, cores), rng)
-    weights = _Weights(model, sites, population, budget, cores)
+    values, integral = _accepted(
+        lambda: _Weights(model, sites, population, budget, cores), proposal, draws, rng, budget
+    )
+    return values, integral._replace(
+        log_mass=integral.log_mass + log_mean, error=float(np.hypot(error, integral.error))
+    )
+
+
+def _accepted(
+    fresh: Callable[[], "_Weights"],
+    proposal: HyperProposal | None,
+    draws: int,
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[Point, Integral]:
+    """Fit the proposal, and draw. If the weights then prove uneven, both are done once more."""
 
     def propose(count: int) -> tuple[Array, Array]:
         """The number of each proposal, and its log weight."""
         u, log_proposal = proposal.draw(count, rng) if proposal else (np.zeros((count, 0)), np.zeros(count))
-        return np.arange(len(weights), len(weights) + count, dtype=float), weights(u) - log_proposal
+        numbers = np.arange(len(weights), len(weights) + count, dtype=float)
+        seen.append((u, weights(u) - log_proposal))
+        return numbers, seen[-1][1]
 
-    integral = draw_independent(propose, draws, rng, _REPEATS, budget)
-    total = integral._replace(log_mass=integral.log_mass + log_mean, error=float(np.hypot(error, integral.error)))
-    return weights.values(integral.draws.astype(np.intp)), total
+    seen: list[tuple[Array, Array]] = []
+    while True:
+        if proposal:
+            budget.stage = "fitting a proposal"
+            proposal.adapt(fresh(), rng)
+        weights, retried = fresh(), bool(seen)
+        try:
+            integral = draw_independent(propose, draws, rng, _REPEATS, budget)
+        except UnevenWeights:
+            if retried or not proposal:
+                raise
+            proposal.learn(*map(np.concatenate, zip(*seen, strict=True)), rng)
+        else:
+            return weights.values(integral.draws.astype(np.intp)), integral
 
 
 def _fitted_sites(marginal: Marginal, anchors: Array) -> SiteInterpolation:

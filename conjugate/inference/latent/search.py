@@ -11,9 +11,11 @@ import numpy as np
 
 from conjugate.graph.linear import ONE
 from conjugate.integration import Budget, IntegrationError, Mode, Uncomputable, ascend
+from conjugate.integration.lines import check_tails
 from conjugate.numerics import Array
 from conjugate.numerics.batches import batches, in_parallel
 
+from ..priors import is_proper
 from ..starts import DataUnits, hints, images
 from .approximation import Approximation, laplace, propagate, row_deviations
 from .model import LatentModel, Sites
@@ -95,6 +97,8 @@ def find_mode(marginal: Marginal, draws: Mapping[str, Array], rng: np.random.Gen
         # No line leads to a location that the data pull far from a narrow prior, so follow the likelihood too.
         freed = int(len(coordinates.scales) < model.dimensions)
         starts = np.array([*[best.centre] * freed, *_beyond_valleys(marginal, best, scatter)])
+    if not is_proper(coordinates.sites):
+        check_tails(marginal, best)
     if sum(mode.log_mass > best.log_mass - _NEGLIGIBLE for mode in modes) > 1:
         raise IntegrationError("the variables that are not Gaussian effects have several modes")
     return _corrected(marginal, best)

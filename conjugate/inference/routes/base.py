@@ -1,7 +1,8 @@
 """What every route is given, and what it provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -9,12 +10,15 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.expressions import Point
-from conjugate.integration import Budget
+from conjugate.integration import Budget, Unbounded
 from conjugate.numerics import Array
 
+from ..coordinates import Coordinates
 from ..datatree import Frame
 from ..plan import Plan
+from ..priors import is_flat
 from ..recovery import complete
 
 SECONDS_PER_ELEMENT = 2e-9  # of one NumPy operation in the cache; turns counts of work into rough times
@@ -72,6 +76,19 @@ class Route(ABC):
     @abstractmethod
     def run(self, request: Request) -> xr.DataTree:
         """The draws. Raises `IntegrationError` if it cannot vouch for them, and the next route is tried."""
+
+    @contextmanager
+    def _noticing_improper(self, coordinates: Coordinates) -> Iterator[None]:
+        """A tail that does not die away is the model's fault under a flat prior, and otherwise floating point's."""
+        try:
+            yield
+        except Unbounded as unbounded:
+            if not any(map(is_flat, self.plan.rest)):
+                raise
+            name = coordinates.site_of(unbounded.axis).name
+            raise ImproperPosteriorError(
+                f"the posterior is improper: its density does not die away along {name}. Give {name} a proper prior"
+            ) from None
 
     def _completed(
         self, request: Request, given: Point, log_mass: float = 0.0, error: float | None = None, **attrs: float

@@ -36,7 +36,7 @@ class LatentGaussian(Route):
 
     def run(self, request: Request) -> xr.DataTree:
         budget = request.budget(self._mcmc_seconds(request.size), self.method)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._noticing_improper(self._model.coordinates):
             given, integral = draw_latent(self._model, request.size, request.starts, request.rng, budget, request.cores)
         return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
 

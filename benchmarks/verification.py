@@ -25,6 +25,20 @@ def _group_effects(parameters: int, rng: np.random.Generator) -> tuple[pm.Model,
     return model, {name: values.reshape(4, 1000, *values.shape[1:]) for name, values in draws.items()}
 
 
+def _scalars(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]:
+    with pm.Model() as model:
+        for number in range(parameters):
+            pm.Binomial(f"y{number}", n=40, p=pm.Beta(f"theta{number}", 2, 2), observed=10)
+    return model, {f"theta{number}": rng.beta(12, 32, (4, 1000)) for number in range(parameters)}
+
+
+def _unsolved(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]:
+    """The Potential hides that these can be drawn directly, so only the score tests apply."""
+    with pm.Model() as model:
+        pm.Potential("density", pm.logp(pm.Gumbel.dist(0, 1), pm.Flat("x", shape=parameters)))
+    return model, {"x": rng.gumbel(size=(4, 1000, parameters))}
+
+
 def _row(build, what: str, parameters: int, smaller: Row | None = None) -> Row:
     model, draws = build(parameters, np.random.default_rng(0))
     idata = az.from_dict({"posterior": draws})
@@ -44,6 +58,11 @@ def _row(build, what: str, parameters: int, smaller: Row | None = None) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    for build, what in ((_rates, "Beta rates"), (_group_effects, "correlated Gaussians")):
+    for build, what in (
+        (_rates, "Beta rates"),
+        (_group_effects, "correlated Gaussians"),
+        (_unsolved, "parameters by their score"),
+    ):
         yield (small := _row(build, what, 100))
         yield _row(build, what, 1000, small)
+    yield _row(_scalars, "scalar variables", 500, _row(_scalars, "scalar variables", 50))

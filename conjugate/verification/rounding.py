@@ -13,6 +13,7 @@ _MOST_DIGITS = 9  # more are as good as all
 _INSPECTED = 4000  # numbers of a variable
 _ULPS_AT_ONE = 16  # a softmax or a complement is not correctly rounded
 _NEGLIGIBLE = 1e-3  # of a standard deviation: a rounding error that no test can see
+_FEW_STEPS = 100  # of the grid: nearer to zero, a scale is rounded by over half a percent
 _DISTINCT_FOR_SINGLE = 10  # so many doubles do not fit single precision by chance
 
 
@@ -49,6 +50,11 @@ class Rounding:
         with np.errstate(all="ignore"):
             spread = some.std(axis=0)
             return bool(np.any((self.half_width(some).mean(axis=0) > negligible * spread) & (spread > 0)))
+
+    def nears_zero(self, values: Array) -> bool:
+        """Whether a positive element comes so near zero that its decimals keep few of its digits."""
+        least = values.min(axis=0)
+        return self.decimals is not None and bool(np.any((least >= 0) & (least < _FEW_STEPS * 10.0**-self.decimals)))
 
     def piles_up(self, values: Array) -> bool:
         """Whether one stored number may hold real probability."""

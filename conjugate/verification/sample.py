@@ -43,7 +43,10 @@ class Sample:
         self.positions: dict[str, IntArray] = {name: np.arange(*ends[at : at + 2]) for at, name in enumerate(stored)}
         self.parameters = int(ends[-1])
         self.continuous = [name for name, x in stored.items() if x.dtype.kind == "f" and x.size]
-        self.blurred = any(self.rounding[name].blurs(self.draws[name]) for name in self.continuous)
+        self.blurred = any(
+            self.rounding[name].blurs(self.draws[name]) or self.rounding[name].nears_zero(self.draws[name])
+            for name in self.continuous
+        )
 
     def by_chain(self, values: Array) -> Array:
         """From draws by anything, to quantities by chains by draws."""

@@ -123,6 +123,6 @@ def ticks(table, kept):
         eta = pm.Normal("year", 0, 3, shape=3)[table.year.to_numpy()[kept] - 95] + pm.Normal("b") * height[kept]
         for name, labels in {"location": table.location, "brood": table.brood, "chick": table.index}.items():
             codes = pd.factorize(labels)[0]
-            eta += pm.HalfNormal(f"sd_{name}") * pm.Normal(name, shape=codes.max() + 1)[codes[kept]]
+            eta += pm.HalfNormal(f"sd_{name}") * pm.Normal(name, shape=int(codes.max()) + 1)[codes[kept]]
         pm.Poisson("y", pm.math.exp(eta), observed=table.ticks.to_numpy()[kept])
     return model

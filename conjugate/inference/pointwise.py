@@ -1,6 +1,6 @@
 """The log likelihood of each observation at each draw, by the NumPy evaluator. PyMC's own has to compile first."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 import pymc as pm
@@ -33,7 +33,7 @@ class Pointwise:
         return self._expressions.flat(point)[self._term]
 
 
-def point_of(posterior: Mapping[str, xr.DataArray], sites: Collection[Site]) -> Point:
+def point_of(posterior: xr.Dataset, sites: Collection[Site]) -> Point:
     """Draws that are in the model's own layout, with the chains laid end to end."""
     return {site: posterior[site.name].to_numpy().reshape(-1, *site.shape) for site in sites}
 

@@ -86,7 +86,7 @@ class SimplexPredictive(_Cells):
 
 def _as_counts(child: Site, categories: int) -> Site:
     """The same density in a form whose rows the readers keep apart; they pool a sequence of outcomes."""
-    if (op := _OF_ONE_TRIAL.get(type(child.op))) is None:
+    if child.distribution is None or (op := _OF_ONE_TRIAL.get(type(child.op))) is None:
         return child
     y, (rng, size, p) = np.broadcast_to(child.value.data, child.shape), child.distribution.owner.inputs
     if op is random.multinomial:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 
 import numpy as np
 import pandas as pd
@@ -58,15 +57,15 @@ class Totals:
 
 def make_folds(analysis: Analysis, name: str, shape: tuple[int, ...], by: ArrayLike | str | None) -> Folds:
     dims = {name: row_dims(analysis, name, len(shape))}
-    rows = data.dataset({name: np.arange(prod(shape)).reshape(shape)}, dims, analysis.frame.coords, ())[name]
+    rows = data.dataset({name: np.zeros(shape)}, dims, analysis.frame.coords, ())[name]
     if by is None:
-        folds = Folds(name, rows.to_numpy().ravel(), rows)
+        folds = Folds(name, np.arange(rows.size), rows)
     else:
         codes, groups = pd.factorize(_labels(analysis, rows, by).ravel(), sort=True)
         if (codes < 0).any():
             raise InputError(f"by: the label of row {np.argmin(codes)} is missing")
         dim = by if isinstance(by, str) else "group"
-        folds = Folds(name, codes, data.dataset({name: codes[: len(groups)]}, {name: [dim]}, {dim: groups}, ())[name])
+        folds = Folds(name, codes, data.dataset({name: np.zeros(len(groups))}, {name: [dim]}, {dim: groups}, ())[name])
     if len(folds) < 2:
         kind = "row" if by is None else "group"
         raise InputError(f"{name} has {len(folds)} {kind}; leaving one out takes at least two")

@@ -20,6 +20,7 @@ from conjugate.graph.linear import Linear
 from conjugate.graph.ops import random
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.numerics import Array, IntArray, cholesky_or_nan, gamma_log_marginal, solve_lower
+from conjugate.numerics.sparse import summing
 from conjugate.structures import Block
 from conjugate.structures.gaussian.block import Solved
 from conjugate.structures.gaussian.match import GaussianMatch
@@ -147,7 +148,7 @@ def _fold_of_elements(child: Site, folds: Folds, is_own: bool) -> IntArray:
 def _condensed(rows: csr_array, fold: IntArray) -> tuple[csr_array, IntArray]:
     """A rotation of each fold's rows changes nothing, and by QR leaves no more of them than they have features."""
     rows, counts = rows[np.argsort(fold, kind="stable")], np.bincount(fold)
-    widths = np.diff((Totals(fold := np.sort(fold), len(counts))(abs(rows).T).T).tocsr().indptr)
+    widths = np.diff((summing(fold := np.sort(fold), len(counts)) @ abs(rows)).indptr)
     parts, owners = [rows[np.flatnonzero(short := (counts <= widths)[fold])]], [fold[short]]
     _check_terms(counts * widths * (counts > widths))
     for number, end in zip(long := np.flatnonzero(counts > widths), np.cumsum(counts)[long], strict=True):

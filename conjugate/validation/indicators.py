@@ -45,7 +45,7 @@ class IndicatorPredictive(Predictive):
             terms = self._terms.flat(point | {s: np.full((1, *s.shape), v, s.value.dtype) for s, v in pairs})
             # Impossible rows are counted apart, since minus infinity cannot be taken off again.
             joint, impossible = (
-                sum(total(part(terms[term])) for term, total in self._by_element)[:, self._element]
+                np.asarray(sum(total(part(terms[term])) for term, total in self._by_element))[:, self._element]
                 for part in (_finite, _impossible)
             )
             own, own_impossible = (sign * self._by_cell(part(terms[self._own])) for part in (_finite, _impossible))
@@ -59,4 +59,4 @@ def _finite(logs: Array) -> Array:
 
 
 def _impossible(logs: Array) -> Array:
-    return 1.0 * np.isneginf(logs)
+    return np.isneginf(logs).astype(float)

@@ -1,18 +1,17 @@
 """An observed variable that Gaussian effects reach through one linear predictor, η = A x, for each row."""
 
-from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.replace import graph_replace
 
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.snapshot import Refusal, Site
+from conjugate.inference.latent.likelihood import find_owners, log_density_at
 from conjugate.inference.latent.reading import find_latent_block
 from conjugate.inference.plan import Plan
 from conjugate.inference.pointwise import part_of
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array
 
 
 class Link:
@@ -37,15 +36,19 @@ class Link:
         self.given = [*self._others, *self.prior.latents]
         predictor, shape = block.predictors[site], plan.snapshot.shape(block.predictors[site])
         self._eta = Site(site.name, pt.tensor(dtype=predictor.dtype, shape=shape), shape)
-        self._term = replace(
-            site, distribution=graph_replace(site.distribution, {predictor: self._eta.value})
-        ).log_density()
+        self._term = log_density_at(site, predictor, self._eta.value)
         self._rows = Expressions([self._term], [self._eta, *self._others])
         forms = {child: self.prior.linear(predictor) for child, predictor in block.predictors.items()}
         self.predictor, self.whitened = self.prior.predictor(forms.pop(site)), self.prior.predictor(self.prior.rows)
         self.elsewhere, self.elements = list(forms.values()), self.predictor.form.matrix.shape[0]
         self._atoms = Expressions([*self.prior.atoms, *self.predictor.atoms], self._others)
-        self.owners = self._owners()
+        x, values = self.unknowns(self.example)
+        [eta] = self.predictor.at(values)(x)
+        self.owners = find_owners(
+            partial(self.log_likelihood, point=self.example), eta, 0.01 * (1 + abs(eta)), site.name
+        )
+        if (self.owners < 0).any():
+            raise Refusal(f"it is not known which element of the predictor each row of {site.name} reads")
 
     def unknowns(self, point: Point) -> tuple[Array, Values]:
         """And the values of the weights."""
@@ -59,19 +62,3 @@ class Link:
 
     def _hyperparameters(self, point: Point) -> Point:
         return {site: point[site] for site in self._others}
-
-    def _owners(self) -> IntArray:
-        """Read off digit by digit, at a draw. Unlike a proposal, this may not guess where a row is flat."""
-        x, values = self.unknowns(self.example)
-        eta, elements = self.predictor.at(values)(x), np.arange(self.elements)
-        powers = 1 << np.arange(max(self.elements.bit_length(), 1))
-        digits = elements & powers[:, None] > 0
-        at = eta + 0.01 * (1 + abs(eta)) * np.vstack([digits, ~digits, 0 * elements])
-        *moved, unmoved = self.log_likelihood(at, self.example)
-        with_ones, with_zeros = np.split(np.array(moved) != unmoved, 2)
-        owners, flat = powers @ with_ones, ~(with_ones | with_zeros).any(axis=0)
-        if len(owners) == self.elements and (flat | (owners == elements)).all():
-            owners, flat = elements, np.zeros_like(flat)
-        if flat.any() or (with_ones & with_zeros).any():
-            raise Refusal("the rows do not read one element of the predictor each")
-        return np.asarray(owners)

@@ -36,9 +36,9 @@ class PrivateEffects(Predictive):
         self._is_identity = np.array_equal(self._fold, np.arange(len(folds)))
 
         # The entries of the prior's rows, each as a sum of weighted features.
-        entries = link.whitened.form.matrix.tocoo()
-        cell, example = distinct(entries.row, columns := link.whitened.form.columns[entries.col])
-        self._entries = csr_array((entries.data, (cell, entries.col)), (len(example), entries.shape[1]))
+        form = link.whitened.form
+        cell, example = distinct(form.rows, columns := form.columns[form.entry_features])
+        self._entries = csr_array((form.matrix.data, (cell, form.entry_features)), (len(example), len(form.features)))
         self._by_column = summing(columns[example], len(fold))[self._unknowns]
 
         self.given, self.share = link.given, len(np.unique(fold[self._unknowns])) / len(folds)

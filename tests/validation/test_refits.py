@@ -14,7 +14,6 @@ MOST_ERRORS = 4.5  # of the stated Monte Carlo error, in the worst of some dozen
 
 def check(result, expected, error=0.0, rows=slice(None)):
     scores = (result.elpd_i.values[rows] - expected) / np.hypot(result.mcse_i.values[rows], error)
-    print("scores", abs(scores).max(), "errors", abs(result.elpd_i.values[rows] - expected).max(), result.mcse)
     assert abs(scores).max() < MOST_ERRORS and not result.warning
     if len(expected) == result.n_data_points:
         assert abs(result.elpd - sum(expected)) < MOST_ERRORS * result.mcse
@@ -126,3 +125,14 @@ def ticks(table, kept):
             eta += pm.HalfNormal(f"sd_{name}") * pm.Normal(name, shape=int(codes.max()) + 1)[codes[kept]]
         pm.Poisson("y", pm.math.exp(eta), observed=table.ticks.to_numpy()[kept])
     return model
+
+
+@pytest.mark.slow
+def test_grouse_ticks(data_file):
+    """Each reference is the mean, over 4,000 draws of `ticks` without the row, of SciPy's Poisson mass integrated over
+    the chick's effect on a grid. Rows 24, 43 and 285 have a k above 0.7 with only private effects integrated out."""
+    table = pd.read_csv(data_file("grouse_ticks.csv"))
+    result = cj.loo(ticks(table, table.index >= 0), random_seed=0)
+    expected, errors = [-0.7387, -3.7377, -5.2251, -7.4342, -5.5328], [0.0071, 0.019, 0.0059, 0.039, 0.0305]
+    rows = [0, 24, 50, 43, 285]
+    check(result, expected, errors, rows)

@@ -1,5 +1,7 @@
 """The log likelihood of each distinct row of the linear predictors, from PyMC's own logp."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -15,7 +17,7 @@ from conjugate.graph.linear import Linear
 from conjugate.graph.ops import Variable
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, IntArray
+from conjugate.numerics import Array, IntArray, Real
 from conjugate.numerics.sparse import apply, summing
 
 from ..rows import Selection, distinct_rows
@@ -58,7 +60,7 @@ class _Child:
         inputs = {other.value: placeholder(other.shape, other.value.dtype) for other in example}
         predictor = pt.tensor(dtype="float64", shape=form.shape)
         spread = Selection()(eta, codes.reshape(form.shape)) if self.rows < len(codes) else reshape(eta, form.shape)
-        [term] = lower([_log_density(site, block.predictors[site], predictor)], {predictor: spread, **inputs})
+        [term] = lower([log_density_at(site, block.predictors[site], predictor)], {predictor: spread, **inputs})
         kinds, counts = distinct_rows(term)
         if len(kinds) > _WORTH_MERGING * term.size:
             term, counts = reshape(term, (term.size,)), np.ones(term.size)
@@ -66,7 +68,9 @@ class _Child:
             term = Selection()(term, kinds)
         self._sites, self._schedule = list(example), Schedule([term], [eta, *inputs.values()])
         self.terms = term.size
-        owners = self._owners(example, site.name)
+        probe = 0.3 + 0.1 * np.cos(np.arange(self.rows))  # fit for a probability or a rate too
+        # A wrong owner would make the proposal worse, but not the weights wrong.
+        owners = find_owners(lambda at: self._terms(at, example), probe, 0.2, site.name).clip(0)
         one_each = np.array_equal(owners, np.arange(self.rows)) and (counts == 1).all()
         self._sum = None if one_each else csr_array(summing(owners, self.rows) * counts)
 
@@ -77,28 +81,24 @@ class _Child:
     def _terms(self, eta: Array, point: Point) -> Array:
         return self._schedule(eta, *(point[site] for site in self._sites))[0]
 
-    def _owners(self, example: Point, name: str) -> IntArray:
-        """The row on which each term depends, found one binary digit at a time.
 
-        A mistake here would make the proposal worse, but not the weights wrong.
-        """
-        rows = np.arange(self.rows)
-        eta = 0.3 + 0.1 * np.cos(rows)  # fit for a probability or a rate too
-        [base] = self._terms(eta[None], example)
-        owners, moved = np.zeros(self.terms, np.intp), np.zeros(self.terms, bool)
-        for digit in range(max(self.rows - 1, 0).bit_length()):
-            ones = rows >> digit & 1
-            shifted = self._terms(eta + 0.2 * np.array([ones, 1 - ones]), example)
-            with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
-            if (with_ones & with_zeros).any():
-                raise Refusal(f"a row of {name} depends on several linear predictors")
-            owners += with_ones << digit
-            moved |= with_ones | with_zeros
-        # A term that is flat at this point, as a censored one may be, shows nothing.
-        return rows if self.rows == self.terms and (owners == rows)[moved].all() else owners
+def find_owners(terms: Callable[[Array], Array], eta: Array, step: Real, name: str) -> IntArray:
+    """The element of `eta` on which each term depends, found one binary digit at a time; -1 where none shows."""
+    rows, [base] = np.arange(len(eta)), terms(eta[None])
+    owners, moved = np.zeros(len(base), np.intp), np.full(len(base), len(eta) == 1)
+    for digit in range(max(len(eta) - 1, 0).bit_length()):
+        ones = rows >> digit & 1
+        shifted = terms(eta + step * np.array([ones, 1 - ones]))
+        with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
+        if (with_ones & with_zeros).any():
+            raise Refusal(f"a row of {name} depends on several linear predictors")
+        owners += with_ones << digit
+        moved |= with_ones | with_zeros
+    # A term that is flat at this point, as a censored one may be, shows nothing.
+    return rows if len(rows) == len(owners) and (owners == rows)[moved].all() else np.where(moved, owners, -1)
 
 
-def _log_density(site: Site, predictor: Variable, value: Variable) -> Variable:
+def log_density_at(site: Site, predictor: Variable, value: Variable) -> Variable:
     if site.distribution is None:
         terms = row_terms(site)
         return value if terms is predictor else graph_replace(terms, {predictor: value})

@@ -52,9 +52,9 @@ class Chart:
         elementwise = transform is None or getattr(transform, "ndim_supp", None) == 0
         shape = site.shape if elementwise else snapshot.shape(transform.forward(site.value, *self._inputs))
         self.free = Site(site.name, pt.tensor(dtype="float64", shape=shape), shape)
-        angular = isinstance(transform, _LengthsAndAngles)
-        self.scales = np.flatnonzero(transform.diagonal if angular else np.full(self.free.size, self.logarithmic))
-        self.logarithmic |= angular
+        self.scales = np.flatnonzero(np.full(self.free.size, self.logarithmic))
+        if isinstance(transform, _LengthsAndAngles):
+            self.scales, self.logarithmic = np.flatnonzero(transform.diagonal), True
         # The commonest two need no graph.
         self._plain = self._distribution is site.distribution and (transform is None or transform is _transforms.log)
         if not self._plain:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from oracle import model_logp
@@ -42,6 +43,7 @@ def assert_share(hits, probability):
 
 
 @pytest.mark.parametrize("declare", each(small.KINDS))
+@pytensor.config.change_flags(cxx="")
 def test_density_is_pymcs_own(declare):
     model = declare()
     plan = whole(model)

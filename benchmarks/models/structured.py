@@ -1,20 +1,15 @@
 """Gaussian models with structured priors or many effects. Each function returns a new `pm.Model`."""
 
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pymc as pm
 
-
-def _table(name: str) -> pd.DataFrame:
-    return pd.read_csv(Path(os.environ.get("CONJUGATE_DATA", "../shared/data")) / f"{name}.csv")
+from benchmarks.harness import table
 
 
 def sleep_study() -> pm.Model:
     """Reaction times over days without sleep; the subjects' intercepts and slopes each sum to zero."""
-    table = _table("sleep_study")
+    table = table("sleep_study")
     who, subjects = pd.factorize(table["subject"])
     with pm.Model(coords={"subject": subjects}) as model:
         level = pm.ZeroSumNormal("level", pm.HalfNormal("level_sd", 50), dims="subject")
@@ -28,7 +23,7 @@ def sleep_study() -> pm.Model:
 
 def uk_drivers() -> pm.Model:
     """Monthly road casualties: a wandering level, a seasonal pattern, the petrol price and the seat belt law."""
-    table = _table("uk_drivers")
+    table = table("uk_drivers")
     months = len(table)
     with pm.Model() as model:
         start, drift = pm.Normal.dist(7, 2), pm.HalfNormal("step_sd", 0.1)
@@ -42,7 +37,7 @@ def uk_drivers() -> pm.Model:
 
 def course_ratings(rows: int | None = None) -> pm.Model:
     """Ratings of lectures, with crossed effects of students, lecturers and departments."""
-    table = _table("course_ratings").iloc[:rows]
+    table = table("course_ratings").iloc[:rows]
     with pm.Model() as model:
         expected = pm.Normal("overall", 3, 2) + pm.Normal("service") * table["service"].to_numpy()
         for grouping in ("student", "lecturer", "dept"):

@@ -16,7 +16,7 @@ from conjugate.numerics import Array
 from .budget import Budget, LogDensity
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .lattice import Lattice, TooRough
-from .lines import uncovered
+from .lines import check_tails, uncovered
 from .modes import Differentiable, Mode, ascend
 from .proposal import StudentMixture, importance_sample, log_student, log_sum, tempered
 from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent, select
@@ -38,6 +38,7 @@ __all__ = [
     "UnevenWeights",
     "acceptance_rate",
     "ascend",
+    "check_tails",
     "draw_independent",
     "find_modes",
     "importance_sample",

@@ -28,6 +28,7 @@ _FLAT, _HARMONIC = (
     0.01,
     1.01,
 )  # a fall in log density that is none; the least power of the distance that has finite mass
+_UNDERFLOW = (300.0, 746.0)  # logs at which a square may fail, and at which the value itself must
 _DEEPEST = 1e9  # a fall in log density after which no digits are left
 
 
@@ -57,7 +58,12 @@ def check_tails(density: LogDensity, mode: Mode) -> None:
     rays = density((mode.centre + _TAIL[:, None] * directions[:, None]).reshape(-1, dims)).reshape(2 * dims, -1)
     for ray, logs in enumerate(rays):
         distances = widths[ray % dims] * _TAIL
-        last = int(np.argmax(np.append(np.isnan(logs), True))) - 1
+        failed = np.isnan(logs)
+        # Where the coordinate is a log, a density of zero this far out is an underflow, and no edge of the support.
+        places = np.abs(mode.centre[ray % dims] + directions[ray, ray % dims] * _TAIL)
+        if np.isfinite(logs[places < _UNDERFLOW[0]]).all() and not np.isfinite(logs[places > _UNDERFLOW[1]]).any():
+            failed |= np.isneginf(logs)
+        last = int(np.argmax(np.append(failed, True))) - 1
         if last < 2 or not np.isfinite(logs[last]) or distances[last] < _NEAR:
             continue
         fall = logs[last - 1] - logs[last]

@@ -1,8 +1,5 @@
 """Models with nothing conjugate, integrated whole: against PyMC's density, brute force and calibration."""
 
-import sys
-from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -13,12 +10,13 @@ from oracle import model_logp
 from scipy import special, stats
 
 import conjugate as cj
+from benchmarks import missed_mass
+from benchmarks.models import small
 from conjugate.inference.analysis import Analysis
 from conjugate.inference.density import CollapsedDensity, PlanDensity
+from conjugate.inference.routes import Request
 from conjugate.inference.routes.mcmc import Mcmc
-
-sys.path.append(str(Path(__file__).parents[2]))
-missed_mass, small = import_module("benchmarks.missed_mass"), import_module("benchmarks.models.small")
+from conjugate.inference.routes.quadrature import Quadrature
 
 QUICK = (small.ordinal, small.tobit, small.monotonic_effect)
 
@@ -194,3 +192,16 @@ def test_both_signs_of_a_factor():
         mean = pm.Normal("scores", shape=(100, 1)) * pm.Normal("loadings", 0, 2, shape=6)
         pm.Normal("y", mean, pm.HalfNormal("noise", shape=6), observed=y)
     assert_share(posterior(model)["loadings"].values[..., 0] > 0, 0.5)
+
+
+@pytest.mark.parametrize("groups", [5, 30])
+def test_plateau_that_ends_in_an_underflow_is_improper(groups):
+    rng = np.random.default_rng(0)
+    group = rng.integers(groups, size=500)
+    with pm.Model() as model:
+        effects = pm.Normal("effects", 0, pt.exp(pm.Flat("log_spread")), shape=groups)
+        y = rng.random(500) < special.expit(rng.normal(size=groups)[group])
+        pm.Bernoulli("y", logit_p=effects[group], observed=y)
+    analysis = Analysis(model)
+    with pytest.raises(cj.ImproperError, match="log_spread"):
+        Quadrature(analysis.plan).run(Request(model, analysis.frame, 100, 1, rng))

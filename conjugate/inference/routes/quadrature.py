@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from conjugate.errors import ImproperPosteriorError
 from conjugate.graph.snapshot import Refusal
-from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, Unbounded, ascend, integrate
+from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, ascend, integrate
 from conjugate.numerics import Array
 from conjugate.structures import Block
 
 from ..coordinates import Coordinates
 from ..density import CollapsedDensity, PlanDensity, pseudo_observations
 from ..plan import Plan, names
-from ..priors import check_continuous, is_flat
+from ..priors import check_continuous
 from ..starts import DataUnits, hints, images
 from ..sums import Sum
 from .base import SECONDS_PER_ELEMENT, Request, Route
@@ -72,17 +71,10 @@ class Quadrature(Route):
         budget = request.budget(self._mcmc_seconds(request.size), self.method)
         budget.stage = "integrating"
         budget.require(_SEARCH_POINTS * self._seconds(self._density.cost))
-        try:
+        with self._noticing_improper(self._coordinates):
             if self._coordinates.effects:
                 self._recentre(request, budget)
             integral = integrate(self._target(request, budget), request.size, request.rng, budget)
-        except Unbounded as unbounded:
-            if not any(map(is_flat, self.plan.rest)):  # then floating point gave out, on a density that dies away
-                raise
-            name = self._coordinates.site_of(unbounded.axis).name
-            raise ImproperPosteriorError(
-                f"the posterior is improper: its density does not die away along {name}. Give {name} a proper prior"
-            ) from None
         given, _ = self._coordinates.constrain(integral.draws)
         return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
 

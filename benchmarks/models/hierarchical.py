@@ -56,7 +56,7 @@ def radon() -> pm.Model:
     data = table("radon_mn")
     county = pd.factorize(data["county"])[0]
     with pm.Model() as model:
-        level = pm.Normal("intercept", pm.Normal("mu", 0, 10), pm.Exponential("tau", 1), shape=county.max() + 1)
+        level = pm.Normal("intercept", pm.Normal("mu", 0, 10), pm.Exponential("tau", 1), shape=(county.max() + 1,))
         mean = level[county] + data["floor"].to_numpy() * pm.Normal("slope", 0, 10)
         pm.Normal("y", mean, pm.Exponential("sigma", 1), observed=data["log_radon"])
     return model

@@ -17,7 +17,7 @@ def _varying(**factors: pd.Series) -> pt.TensorVariable:
     """The sum of a non-centred intercept for each factor, by row."""
     codes = {name: pd.factorize(labels)[0] for name, labels in factors.items()}
     return sum(
-        (pm.Normal(f"z_{name}", shape=code.max() + 1) * pm.HalfNormal(f"sd_{name}"))[code]
+        (pm.Normal(f"z_{name}", shape=(code.max() + 1,)) * pm.HalfNormal(f"sd_{name}"))[code]
         for name, code in codes.items()
     )
 

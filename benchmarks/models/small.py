@@ -7,13 +7,9 @@ import pytensor
 import pytensor.tensor as pt
 from scipy.special import expit, softmax
 
-from benchmarks.harness import DATA
+from benchmarks import harness
 
 ORDERED = pm.distributions.transforms.ordered
-
-
-def _table(name):
-    return pd.read_csv(DATA / f"{name}.csv")
 
 
 def _design(rows, columns):
@@ -30,7 +26,7 @@ def _linear(x, spread=2.5):
 
 
 def wells():
-    table = _table("wells")
+    table = harness.table("wells")
     x = table[["dist", "arsenic", "educ", "assoc"]].to_numpy() / [100, 1, 4, 1]
     with pm.Model() as model:
         pm.Bernoulli("switched", pm.math.sigmoid(_linear(x)), observed=table["switched"])
@@ -38,7 +34,7 @@ def wells():
 
 
 def robust_kidiq():
-    table = _table("kidiq")
+    table = harness.table("kidiq")
     with pm.Model() as model:
         line = pm.Normal("intercept", 80, 50) + table["mom_iq"].to_numpy() * pm.Normal("slope", 0, 5)
         tails, noise = pm.Gamma("tails", 2, 0.1), pm.HalfNormal("noise", 30)
@@ -47,7 +43,7 @@ def robust_kidiq():
 
 
 def overdispersed_ticks():
-    table = _table("grouse_ticks")
+    table = harness.table("grouse_ticks")
     year, height = pd.factorize(table["year"])[0], table["height"].to_numpy()
     with pm.Model() as model:
         slope = pm.Normal("slope") * (height - height.mean()) / height.std(ddof=1)

@@ -5,7 +5,7 @@ from .collapsed import Collapsed
 from .collapsing import collapse
 from .explanation import Explanation, explain
 from .residuals import Pivot, pivots
-from .sampling import independent_draws, sample
+from .sampling import sample
 from .solution import Solution, solve
 
 __all__ = [
@@ -17,7 +17,6 @@ __all__ = [
     "analyse",
     "collapse",
     "explain",
-    "independent_draws",
     "pivots",
     "sample",
     "solve",

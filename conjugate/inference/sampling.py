@@ -11,7 +11,7 @@ import xarray as xr
 from conjugate.distributions import check_draws
 from conjugate.errors import InputError
 from conjugate.graph import ops
-from conjugate.numerics import Array, Seed
+from conjugate.numerics import Seed
 
 from .analysis import Analysis, analyse, log
 from .options import check_options, option_for_pymc, wanted_likelihoods, wanted_variables
@@ -101,9 +101,3 @@ def sample(
         idata["posterior"] = idata["posterior"].to_dataset()[wanted]
     idata["posterior"].attrs["sampling_time"] = time.perf_counter() - started
     return idata
-
-
-def independent_draws(model: pm.Model | Analysis, draws: int, random_seed: Seed = None) -> dict[str, Array] | None:
-    """Independent posterior draws of the free variables, or None where only MCMC would give any."""
-    reference = analyse(model).reference(draws, ops.get_random_generator(random_seed))
-    return None if reference is None else {str(name): values.to_numpy()[0] for name, values in reference.items()}

@@ -12,6 +12,7 @@ LOG_2PI = math.log(2 * math.pi)
 
 # From here on three terms of Stirling's series are exact to 1e-16; below it gammaln is right to 1e-13.
 _STIRLING_FROM = 64.0
+_WORTH_SORTING = 5000  # values of log Γ
 
 
 def _stirling_remainder(x: Array) -> Array:
@@ -28,6 +29,10 @@ def log_rising(a: Real, k: Real, xp: Namespace = NUMPY) -> Array:
     >>> round(float(log_rising(1e300, 2.0)), 6)
     1381.551056
     """
+    if isinstance(a, np.ndarray) and a.shape[1:] == (1,) and np.ndim(k) == 1 and a.size * np.size(k) > _WORTH_SORTING:
+        counts, which = np.unique(k, return_inverse=True)  # a prior that groups share meets few distinct counts
+        if 2 * len(counts) < len(which):
+            return log_rising(a, counts).take(which, axis=1)
     small = a < _STIRLING_FROM
 
     # Each side sees a harmless value where the other is taken, or its gradient would be 0 × inf.

@@ -1,7 +1,5 @@
 """Slow checks of both routes: simulation-based calibration, and long NUTS runs on the original models."""
 
-import runpy
-
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -9,7 +7,8 @@ import pytest
 from scipy import stats
 
 import conjugate as cj
-from conjugate.inference import independent_draws
+from benchmarks.models import hierarchical
+from conjugate.inference import analyse
 
 pytestmark = pytest.mark.slow
 
@@ -63,8 +62,8 @@ def test_quadrature_is_calibrated(simulate):
     rng, runs, draws, truths = np.random.default_rng(0), 300, [], []
     for _ in range(runs):
         model, truth = simulate(rng)
-        if result := independent_draws(model, KEPT, int(rng.integers(2**30))):
-            draws.append(np.hstack([result[name].reshape(KEPT, -1) for name in truth]))
+        if (result := analyse(model).reference(KEPT, np.random.default_rng(rng.integers(2**30)))) is not None:
+            draws.append(np.hstack([result[name].values.reshape(KEPT, -1) for name in truth]))
             truths.append(np.hstack(list(truth.values())))
     assert len(draws) > 0.97 * runs  # the rest are those that it hands to MCMC
     assert_uniform_ranks(np.array(draws), np.array(truths), rng)
@@ -89,7 +88,8 @@ def test_collapsed_nuts_is_calibrated():
 
 @pytest.mark.parametrize("name", ["rats", "baseball", "pumps", "kidney", "eight_schools", "radon", "kidiq"])
 def test_agrees_with_long_nuts_runs(data_file, name):
-    model = runpy.run_path(data_file("../workloads.py"))[name]()
+    data_file("rat_tumours.csv")
+    model = getattr(hierarchical, name)()
     options = {"draws": 1500 if name == "kidney" else 10_000, "chains": 4, "random_seed": 0}
     ours = cj.sample(model, **options)
     theirs = pm.sample(model=model, target_accept=0.95, progressbar=False, **options)

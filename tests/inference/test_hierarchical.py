@@ -1,7 +1,6 @@
 """Quadrature on whole models: against published results, brute-force integration and hard shapes."""
 
 import json
-import runpy
 
 import numpy as np
 import pymc as pm
@@ -10,7 +9,8 @@ from oracle import PYTHON
 from scipy import integrate, special, stats
 
 import conjugate as cj
-from conjugate.inference import independent_draws
+from benchmarks.models import hierarchical
+from conjugate.inference import analyse
 
 
 def draws_of(model, draws=10_000):
@@ -29,7 +29,7 @@ def draws_of(model, draws=10_000):
 )
 def test_published_posteriors(data_file, name, source, key):
     published = json.loads(data_file("../reference/published.json").read_text())[source][key]["parameters"]
-    draws = draws_of(workloads(data_file)[name]())
+    draws = draws_of(getattr(hierarchical, name)())
     for label, row in published.items():
         variable, _, index = label.rstrip("]").partition("[")
         ours = draws[variable][:, int(index) - 1] if index else draws[variable]
@@ -38,12 +38,9 @@ def test_published_posteriors(data_file, name, source, key):
         assert ours.std() == pytest.approx(row["sd"], rel=0.05), label
 
 
-def workloads(data_file):
-    return runpy.run_path(data_file("../workloads.py"))
-
-
 def test_heavy_tail_of_the_rats_concentration(data_file):
-    model = workloads(data_file)["rats"]()
+    data_file("rat_tumours.csv")
+    model = hierarchical.rats()
     k, n = model.rvs_to_values[model["y"]].data, model["y"].owner.inputs[2].data
     phi, log_kappa = np.linspace(0.05, 0.3, 200), np.linspace(0, 16, 1601)
     a, b = np.outer(phi, np.exp(log_kappa))[..., None], np.outer(1 - phi, np.exp(log_kappa))[..., None]
@@ -151,7 +148,12 @@ def test_groups_far_apart_are_not_taken_for_an_improper_posterior():
         theta = pm.Normal("theta", pm.Flat("mu"), pm.HalfNormal("tau", 1e8), shape=4)
         pm.Normal("y", theta, pm.HalfNormal("sigma", 1e3), observed=y)
     variance = stats.invgamma((y.size - 4 - 1) / 2, scale=((y - y.mean(axis=0)) ** 2).sum() / 2)
-    assert stats.kstest(independent_draws(model, 1000, random_seed=0)["sigma"] ** 2, variance.cdf).pvalue > 1e-4
+    assert (
+        stats.kstest(
+            analyse(model).reference(1000, np.random.default_rng(0))["sigma"].values[0] ** 2, variance.cdf
+        ).pvalue
+        > 1e-4
+    )
 
 
 def test_falls_back_where_it_cannot_vouch():

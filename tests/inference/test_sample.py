@@ -172,7 +172,7 @@ def test_a_solved_block_beside_one_that_is_sampled():
         (lambda: cj.sample(rates(), idata_kwargs={"log_likelihood": ["p"]}), "not an observed variable"),
         (lambda: cj.sample(rates(), model=rates()), "given twice"),
         (lambda: cj.solve(rates()).logpdf(p=[0.5]), r"shape \(3,\)"),
-        (lambda: cj.collapse(rates(True)).recover(cj.sample(rates(), draws=5)), "no draws of alpha"),
+        (lambda: cj.collapse(rates(True)).recover(cj.sample(rates(), draws=5)), "no draws of 'alpha'"),
     ],
 )
 def test_bad_input_names_its_cause(call, message):

@@ -1,6 +1,5 @@
 """Models with nothing conjugate, integrated whole: against PyMC's density, brute force and calibration."""
 
-
 import numpy as np
 import pymc as pm
 import pytensor

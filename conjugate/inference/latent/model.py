@@ -79,8 +79,8 @@ class LatentModel:
         self.atoms = Expressions(self.problem.atoms, others.remaining)
         self.rows = self.likelihood.predictor.shape[0]
         self.width = self.rows + self.prior.size  # of the usual array, for one point
-        elements = self.problem.cost + _PASSES_PER_TERM * self.likelihood.terms + self.hyperprior.cost
-        self.seconds = _SECONDS_PER_ELEMENT * elements  # to weigh one proposal
+        self.cost = self.problem.cost + _PASSES_PER_TERM * self.likelihood.terms + self.hyperprior.cost
+        self.seconds = _SECONDS_PER_ELEMENT * self.cost  # to weigh one proposal
         self.gradient_seconds = _SECONDS_PER_ELEMENT * (self.problem.solve_cost + _PASSES_PER_TERM * self.width)
 
     @property

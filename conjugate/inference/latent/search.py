@@ -71,7 +71,8 @@ class Marginal:
             return propagate(self.model, u[part], first) if propagated else first
 
         self._budget.require(_LEAST_COST * len(u) * self.model.seconds)
-        fits = in_parallel(fit, [(part,) for part in batches(len(u), self.model.width)], self._cores)
+        parts = batches(len(u), self.model.width, _LEAST_COST * self.model.cost)
+        fits = in_parallel(fit, [(part,) for part in parts], self._cores)
         self._budget.spend(sum(fit.seconds for fit in fits))
         return fits
 

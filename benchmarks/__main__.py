@@ -15,6 +15,9 @@ TOPICS = (
     "closed_forms",
     "decisions",
     "verification",
+    "loo",
+    "evaluation",
+    "recovery",
     "naive_bayes",
     "files",
 )

@@ -80,7 +80,7 @@ def _initvals(options: Options) -> list[dict[str, object]]:
 def _by_name(start: object) -> dict[str, object]:
     if not isinstance(start, Mapping):
         raise InputError("initvals: expected a dict of values by name, or one for each chain")
-    return {getattr(key, "name", key): value for key, value in start.items()}
+    return {str(getattr(key, "name", key)): value for key, value in start.items()}
 
 
 def _idata_kwargs(options: Options) -> Options:

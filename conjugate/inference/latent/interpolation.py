@@ -15,7 +15,7 @@ _RIDGE = 1e-6
 
 def anchors_needed(dimensions: int) -> int:
     """A few for each coefficient."""
-    return 3 * _monomials(np.zeros((1, dimensions))).shape[1]
+    return 3 * _monomials(np.zeros((1, dimensions))).size
 
 
 def _monomials(x: Array) -> Array:

@@ -91,7 +91,8 @@ def _accepted(
         except UnevenWeights:
             if retried or not proposal:
                 raise
-            proposal.learn(*map(np.concatenate, zip(*seen, strict=True)), rng)
+            points, log_weights = map(np.concatenate, zip(*seen, strict=True))
+            proposal.learn(points, log_weights, rng)
         else:
             return weights.values(integral.draws.astype(np.intp)), integral
 

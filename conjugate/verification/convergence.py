@@ -87,7 +87,9 @@ def _freezes(label: str, values: Array, sample: Sample) -> Iterator[str]:
     # The stays at this same value, where it recurs: a likely value of a discrete or rounded variable lasts longer.
     start = starts[lengths.argmax()]
     alike = (values[starts] == values[start]).all(axis=1)
-    usual = max((part.sum() - longest) / (len(part) - 1) for part in (lengths, lengths[alike]) if len(part) > 1)
-    if longest > _UNEVEN * usual * np.log(len(lengths) * sample.parameters / _BY_CHANCE):
+    # An exponential stay exceeds c times the sum of m others with probability (1 + c)⁻ᵐ, so few others prove little.
+    rarity = np.log(len(lengths) * sample.parameters / _BY_CHANCE)
+    groups = [part for part in (lengths, lengths[alike]) if len(part) > 1]
+    if longest > _UNEVEN * max((part.sum() - longest) * np.expm1(rarity / (len(part) - 1)) for part in groups):
         chain, draw = divmod(start, sample.size // sample.chains)
         yield f"{label} is frozen for {longest:,} draws, from draw {draw:,} of chain {chain}."

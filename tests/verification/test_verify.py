@@ -250,6 +250,14 @@ def test_copied_and_frozen_chains_do_not_pass(decimals, rng):
     assert frozen.verdict == "inconclusive" and re.search(r"frozen for 10\d draws.* of chain 2", str(frozen.checks))
 
 
+def test_a_nearly_certain_discrete_value_is_not_frozen():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("flag", 0.5), 0.25, observed=1.0)  # the odds are e⁸ to 1
+    flag = np.ones((4, 1000), int)
+    flag[0, 30] = 0
+    assert verify(model, {"flag": flag}, random_seed=0).verdict == "pass"
+
+
 @pytest.mark.parametrize("name", ["die", "rare_event", "mixed_scales", "ridge", "covariance", "funnel"])
 def test_right_draws_rounded_to_three_decimals_pass(name):
     model = REFERENCE_MODELS[name]()

@@ -32,7 +32,7 @@ from .search import Marginal, check_one_mode, find_mode
 
 _ANCHOR_SPREAD = 1.3  # times the proposal's, since the sites must be right in its tails too
 _IRRELEVANT = 15.0  # in log density: an anchor this far down would only bend the interpolation
-_REPEATS = 0.02  # the share of the draws that may repeat another
+_REPEATS = 0.015  # the share of the draws that may repeat another
 _ROUND_SECONDS = 1.0  # of work between reports of progress
 
 

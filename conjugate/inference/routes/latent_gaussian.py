@@ -9,7 +9,7 @@ from .base import Request, Route
 from .mcmc import nuts_seconds
 
 _FEW_EFFECTS = 6  # up to here quadrature is tried first, with its wider search;
-_FEW_COEFFICIENTS = 20  # and up to here if no scale of theirs is unknown
+_FEW_COEFFICIENTS = 50  # and up to here if no scale of theirs is unknown
 _PROPOSALS_PER_DRAW = 3  # with the moves of the chains
 _SETTING_UP = 4000  # in proposals
 _TUNING = 2000  # in draws; it does not shrink with them

@@ -255,7 +255,7 @@ def test_a_nearly_certain_discrete_value_is_not_frozen():
         pm.Normal("y", pm.Bernoulli("flag", 0.5), 0.25, observed=1.0)  # the odds are e⁸ to 1
     flag = np.ones((4, 1000), int)
     flag[0, 30] = 0
-    assert verify(model, {"flag": flag}, random_seed=0).verdict == "pass"
+    assert verify(model, {"flag": flag}).verdict == "pass"
 
 
 @pytest.mark.parametrize("name", ["die", "rare_event", "mixed_scales", "ridge", "covariance", "funnel"])

@@ -85,6 +85,7 @@ def _accepted(
         if proposal:
             budget.stage = "fitting a proposal"
             proposal.adapt(fresh(), rng)
+            budget.commit()  # its weights were even, and on a large model the first draws alone pass the limit
         weights, retried = fresh(), bool(seen)
         try:
             integral = draw_independent(propose, draws, rng, _REPEATS, budget)

@@ -24,7 +24,7 @@ _LEAST_PROPOSALS = 2000  # enough to check the weights, however few draws are wa
 _LEAST_ACCEPTED = 0.02  # below this share of the proposals, the weights are too uneven to trust
 _LARGEST_SHARE = 0.005  # of the mass, that one proposal may carry
 _UNCOMPUTABLE = 0.01  # the share of NaN weights above which they may hide mass
-_STANDARD_ERRORS = 4.0  # skewed weights pass three too often
+STANDARD_ERRORS = 4.0  # skewed weights pass three too often
 
 
 class Integral(NamedTuple):
@@ -60,7 +60,7 @@ def select(log_weights: Array, uniforms: Array, draws: int, repeats: float = REP
     evenness = min(_LARGEST_SHARE * weights.sum(), count / _LEAST_PROPOSALS)
     shortfall = max(draws / len(indices), 1 / evenness) - 1
     needed = int(1.03 * shortfall * count) + 50 if shortfall > 0 else 0  # a little over saves a further call
-    error = _STANDARD_ERRORS * weights.std() / weights.mean() / np.sqrt(count)
+    error = STANDARD_ERRORS * weights.std() / weights.mean() / np.sqrt(count)
     return Selection(indices, needed, bool(evenness >= 1), float(top + np.log(weights.mean())), float(error))
 
 

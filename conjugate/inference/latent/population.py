@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from conjugate.integration import Budget, IntegrationError, Uncomputable
+from conjugate.integration.rejection import STANDARD_ERRORS
 from conjugate.numerics import Array, IntArray
 from conjugate.numerics.batches import in_parallel
 
@@ -23,7 +24,6 @@ _SETTLING = 4  # moves after the annealing, in which the steps are still tuned
 _MEASURED = 1000  # moves of single chains, over which the autocorrelation is taken
 _CORRELATION = 0.35  # the most that the slowest unknown may have with its value in the chain's last draw
 _MOST_MOVES = 8
-_STANDARD_ERRORS = 4.0
 
 
 class Population:
@@ -66,7 +66,7 @@ class Population:
             raise IntegrationError("a few annealed chains carry much of the mass")
         self._advance(np.ones(_SETTLING))
         self._moves = self._moves_to_forget()
-        error = _STANDARD_ERRORS * weights.std(ddof=1) / weights.mean() / np.sqrt(len(weights))
+        error = STANDARD_ERRORS * weights.std(ddof=1) / weights.mean() / np.sqrt(len(weights))
         return float(logsumexp(logs) - np.log(len(logs))), float(error)
 
     def draw(self, lane: int, count: int) -> tuple[Array, Array]:

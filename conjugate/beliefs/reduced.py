@@ -25,6 +25,8 @@ class Reduced:
         How many rows came in, with any that were dropped.
     failure : label or None
         What stood for failure in two-valued data, so that a third value in a later chunk is noticed.
+    origins : tuple
+        What saved states record of the files that these rows came from; only `storage` reads it.
     """
 
     statistic: Statistic
@@ -32,6 +34,7 @@ class Reduced:
     labels: Labels | None = None
     count: int = 0
     failure: Hashable = None
+    origins: tuple[object, ...] = ()
 
     def merge(self, other: "Reduced") -> "Reduced":
         """Both sets of rows, with their groups matched by label."""
@@ -54,7 +57,8 @@ class Reduced:
             mine = mine.placed(positions(self.groups, groups), len(groups))
             theirs = theirs.placed(positions(other.groups, groups), len(groups))
         failure = other.failure if self.failure is None else self.failure
-        return Reduced(mine.merge(theirs), groups, self.labels or other.labels, self.count + other.count, failure)
+        labels, count, origins = self.labels or other.labels, self.count + other.count, self.origins + other.origins
+        return Reduced(mine.merge(theirs), groups, labels, count, failure, origins)
 
     def detached(self) -> "Reduced":
         """The same without any hold on the rows, which a statistic keeps until its evidence is wanted."""

@@ -57,6 +57,7 @@ class Chart:
             self.scales, self.logarithmic = np.flatnonzero(transform.diagonal), True
         # The commonest two need no graph.
         self._plain = self._distribution is site.distribution and (transform is None or transform is _transforms.log)
+        self.is_identity = self._plain and transform is None
         if not self._plain:
             self._outputs = self._value_and_log_jacobian()
             if outside := snapshot.sources(*self._outputs).difference(sites):

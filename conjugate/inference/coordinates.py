@@ -45,6 +45,10 @@ class Coordinates:
         """The columns of positive and bounded variables, on which the spread of others often depends."""
         return [self.columns[chart.site].start + int(axis) for chart in self._charts for axis in chart.scales]
 
+    @property
+    def are_the_values(self) -> bool:
+        return all(chart.is_identity for chart in self._charts)
+
     def site_of(self, axis: int) -> Site:
         return self._owners[axis].site
 

@@ -56,6 +56,10 @@ class PlanDensity:
             total = total + block.log_marginal(values, NUMPY)
         return np.where(np.isneginf(rest), -np.inf, total)
 
+    @property
+    def concave(self) -> bool:
+        return not self.blocks and self.rest.concave
+
     @cached_property
     def prior(self) -> Sum:
         """Of the remaining variables whose own densities no block covers."""

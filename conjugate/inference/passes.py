@@ -12,6 +12,8 @@ from conjugate.graph.evaluation.terms import Term
 from conjugate.numerics import Array
 
 _FACTORS = 8  # of a product whose log is taken at once
+# Above the larger, softplus(x) is x to the last digit, and no product overflows; below the other it is under 1e-217.
+_LEAST_EXPONENT, _LARGEST_EXPONENT = -500.0, 80.0
 # In passes of a NumPy operation over one element.
 _PASSES = dict.fromkeys(COSTLY, 3.0) | dict.fromkeys(("gammaln", "log_ndtr", "pow", "softplus", "logaddexp"), 8.0)
 _PASSES |= dict.fromkeys(("item", "logsumexp", "log_softmax"), 4.0)
@@ -38,10 +40,13 @@ def _sum_log1p(x: Array) -> Array:
 
 
 def _sum_softplus(x: Array) -> Array:
-    totals = _sum_log1p(np.exp(x))
-    overflown = ~np.isfinite(totals)
-    totals[overflown] = np.logaddexp(0, x[overflown]).sum(axis=tuple(range(1, x.ndim)))
-    return totals
+    """Far from the mode, where a search looks, exponentials that over- or underflow would take many times as long."""
+    x = x.reshape(len(x), prod(x.shape[1:]))
+    if x.max() < _LARGEST_EXPONENT and x.min() > _LEAST_EXPONENT:
+        return _sum_log1p(np.exp(x))
+    inner = x.clip(_LEAST_EXPONENT, _LARGEST_EXPONENT)
+    beyond: Array = (np.maximum(x, _LARGEST_EXPONENT) - _LARGEST_EXPONENT).sum(axis=1)
+    return beyond + _sum_log1p(np.exp(inner, out=inner))
 
 
 FUSED = {"log1p": _Fused(_sum_log1p, 1.0), "softplus": _Fused(_sum_softplus, 3.5)}

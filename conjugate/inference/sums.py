@@ -21,6 +21,7 @@ from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Site
 from conjugate.numerics import Array, IntArray
 
+from .concavity import is_concave
 from .passes import FUSED, call_cost, point_cost, usual_terms
 from .rows import Selection, distinct_rows
 
@@ -58,6 +59,11 @@ class Sum:
 
     def __call__(self, point: Point) -> Array:
         return self._run(self._schedule, point)[0]
+
+    @property
+    def concave(self) -> bool:
+        """Whether it is proved so, in the sites' values."""
+        return is_concave(self._totals)
 
     def slopes(self, point: Point) -> Point:
         """The gradient in each site's value. Raises `Refusal` if there is none."""

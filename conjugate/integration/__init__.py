@@ -83,7 +83,7 @@ def _by_importance(target: Target, modes: list[Mode], draws: int, rng: np.random
     for _ in range(_REPAIRS + 1):
         proposal = StudentMixture([*modes, *shoulders], target.scales)
         integral, proposal = importance_sample(target.density, proposal, draws, rng, budget)
-        if not (missed := uncovered(target.density, proposal.logpdf, integral.log_mass, modes)):
+        if target.concave or not (missed := uncovered(target.density, proposal.logpdf, integral.log_mass, modes)):
             return integral
         shoulders += missed
     raise IntegrationError("there is mass that no proposal reached")

@@ -48,6 +48,7 @@ class Target:
     scales: Sequence[int] = ()  # coordinates on which the spread of others may depend
     seconds: float = 0.0  # that one point takes, roughly
     rough: LogDensity | None = None  # a cheaper density with much the same modes, such as that of some of the rows
+    concave: bool = False  # whether the log density is known to be so, and to have a finite mass
 
 
 def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
@@ -59,6 +60,8 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
         If the searches do not come to agree; its subclass Unbounded if the mass seems infinite.
     """
     with np.errstate(all="ignore"):
+        if target.concave and (mode := _mode_of_concave(target)):
+            return [mode]
         if target.rough and (mode := _only_mode(target, target.rough, rng)):
             return [mode]
         search = _Search(target, rng)
@@ -66,6 +69,11 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
             if search.run(count):
                 return search.within(NEGLIGIBLE)
         raise IntegrationError("separate searches kept finding new modes")
+
+
+def _mode_of_concave(target: Target) -> Mode | None:
+    [mode] = ascend(target.rough or target.density, np.zeros((1, target.dims)))
+    return refine(target.density, [mode])[0] if mode and target.rough else mode
 
 
 def _only_mode(target: Target, rough: LogDensity, rng: np.random.Generator) -> Mode | None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 
 import numpy as np
@@ -26,7 +27,13 @@ def batches(points: int, width: float, cost: float | None = None) -> list[slice]
     return [slice(start, min(start + step, points)) for start in range(0, points, step)]
 
 
-_blas = cache(ThreadpoolController)  # BLAS's own threads would compete with ours
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """BLAS's own threads would compete with ours, also while they spin between calls."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
+    return limit
 
 
 def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[object, ...]], cores: int | None) -> list[T]:
@@ -39,5 +46,5 @@ def in_parallel[T](work: Callable[..., T], tasks: Sequence[tuple[object, ...]], 
     workers = min(cores or min(os.cpu_count() or 1, 4), len(tasks))
     if workers < 2:
         return list(map(quietly, tasks))
-    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         return list(pool.map(quietly, tasks))

@@ -11,11 +11,13 @@ from scipy import special, stats
 import conjugate as cj
 from benchmarks import missed_mass
 from benchmarks.models import small
+from conjugate.graph.site import Site
 from conjugate.inference.analysis import Analysis
 from conjugate.inference.density import CollapsedDensity, PlanDensity
 from conjugate.inference.routes import Request
 from conjugate.inference.routes.mcmc import Mcmc
 from conjugate.inference.routes.quadrature import Quadrature
+from conjugate.inference.sums import Sum
 
 QUICK = (small.ordinal, small.tobit, small.monotonic_effect)
 
@@ -60,6 +62,32 @@ def test_gradient_is_that_of_differences(declare):
     point, steps = np.random.default_rng(0).normal(0, 0.3, (1, density.dimensions)), 1e-6 * np.eye(density.dimensions)
     expected = (density(point + steps) - density(point - steps)) / 2e-6
     assert density.gradient(point, terms.rest.slopes)[0] == pytest.approx(expected, rel=1e-5, abs=1e-4)
+
+
+CONCAVE = (small.logistic, small.bioassay, small.probit, small.poisson, small.multinomial_logit)
+
+
+@pytest.mark.parametrize("declare", CONCAVE)
+def test_regressions_are_proved_concave(declare):
+    assert PlanDensity(whole(declare())).concave
+
+
+def test_what_is_proved_concave_lies_above_its_chords():
+    rng, x = np.random.default_rng(0), pt.vector("x", shape=(2,))
+    site = Site("x", x, (2,))
+    steps = [pt.exp, pt.softplus, pt.square, pt.abs, pt.neg, pt.sigmoid, pt.cumsum, pt.special.log_softmax, pt.sin]
+    steps += [lambda v: v * [1, -2], lambda v: v / -3, lambda v: v @ np.array([[1, 2], [0, 1]]), lambda v: v * x]
+    steps += [lambda v: pt.maximum(v, x), lambda v: pt.where(x > 0, v, 1), lambda v: x[::-1] - v, lambda v: 1 / v]
+    ends, proved = rng.normal(size=(2, 300, 2)), 0
+    for _ in range(300):
+        expression = x
+        for step in rng.choice(steps, 3):
+            expression = step(expression)
+        if (total := Sum([expression], [site])).concave:
+            proved += 1
+            chord = (total({site: ends[0]}) + total({site: ends[1]})) / 2
+            assert not (total({site: ends.mean(axis=0)}) < chord - 1e-9 * (1 + np.abs(chord))).any()
+    assert 15 < proved < 150
 
 
 LIKELIHOODS = {

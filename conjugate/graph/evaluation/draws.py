@@ -19,9 +19,13 @@ from .terms import Term, placeholder, widened
 _LARGEST_COUNT = 2**53  # up to which every whole number is a double
 # PyTensor draws categories row by row, and the others through scipy.stats, whose import takes longer than most solves.
 _BY_NUMPY: dict[type, Kernel] = {
+    ops.random.BernoulliRV: lambda rng, p, size: rng.binomial(1, p, size),
     ops.random.CategoricalRV: lambda rng, p, size: (rng.random((*size, 1)) >= p.cumsum(-1)[..., :-1]).sum(-1),
     ops.random.CauchyRV: lambda rng, loc, scale, size: loc + scale * rng.standard_cauchy(size),
+    ops.random.GumbelRV: np.random.Generator.gumbel,
+    ops.random.HalfCauchyRV: lambda rng, loc, scale, size: loc + scale * abs(rng.standard_cauchy(size)),
     ops.random.HalfNormalRV: lambda rng, loc, scale, size: loc + scale * abs(rng.standard_normal(size)),
+    ops.random.ParetoRV: lambda rng, shape, least, size: least * (1 + rng.pareto(shape, size)),
     ops.random.StudentTRV: lambda rng, nu, loc, scale, size: loc + scale * rng.standard_t(nu, size),
 }
 

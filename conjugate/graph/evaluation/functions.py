@@ -82,6 +82,8 @@ def _rewritten(op: str, args: list[Term], dtype: np.dtype[np.generic]) -> Term |
         return args[1] if bool(args[0].number) != (op == "or") else args[0]
     if op in ("ge", "le") and (source := _always_at_least(*(args if op == "ge" else args[::-1]))) is not None:
         return apply("eq", source, source)  # false only for NaN
+    if op == "eq" and args[0].op == "exp" and args[1].number == 0:  # as its log has it, whatever underflows
+        return apply("eq", args[0].args[0], -np.inf)
     if dtype != FLOAT:
         return None
     if op in ("gammaln", "psi", "trigamma") and args[0].size >= MANY and (found := distinct_elements(args[0])):
@@ -156,7 +158,16 @@ def _binary(op: str, a: Term, b: Term) -> Term | None:
         case "pow", _, Term(number=2 | 0.5 | -1 | -2 | -0.5 as power):
             size = a if abs(power) == 1 else apply("sqr" if abs(power) == 2 else "sqrt", a)
             return size if power > 0 else apply("truediv", 1, size)
+        case "pow", _, _ if not b.fixed and _is_scaled_exponential(a):
+            return apply("exp", apply("mul", b, apply("log", a)))
     return None
+
+
+def _is_scaled_exponential(x: Term) -> bool:
+    """As t / exp(η) is in a Weibull regression, where one exponential can replace two and a power."""
+    if x.op in ("mul", "truediv"):
+        return all(map(_is_scaled_exponential, x.args))
+    return x.op == "exp" or (x.value is not None and bool(((x.value > 0) & (x.value < np.inf)).all()))
 
 
 def _half_of_erf(factors: Sequence[Term]) -> Term | None:

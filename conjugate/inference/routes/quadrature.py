@@ -1,7 +1,6 @@
 """Up to some dozens of continuous scalars remain, and are integrated numerically."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 from conjugate.graph.snapshot import Refusal
 from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, ascend, integrate
 from conjugate.numerics import Array
+from conjugate.numerics.batches import one_blas_thread
 from conjugate.structures import Block
 
 from ..coordinates import Coordinates
@@ -71,7 +71,7 @@ class Quadrature(Route):
         budget = request.budget(self._mcmc_seconds(request.size), self.method)
         budget.stage = "integrating"
         budget.require(_SEARCH_POINTS * self._seconds(self._density.cost))
-        with self._noticing_improper(self._coordinates):
+        with self._noticing_improper(self._coordinates), one_blas_thread():
             if self._coordinates.effects:
                 self._recentre(request, budget)
             integral = integrate(self._target(request, budget), request.size, request.rng, budget)
@@ -100,20 +100,21 @@ class Quadrature(Route):
 
     def _target(self, request: Request, budget: Budget) -> Target:
         coordinates, dims = self._coordinates, self._coordinates.dimensions
-        target = Target(
-            self._metered(self._density, request, budget),
+        density = self._density
+        concave = self.plan.has_proper_prior and coordinates.are_the_values and density.concave
+        rough = density.sampled(max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims))
+        return Target(
+            self._metered(density, request, budget),
             dims,
             sources=self._sources(),
             hints=hints(coordinates, request.starts),
-            prior=self._metered(self._density.prior, request, budget),
+            prior=None if concave else self._metered(density.prior, request, budget),
             images=partial(images, coordinates),
             scales=coordinates.scales,
-            seconds=self._seconds(self._density.cost),
+            seconds=self._seconds(density.cost),
+            rough=rough and self._metered(rough, request, budget),
+            concave=concave,
         )
-        rows = max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims)
-        if rough := self._density.sampled(rows):
-            return replace(target, rough=self._metered(rough, request, budget))
-        return target
 
     def _metered(self, density: PlanDensity | Sum, request: Request, budget: Budget) -> Differentiable:
         """In unconstrained coordinates, paid for from the budget, and with a gradient where that is cheaper."""

@@ -1,10 +1,11 @@
 """`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one.
 
-Run by itself, as `python -m benchmarks.files`, it counts how often plain numbers are taken for totals.
+Run by itself, as `python -m benchmarks.files`, it counts how often plain numbers are taken for totals, and how often a
+subtotal without a label is found.
 """
 
-import compileall
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ import duckdb
 import numpy as np
 
 from benchmarks.harness import Row, timed
-from conjugate.io.sums import grand_total, subtotals
+from conjugate.io.unmarked import DataRows
 
 ROWS_IN_A_GB = 29_500_000
 
@@ -38,22 +39,13 @@ print(json.dumps({arm: rest for arm, *rest in duckdb.execute(query, [sys.argv[1]
 def _python(*arguments: object) -> list:
     """The seconds, peak MB and JSON output of a process."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # the warm-up compiles, as an installer would
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout)
 
 
 def _fit(family: str, path: Path, column: str) -> list:
-    options = (
-        "--column",
-        column,
-        "--by",
-        "arm",
-        "--save",
-        path.with_suffix(".json"),
-        "--overwrite",
-        "--format",
-        "json",
-    )
-    return _python("-m", "conjugate.cli", "fit", family, path, *options)
+    options = f"--column {column} --by arm --overwrite --format json".split()
+    return _python("-m", "conjugate.cli", "fit", family, path, *options, "--save", path.with_suffix(".json"))
 
 
 def _write(path: Path, count: int) -> Path:
@@ -68,7 +60,6 @@ def _write(path: Path, count: int) -> Path:
 
 
 def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
-    compileall.compile_dir(Path(__file__).parents[1] / "conjugate", quiet=1)  # as an installer does, and did for PyMC
     with TemporaryDirectory() as folder:
         sizes = {"small": 1000, "tenth": count // 10, "large": count}
         small, tenth, large = (_write(Path(folder, f"{name}.csv"), size) for name, size in sizes.items())
@@ -96,24 +87,38 @@ def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
                 )
 
 
-def false_stops(tables: int = 2000) -> None:
-    """Print the share of random tables, by their number of rows, in which a row is taken for a total."""
+def _is_stopped(values: np.ndarray) -> bool:
+    data = DataRows(values.shape[1])
+    data.add(np.arange(len(values)), values.T, {})
+    return len(data.totals(apart=np.zeros(2, dtype=bool))[0]) > 0
+
+
+def stops(tables: int = 2000) -> None:
+    """Print the share of random tables that are stopped, by their number of rows; last, of ten rows and a subtotal."""
     rng = np.random.default_rng(0)
+
+    def counts(trials: np.ndarray) -> list[np.ndarray]:
+        return [trials, rng.binomial(trials, 0.2)]
+
     kinds = {
         "Poisson(5) counts": lambda size: [rng.poisson(5, size)],
         "Whole numbers from 1 to 99": lambda size: [rng.integers(1, 100, size)],
         "Log-normal counts, largest first": lambda size: [-np.sort(-rng.lognormal(3, 1.5, size).round())],
+        "Log-normal counts of about 1,000": lambda size: [rng.lognormal(7, 1, size).round()],
         "Normal values with one decimal": lambda size: [rng.normal(size=size).round(1)],
-        "Successes and 5 to 49 trials": lambda size: [trials := rng.integers(5, 50, size), rng.binomial(trials, 0.2)],
+        "Orders from five prices": lambda size: [rng.poisson(0.4, (size, 5)) @ [4.99, 12.5, 19.95, 24.25, 60]],
+        "Successes and 5 to 49 trials": lambda size: counts(rng.integers(5, 50, size)),
+        "Successes and 100 to 999 trials": lambda size: counts(rng.integers(100, 1000, size)),
     }
     for kind, draw in kinds.items():
         shares = []
-        for size in (3, 4, 6, 10, 30):
-            drawn = (np.column_stack(draw(size)).astype(float) for _ in range(tables))
-            stops = sum(len(subtotals(each)) + len(grand_total(each, (False, False))) > 0 for each in drawn)
-            shares.append(f"{stops / tables:.2%}")
-        print("|", " | ".join([kind, *shares]), "|")
+        for size in (3, 4, 6, 10, 30, 300):
+            drawn = [np.column_stack(draw(size)).astype(float) for _ in range(tables)]
+            shares.append(f"{np.mean(list(map(_is_stopped, drawn))):.2%}")
+            if size == 10:
+                found = np.mean([_is_stopped(np.insert(each, 6, each[2:6].sum(axis=0), axis=0)) for each in drawn])
+        print("|", " | ".join([kind, *shares, f"{found:.0%}"]), "|")
 
 
 if __name__ == "__main__":
-    false_stops()
+    stops()

@@ -4,6 +4,8 @@ The modules import the library only inside `run`, so that `--help` and mistyped 
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -24,6 +26,9 @@ PIPE_CLOSED = 141  # and SIGPIPE
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line on `argv` (by default the process's arguments) and return the exit code."""
+    if argv is None:  # a fifth of a short run would go on searching the imported modules for garbage
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     _set_output(errors="backslashreplace")  # a name such as θ may be beyond the terminal's code page
     args = _parse(list(sys.argv[1:] if argv is None else argv))
     if getattr(args, "format", None) in ("csv", "json"):

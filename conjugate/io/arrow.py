@@ -65,6 +65,5 @@ def is_blank(cells: Cells) -> BoolArray:
     empty: BoolArray = offsets[1:] == offsets[:-1]
     if cells.null_count:
         empty |= to_mask(cells.is_null())
-    if bytes_of(cells).view(np.int8).min(initial=127) > ord(" "):  # plain ASCII, without any space
-        return empty
-    return empty | to_mask(pc.utf8_is_space(cells))
+    initials = bytes_of(cells).view(np.int8).take(offsets[:-1][~empty])
+    return empty if initials.min(initial=127) > ord(" ") else empty | to_mask(pc.utf8_is_space(cells))

@@ -3,10 +3,10 @@
 from conjugate.errors import InputError
 
 from .batch import Batch
-from .formulas import UNCALCULATED
 
 NOT_AVAILABLE = "#N/A"  # the one way in which a label can be missing, but for an empty cell
 MISSING = ("", "na", "n/a", NOT_AVAILABLE.lower(), "<na>", "nan", "null", "--")
+UNCALCULATED = "#FORMULA!"  # stands for a formula with no stored value, as Excel's own codes stand for other errors
 ERROR_CODE = r"^#¡?[A-Z/0]+[!?]$"  # of a spreadsheet, such as #DIV/0!
 
 

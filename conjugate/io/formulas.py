@@ -1,30 +1,37 @@
-"""The formulas of an .xlsx sheet that were never calculated, which calamine cannot tell from empty cells or zeros.
-
-Programs that write workbooks store no value for a formula, or else a 0 and the wish to calculate on loading.
-"""
+"""The formulas of an .xlsx sheet, of which calamine gives only the stored values."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from conjugate.errors import InputError
 
-UNCALCULATED = "#FORMULA!"  # stands for such a cell, as Excel's own codes stand for other errors
-
 _BOOK = "xl/workbook.xml"
+_SUM = r"(?:SUM\(|SUBTOTAL\(\d+,)([A-Z]+)\d+:\1\d+\)"
 
 
-def uncalculated(path: Path, sheet: str) -> list[tuple[int, int]]:
-    """The row and column, from 0, of each formula without a value of its own."""
+@dataclass(frozen=True)
+class Formula:
+    """The cell of a formula, counted from 0; whether it was calculated; and whether it sums its own column."""
+
+    row: int
+    column: int
+    has_value: bool
+    is_total: bool
+
+
+def formulas(path: Path, sheet: str) -> list[Formula]:
+    """Those of one sheet; none in a workbook of another format."""
     try:
-        return list(_uncalculated(path, sheet))
+        return list(_formulas(path, sheet))
     except (KeyError, BadZipFile, ElementTree.ParseError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
 
 
-def _uncalculated(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
+def _formulas(path: Path, sheet: str) -> Iterator[Formula]:
     if not is_zipfile(path):
         return
     with ZipFile(path) as archive:
@@ -42,12 +49,15 @@ def _uncalculated(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
                     row, column = int(element.get("r", row + 2)) - 1, -1
                     for cell in element.iterfind("{*}c"):
                         column = _column(cell.get("r", "")) if "r" in cell.attrib else column + 1
-                        if cell.find("{*}f") is not None and _lacks_value(cell, stale):
-                            yield row, column
+                        if (text := cell.findtext("{*}f")) is not None:
+                            summed = re.fullmatch(_SUM, text.replace("$", ""))
+                            is_total = summed is not None and _column(summed[1]) == column
+                            yield Formula(row, column, not _lacks_value(cell, stale), is_total)
                     element.clear()
 
 
 def _lacks_value(cell: ElementTree.Element, stale: bool) -> bool:
+    """Programs that write workbooks store no value for a formula, or else a 0 and the wish to calculate on loading."""
     value = cell.findtext("{*}v")
     return (stale and value == "0") or (not value and cell.get("t") not in ("str", "inlineStr"))
 

@@ -8,6 +8,7 @@ from typing import BinaryIO
 from conjugate.errors import InputError
 from conjugate.storage import Input
 
+from .overlap import Overlap
 from .source import Source
 
 _BLOCK = 1 << 20
@@ -22,24 +23,30 @@ class Ledger:
     def __init__(self, inputs: Sequence[Input] = (), allow_repeat: bool = False) -> None:
         self.inputs, self._allow_repeat = list(inputs), allow_repeat
 
-    def admit(self, source: Source, rows: range | None) -> Input:
-        """The entry for a source, of which `rows` are read; unless it repeats an input or has grown from one."""
+    @property
+    def compared(self) -> Sequence[Input]:
+        """The inputs whose rows must not come again."""
+        return () if self._allow_repeat else self.inputs
+
+    def admit(self, source: Source, rows: range | None, overlap: Overlap) -> None:
+        """Record a source, of which `rows` were read; unless it repeats an input, in whole or in part."""
         with source.content() as file:
             size = file.seek(0, os.SEEK_END)
-            starts = {each.size for each in self.inputs if _SHORTEST_START <= each.size < size}
+            starts = {each.size for each in self.compared if _SHORTEST_START <= each.size < size}
             digests = _digests(file, sorted({size, *starts}), b"" if rows is None else repr(rows).encode())
-        earlier = next((each for each in self.inputs if digests.get(each.size) == each.sha256), None)
-        if earlier is None or self._allow_repeat:
-            return Input(source.name, size, digests[size])
-        if earlier.size == size:
+        earlier = next((each for each in reversed(self.compared) if digests.get(each.size) == each.sha256), None)
+        if earlier and earlier.size == size:
             raise InputError(
                 f"{source.name} was already fitted (as {earlier.name}), so its rows would count twice. If that is "
                 "meant, pass --allow-repeat."
             )
-        raise InputError(
-            f"{source.name} begins with all of a file that was already fitted (as {earlier.name}), so those rows "
-            "would count twice. Read only the new ones with --rows FIRST-, or pass --allow-repeat."
-        )
+        overlap.refuse()
+        if earlier:
+            raise InputError(
+                f"{source.name} begins with all of a file that was already fitted (as {earlier.name}), so those rows "
+                "would count twice. Read only the new ones with --rows FIRST-, or pass --allow-repeat."
+            )
+        self.inputs.append(overlap.entry(size, digests[size]))
 
 
 def _digests(file: BinaryIO, sizes: Iterable[int], salt: bytes) -> dict[int, str]:

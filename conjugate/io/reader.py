@@ -13,10 +13,12 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 from conjugate.families import Family, Reduced
 
+from .batch import Batch
 from .cells import RowError
 from .columns import FILE, SHEET, Arguments, Coders, Columns, Field, arguments, coders
 from .labels import Labels, Outcomes
 from .ledger import Ledger
+from .overlap import Overlap
 from .source import IrregularError, ReadOptions, Source
 from .table import Table
 from .text import CODECS, Text
@@ -28,6 +30,10 @@ _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 type Merge[T] = Callable[[T, T], T]
+
+
+class _OutlierError(Exception):
+    """A row may be a total by its label in a column that was not read."""
 
 
 class Reader:
@@ -88,10 +94,10 @@ class Reader:
         total = None
         for path in self._paths:
             for source in self._open(path):
-                entry = ledger.admit(source, self._options.rows)
-                if (part := self._fold_source(source, self._own_names(path, source), reduce, merge)) is not None:
+                part, overlap = self._fold_source(source, self._own_names(path, source), reduce, merge, ledger)
+                if part is not None:
+                    ledger.admit(source, self._options.rows, overlap)
                     total = part if total is None else merge(total, part)
-                    ledger.inputs.append(entry)
         for field, coder in self._coders.items():
             if isinstance(coder, Outcomes) and field.success is not None:
                 coder.refuse_unseen_success(field.column)
@@ -146,57 +152,44 @@ class Reader:
         return names
 
     def _fold_source[T](
-        self, source: Source, names: dict[Field, str], reduce: Callable[[Arguments], T], merge: Merge[T]
-    ) -> T | None:
+        self, source: Source, names: dict[Field, str], reduce: Callable[[Arguments], T], merge: Merge[T], ledger: Ledger
+    ) -> tuple[T | None, Overlap]:
         table = Table(source, self._names, self._in_cells, self._options)
-        table.refuse_cut_number()
-        values = [at for field, at in table.positions.items() if field.kind != "label"]
-        policy = self._options.totals or ("keep" if self._options.footer == 0 else None)
-        has_numbers = any(field.is_numeric for field in table.positions)
-        fresh = partial(Totals, source, policy, values, has_numbers, table.label_column)
+        table.refuse_cut_cell()
 
-        def read(plain: bool) -> T | None:
-            totals: Totals | None = fresh()
-            while totals is not None:
-                columns = Columns(source, table.positions, names, self._coders, self._options)
-                total, watched = self._fold_table(table, plain, columns, totals, reduce, merge), totals
-                totals = totals.verdict()
+        def read(batches: Callable[[], Iterator[Batch]], totals: Totals, is_partial: bool) -> tuple[T | None, Overlap]:
+            columns = Columns(source, table.positions, names, self._coders, self._options)
+            total, overlap = None, Overlap(table, ledger.compared)
+            for batch in filter(len, (totals.sift(rows, columns.sums) for rows in batches())):
+                table.check_widths(batch)
+                values = columns.values(batch)
+                totals.add(batch, [np.asarray(values[field]) for field in columns.summable])
+                if is_partial and totals.has_outlier:
+                    raise _OutlierError
+                overlap.add(batch, values)
+                for field, coder in columns.coders.items():
+                    _check_count(len(coder) if isinstance(coder, Labels) else 0, f"The column {field.column!r}")
+                with columns.naming(batch, values):
+                    part = reduce(arguments(self._fields, values, len(batch)))
+                total = part if total is None else merge(total, part)
+                self._progress(source.name, int(batch.rows[-1]), source.size)
+            if again := totals.verdict():
+                return read(batches, again, is_partial)
             self._coders = columns.coders
-            self.remarks += [*watched.remarks(), *table.remarks]
-            return total
+            self.remarks += [*totals.remarks(), *table.remarks]
+            return total, overlap
 
-        if table.is_large_and_plain():
-            with suppress(IrregularError, RowError):  # the other columns may show that the row is no data
-                return read(plain=True)
+        policy = self._options.totals or ("keep" if self._options.footer == 0 else None)
+        with suppress(IrregularError, RowError):  # the other columns may show that the row is no data
+            for positions in (readings := table.quick_readings()):
+                with suppress(_OutlierError):
+                    return read(
+                        partial(table.plain_batches, positions), Totals(table, policy), positions != readings[-1]
+                    )
         try:
-            return read(plain=False)
+            return read(table.batches, Totals(table, policy), is_partial=False)
         except RowError as error:
             raise table.refusal(error) from None
-
-    def _fold_table[T](
-        self,
-        table: Table,
-        plain: bool,
-        columns: Columns,
-        totals: Totals,
-        reduce: Callable[[Arguments], T],
-        merge: Merge[T],
-    ) -> T | None:
-        total, widths = None, table.widths()
-        for rows in table.plain_batches() if plain else table.batches():
-            if not len(batch := totals.sift(rows, columns.sums)):
-                continue
-            if not plain:
-                widths.check(batch, table.final_row)
-            values = columns.values(batch)
-            totals.add(batch, [np.asarray(values[field]) for field in columns.summable])
-            for field, coder in columns.coders.items():
-                _check_count(len(coder) if isinstance(coder, Labels) else 0, f"The column {field.column!r}")
-            with columns.naming(batch, values):
-                part = reduce(arguments(self._fields, values, len(batch)))
-            total = part if total is None else merge(total, part)
-            self._progress(table.source.name, int(batch.rows[-1]), table.source.size)
-        return total
 
     def _refuse_exchanged_keys(self, groups: Sequence[Hashable]) -> None:
         """A state that does not record its columns still shows by its labels in which order they were given."""

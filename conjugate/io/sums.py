@@ -4,6 +4,8 @@ Small numbers often add up by chance: 1, 2, 3. So a row that equals the sum of o
 that is, roughly as the odds against it, and only long odds count. Arrays have a row for each row of the table.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from conjugate.numerics import Array, BoolArray, IntArray
@@ -15,6 +17,8 @@ _UNLABELLED = 100  # the odds that it adds if the row lacks the label that all o
 _SIGNED = 100  # a sum of both signs is no larger than its parts, so it matches one of them this much more often
 _RUN = 3  # the odds that a run costs, since it could have ended elsewhere
 _LARGE = 100  # the product of a suspect row's numbers, from which they are no sum of its neighbours by chance
+_MIDDLE = 50  # the odds that each place in the middle of a table costs, where totals are rarer than at its ends
+_RECURRING = 0.1  # a share of repeated values, as of prices, whose sums recur too however many digits they have
 _DECIMALS = 6
 _ROUNDING = 1e-9
 
@@ -26,16 +30,19 @@ def agree(totals: Array, sums: Array) -> BoolArray:
     return np.abs(totals - sums) <= _ROUNDING * np.abs(sums)
 
 
-def grand_total(values: Array, unlabelled: tuple[bool, bool]) -> IntArray:
-    """The last or the first row, if it sums the others. `unlabelled` says whether the first and last lack a label."""
-    for at, parts, bare in ((len(values) - 1, values[:-1], unlabelled[1]), (0, values[1:], unlabelled[0])):
-        if len(parts) < 2:
-            break
+def grand_total(values: Array, unlabelled: BoolArray, apart: BoolArray) -> IntArray:
+    """The last or the first row, if it sums the others.
+
+    The masks say which of the first and the last row lack a label, and which stand apart in some other way.
+    """
+    for end, parts in ((-1, values[:-1]), (0, values[1:])) if len(values) > 2 else ():
         # A total of visitors is less than their sum over pages, but more than any page has.
-        towers = (values[at] > parts.max(axis=0)).all() and (2 * values[at] >= parts.sum(axis=0)).all()
-        odds = _odds(values[at], parts, may_be_ranked=at == 0) * _UNLABELLED**bare
-        if (bare and towers and parts.min() >= 0) or odds >= LONG_ODDS:
-            return np.array([at])
+        towers = (values[end] > parts.max(axis=0)).all() and (2 * values[end] >= parts.sum(axis=0)).all()
+        odds = _odds(values[end], parts, most_parts=len(parts) if end else 2) * _UNLABELLED ** (
+            unlabelled[end] or apart[end]
+        )
+        if (unlabelled[end] and towers and parts.min() >= 0) or odds >= LONG_ODDS:
+            return np.array([end % len(values)])
     return NONE
 
 
@@ -58,15 +65,41 @@ def sums_neighbours(values: Array, rows: IntArray) -> IntArray:
     """Those of these suspect rows that sum a run of rows right above or right below them, if most do."""
     if not len(rows) or values.min() < 0:
         return NONE
-    above = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
-    size, own = above.sum(axis=1), values[rows]
     fewest = 1 if values.shape[1] > 1 else 2  # one number often repeats the one before it
-    for near, sign in ((rows, -1), (rows + 1, 1)):
-        far = np.searchsorted(size, size[near] + sign * own.sum(axis=1) - _ROUNDING * size[-1]).clip(max=len(values))
-        found = agree(own, sign * (above[far] - above[near])).all(axis=1) & (np.abs(far - near) >= fewest)
-        if 2 * found.sum() > len(rows) and np.log1p(own[found]).sum() >= np.log(_LARGE):
-            return np.compress(found, rows)
+    for found, _, _ in _runs(values, rows, fewest):
+        if 2 * len(found) > len(rows) and np.log1p(values[found]).sum() >= np.log(_LARGE):
+            return found
     return NONE
+
+
+def lone_subtotals(values: Array) -> IntArray:
+    """The rows that nothing makes suspect, but that sum their neighbours to more digits than chance would give."""
+    size = values.sum(axis=1)
+    large = np.full(len(values), values.min() < 0)
+    large[2:] |= size[2:] >= (size[1:-1] + size[:-2]) * (1 - _ROUNDING)
+    large[:-2] |= size[:-2] >= (size[1:-1] + size[2:]) * (1 - _ROUNDING)
+    _, first, which, counts = np.unique(size, return_index=True, return_inverse=True, return_counts=True)
+    if values.shape[1] == 1 and (counts[size[first] != 0] - 1).sum() > _RECURRING * len(values):
+        return NONE
+    found = [
+        row
+        for runs in _runs(values, np.flatnonzero(large & (counts[which] == 1)), 2)
+        for row, start, stop in zip(*runs, strict=True)
+        if _odds(values[row], values[start:stop], most_parts=4) >= LONG_ODDS * _MIDDLE * large.sum()
+    ]
+    return np.unique(np.array(found, dtype=np.intp))
+
+
+def _runs(values: Array, rows: IntArray, fewest: int) -> Iterator[tuple[IntArray, IntArray, IntArray]]:
+    """Those of the rows that sum a run right above them, with its start and stop; then the same for runs below."""
+    above = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
+    order = np.argsort(size := above.sum(axis=1), kind="stable")
+    own = values[rows].sum(axis=1)
+    for near, sign in ((rows, -1), (rows + 1, 1)):
+        wanted = size[near] + sign * own - _ROUNDING * np.abs(own)
+        far = order.take(np.searchsorted(size[order], wanted), mode="clip")
+        found = agree(values[rows], sign * (above[far] - above[near])).all(axis=1) & (sign * (far - near) >= fewest)
+        yield rows[found], np.minimum(near, far)[found], np.maximum(near, far)[found]
 
 
 def _run_ends(values: Array) -> IntArray:
@@ -92,10 +125,11 @@ def _run_ends(values: Array) -> IntArray:
     return np.array(ends) if len(ends) > 1 and log_odds >= np.log(LONG_ODDS) else NONE
 
 
-def _odds(total: Array, parts: Array, may_be_ranked: bool = False) -> float:
+def _odds(total: Array, parts: Array, most_parts: float = np.inf) -> float:
     """Against `total` being the sum of `parts` by chance: the greater, the more digits and the more parts it has.
 
-    The parts count for nothing in a table that `may_be_ranked`, whose first row often rivals all the others.
+    No more than `most_parts` count: one row often rivals all those below it in a ranking, or a long run of them in
+    data with a heavy tail.
     """
     terms = np.count_nonzero(parts, axis=0)
     agrees = agree(total, parts.sum(axis=0))
@@ -105,7 +139,7 @@ def _odds(total: Array, parts: Array, may_be_ranked: bool = False) -> float:
         whole = scaled.astype(np.int64)
         steps = whole // max(1, np.gcd.reduce(whole))  # 10, 20 is no more telling than 1, 2; nor is 100, 200 beside it
         signed = steps.min() < 0 < steps.max()
-        size = np.abs(steps).sum(dtype=float) * (1 if may_be_ranked else (terms[column] - 1.0) ** 2)
+        size = np.abs(steps).sum(dtype=float) * (min(terms[column], most_parts) - 1.0) ** 2
         patterns[steps.tobytes()] = np.abs(steps).max() / _SIGNED if signed else size
     if not patterns:
         return 0.0

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from conjugate.errors import InputError
+from conjugate.numerics import BoolArray, IntArray
 
 from .arrow import is_blank, is_text, matches
 from .batch import Batch, marking_last, without_last
@@ -19,10 +20,13 @@ from .columns import Field
 from .header import count_filled, is_number_like, locate, position
 from .notes import Notes, first_cell
 from .source import IrregularError, ReadOptions, Source
-from .widths import Widths, refuse_cut_number
+from .widths import Widths, refuse_cut_cell
 from .words import total_word
 
-THOROUGH_CELLS = 1 << 19  # a table of no more cells is always read with all its columns
+THOROUGH_CELLS = 1 << 19  # a table of no more cells is always read with all its columns, on one thread
+ALL_COLUMNS_CELLS = (
+    1 << 23
+)  # of a larger one, reading the columns that the fit does not use would take half as long again
 
 _SAMPLE_ROWS = 50  # show what the table's rows are like
 
@@ -32,10 +36,14 @@ class Table:
 
     Attributes
     ----------
+    values : list of int
+        The positions of numbers and outcomes, which hold no labels.
+    unused : set of int
+        Those of the other columns that have a name.
+    summing_rows : list of int
+        The rows in which a formula sums a column.
     remarks : list of str
         What was left out below the table, for the user.
-    final_row : int or None
-        The last row of the file, once `batches` has reached it.
     """
 
     def __init__(self, source: Source, names: Sequence[str], fields: Sequence[Field], options: ReadOptions) -> None:
@@ -46,36 +54,55 @@ class Table:
         self.positions = {field: at for field, at in found.items() if at is not None}
         self.remarks: list[str] = []
         self._extent = max(at for at, name in enumerate(self._titles) if name) + 1
+        self.values = [at for field, at in self.positions.items() if field.kind != "label"]
+        self.unused = {at for at, name in enumerate(self._titles) if name} - {*self.positions.values()}
+        self.summing_rows = [row for row, column in source.sums if column < self._extent]
         self._least_filled = min(2, count_filled(self._titles))
         below = dropwhile(lambda row: count_filled(row) < self._least_filled, source.head[self._header + 1 :])
         self._sample = list(islice(takewhile(lambda row: count_filled(row) >= self._least_filled, below), _SAMPLE_ROWS))
         self._numeric = [at for at in range(self._extent) if _mostly_numbers(self._sample, at)]
         self._notes = Notes(self._sample, *_data_columns(self.positions))
         self._bounds = Bounds(source, self._header, names, self._numeric, self._notes)
-        self.final_row: int | None = None
+        self._widths: Widths | None = None
+        self._final_row: int | None = None  # of the file, once `batches` has reached it
 
     @property
     def label_column(self) -> int | None:
         """The first column, if it names the rows and holds none of the fit's values."""
         first = next(at for at, name in enumerate(self._titles) if name)
         first = 0 if any(row[0] for row in self._sample) else first
-        return None if first in (*self._notes.numbers, *self._notes.outcomes) else first
+        return None if first in self.values else first
 
-    def is_large_and_plain(self) -> bool:
-        """Whether to try `plain_batches`: a spreadsheet's layout would show in the first or the last rows."""
-        source = self.source
-        if source.size * self._extent <= THOROUGH_CELLS or source.sheet or self._options.rows:
-            return False
-        return not (source.free_form and any(map(self._is_odd, self._ends)))
+    def ends_apart(self, rows: IntArray) -> BoolArray:
+        """Whether the first and the last of a few rows alone lie beyond a gap, or have another kind of label."""
+        few = 2 < len(rows) <= _SAMPLE_ROWS
+        if not few or (numbers := self.source.row_numbers(rows))[-1] > len(self.source.head):
+            return np.zeros(2, dtype=bool)
+        label = min(set(range(self._extent + 1)) - {*self.values})
+        lines = self.source.head[numbers[0] - 1 : numbers[-1]]
+        labels = ["".join(lines[at][label : label + 1]) for at in numbers - numbers[0]]
+        kinds, gaps = [(bool(cell), is_number_like(cell)) for cell in labels], [not any(line) for line in lines]
+        odd = [len(set(kinds)) == 2 and kinds.count(kinds[end]) == 1 for end in (0, -1)]
+        return np.array(odd) | (np.array([gaps[1], gaps[-2]]) & (np.count_nonzero(np.diff(numbers) > 1) == 1))
 
-    def plain_batches(self) -> Iterator[Batch]:
-        """The fit's columns and any that speak of totals, in parallel; `IrregularError` where others are needed."""
+    def quick_readings(self) -> list[list[int]]:
+        """The columns with which to try `plain_batches`, in turn. A spreadsheet's layout would show at the ends."""
+        source, cells = self.source, self.source.size * self._extent
+        if cells <= THOROUGH_CELLS or source.sheet or self._options.rows:
+            return []
+        if source.free_form and any(map(self._is_odd, self._ends)):
+            return []
         worded = {at for row in self._ends for at, cell in enumerate(row[: self._extent]) if total_word(cell)}
-        unnamed = range(self._extent, len(self._titles) if self.source.separator else 0)  # they must stay empty
-        positions = sorted({*self.positions.values(), *worded, *unnamed})
-        ends = [row for row in self._ends if len(row) >= self._extent]
-        if not all(row[0].strip("-–—") and any(row[at] for at in positions) for row in ends):
-            positions = sorted({0, *positions})  # tells a total, or a row of missing values, from the others
+        few = {*self.positions.values(), *worded, *range(self._extent, len(self._titles))}
+        ends = [row for row in self._ends if len(row) >= len(self._titles)]
+        if not all(row[0].strip("-–—") and any(row[at] for at in few) for row in ends):
+            few.add(0)  # tells a total, or a row of missing values, from the others
+        every = list(range(len(self._titles)))
+        return [sorted(few), every] if cells > ALL_COLUMNS_CELLS and len(few) < len(every) else [every]
+
+    def plain_batches(self, positions: Sequence[int]) -> Iterator[Batch]:
+        """These columns, read in parallel; `IrregularError` unless the file is one plain table."""
+        unnamed = range(self._extent, len(self._titles))  # they must stay empty
         for batch in without_last(self.source.plain_batches(self._header, positions), self._options.footer or 0):
             left_over = not all(is_blank(batch.columns[at]).all() for at in unnamed)
             if self.source.free_form and (left_over or _has_empty_row(batch) or self._may_repeat_header(batch)):
@@ -89,12 +116,13 @@ class Table:
         if not self.source.free_form:
             yield from without_last(batches, self._options.footer or 0)
             return
-        self.remarks = []
+        self.remarks, used = [], max(self.positions.values())
+        self._widths = Widths(self.source, self._titles, self._sample, used, self._numeric, self._options.ragged)
         filled = (batch[batch.filled.any(axis=0)] for batch in self._in_range(batches))
         marked = marking_last(without_last(filled, self._options.footer or 0), NOTE_ROWS)
         for batch, is_last in marked:
             if is_last and not (self._options.footer or self._options.rows):
-                self.final_row = int(batch.rows[-1])
+                self._final_row = int(batch.rows[-1])
             end = self._bounds.end(batch, is_last, self._options.footer is None and not self._options.rows)
             body = batch[:end] if end < len(batch) else batch
             yield body[~self._bounds.interruptions(body)]
@@ -110,20 +138,20 @@ class Table:
             advice = f" If the row holds units or more of the header, pass --rows {number + 1}-."
         return InputError(f"{self.source.name}, row {number}{error}{advice}")
 
-    def refuse_cut_number(self) -> None:
-        """A file that is cut in its very last cell has all its cells, so only the number's length can show it."""
+    def refuse_cut_cell(self) -> None:
+        """A file that is cut in its very last cell has all its cells, so only that cell's form can show it."""
         options, last = self._options, len(self._titles) - 1
         if (
             self.source.may_be_cut
-            and last in self._notes.numbers
+            and last not in self.unused
             and not (options.ragged or options.footer or options.rows)
         ):
-            refuse_cut_number(self.source, last)
+            refuse_cut_cell(self.source, last, last in self._notes.numbers)
 
-    def widths(self) -> Widths:
-        """A check for the rows of `batches`."""
-        used = list(self.positions.values())
-        return Widths(self.source, self._titles, self._sample, used, self._numeric, self._options.ragged)
+    def check_widths(self, batch: Batch) -> None:
+        """Refuse a line of `batches` with too many or too few cells. Those of `plain_batches` have none."""
+        if self._widths and self.source.separator:
+            self._widths.check(batch, self._final_row)
 
     @cached_property
     def _ends(self) -> list[Sequence[str]]:

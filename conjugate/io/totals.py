@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from conjugate.data import listed
 from conjugate.errors import InputError
@@ -15,8 +16,9 @@ from conjugate.numerics import Array, BoolArray, IntArray
 
 from .arrow import Cells, bytes_of, has_letters, is_blank, is_text, matches, select
 from .batch import Batch, cell_text
-from .source import Source, folded
+from .source import folded
 from .sums import NONE, agree
+from .table import Table
 from .unmarked import KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally
 from .words import CANDIDATE, Word, total_word
 
@@ -31,30 +33,24 @@ class Totals:
     ----------
     policy : "drop", "keep" or None
         What the user said to do with rows that look like totals.
-    values : positions
-        The columns of numbers and outcomes, which hold no labels; `has_numbers` is whether any is of numbers.
-    label_column : int or None
-        The column that names the rows.
     known : rows
         Totals that an earlier reading found.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        policy: str | None,
-        values: Sequence[int],
-        has_numbers: bool,
-        label_column: int | None,
-        known: IntArray = NONE,
-    ) -> None:
-        self._source, self._policy, self._values, self._has_numbers = source, policy, values, has_numbers
-        self._label_column, self._known = label_column, known
-        self._data, self._aside = DataRows(len(values)), Tally()
+    def __init__(self, table: Table, policy: str | None, known: IntArray = NONE) -> None:
+        self._table, self._source, self._policy, self._known = table, table.source, policy, known
+        self._has_numbers = any(field.is_numeric for field in table.positions)
+        self._data, self._aside = DataRows(len(table.values)), Tally()
         self._aside_labels: set[str] = set()
         self._aside_has_counts = False  # as opposed to single outcomes
         self._hints: dict[tuple[int, str], tuple[str, BoolArray]] = {}  # of the batch in hand
         self._uniform: dict[int, bool] = {}
+        self._ordinary: dict[int, Cells] = {}  # by column, labels that were seen to be no candidates
+
+    @property
+    def has_outlier(self) -> bool:
+        """Whether some row is so large that a column which was not read may call it a total."""
+        return self._data.has_outlier
 
     def sift(self, batch: Batch, read: Callable[[Batch], Array]) -> Batch:
         """The batch without the rows that say they are totals, whose values `read` gives."""
@@ -63,7 +59,7 @@ class Totals:
         if self._policy == "keep" or not len(batch):
             return batch
         aside, self._hints = np.zeros(len(batch), dtype=bool), {}
-        for column in sorted(batch.columns.keys() - self._values):
+        for column in sorted(batch.columns.keys() - self._table.values):
             aside |= self._marked(batch, column)
         if not aside.any():
             return batch
@@ -84,10 +80,12 @@ class Totals:
             return None
         aside = self._aside.rows
         if len(aside) and self._policy is None and self._is_a_category():
-            return self._again("keep", NONE)
-        rows, sign = self._data.totals() if self._has_numbers else (NONE, "")
+            return Totals(self._table, "keep")
+        rows, sign = np.intersect1d(self._table.summing_rows, self._data.rows), "it has a formula for a sum"
+        if not len(rows) and self._has_numbers:
+            rows, sign = self._data.totals(self._table.ends_apart(self._data.rows))
         if len(rows) and self._policy == "drop":
-            return self._again("drop", np.append(self._known, rows))
+            return Totals(self._table, "drop", np.append(self._known, rows))
         if len(rows):
             raise self._doubt(rows, sign)
         if not len(aside) or self._is_borne_out():
@@ -113,9 +111,9 @@ class Totals:
     def _marked(self, batch: Batch, column: int) -> BoolArray:
         """The rows whose cell in this column says that they are totals. Those that may be become hints."""
         marked, cells = np.zeros(len(batch), dtype=bool), batch.columns[column]
-        if column == self._label_column and self._has_numbers and (bare := _lack_labels(cells)).any():
+        if column == self._table.label_column and self._has_numbers and (bare := _lack_labels(cells)).any():
             self._hints[column, NO_LABEL] = "", bare
-        if has_letters(cells) and (words := _words(batch, column)):
+        if has_letters(cells) and (words := self._words(batch, column)):
             distinct, which = batch.coded(column)
             grouped = any(word.group for _, word in words.values())
             labels = {folded(cell_text(label)) for label in distinct.to_pylist()} if grouped else set()
@@ -130,6 +128,16 @@ class Totals:
                 self._aside.label = self._aside.label or next(iter(sure.values()))
                 self._aside_labels.update(map(folded, sure.values()))
         return self._unless_uniform(batch, column, marked)
+
+    def _words(self, batch: Batch, column: int) -> dict[int, tuple[str, Word]]:
+        """The labels of a column that may mark totals, by their place among its distinct cells."""
+        distinct, _ = batch.coded(column)
+        if column in self._ordinary and not pc.index_in(distinct, self._ordinary[column]).null_count:
+            return {}  # Arrow would compile the long pattern anew
+        found = matches(distinct, CANDIDATE)
+        self._ordinary[column] = select(distinct, ~found)
+        labels = zip(np.flatnonzero(found).tolist(), select(distinct, found).to_pylist(), strict=True)
+        return {code: (label.strip(), word) for code, label in labels if (word := total_word(label))}
 
     def _unless_uniform(self, batch: Batch, column: int, marked: BoolArray) -> BoolArray:
         """A column that says "Total" in every row, such as one of ages, marks none of them."""
@@ -163,9 +171,6 @@ class Totals:
             few = (levels == rows) | (rows <= MOST_SHARE * levels * data.count) | (not self._has_one_plain_word())
             return bool((few & (levels >= 1) & (levels <= rows) & agree(self._aside.sums, levels * data.sums)).any())
 
-    def _again(self, policy: str, known: IntArray) -> "Totals":
-        return Totals(self._source, policy, self._values, self._has_numbers, self._label_column, known)
-
     def _doubt(self, rows: IntArray, sign: str) -> InputError:
         return InputError(
             f"{self._source.place(rows[0])} looks like a row of totals: {sign}. Pass --totals drop to leave out "
@@ -181,11 +186,3 @@ def _lack_labels(cells: Cells) -> BoolArray:
     """Where cells are blank, or hold only a dash."""
     has_dash = is_text(cells) and ord("-") in bytes_of(cells)
     return is_blank(cells) | (matches(cells, r"^\s*-+\s*$") if has_dash else False)
-
-
-def _words(batch: Batch, column: int) -> dict[int, tuple[str, Word]]:
-    """The labels of a column that may mark totals, by their place among its distinct cells."""
-    distinct, _ = batch.coded(column)
-    found = matches(distinct, CANDIDATE)
-    labels = zip(np.flatnonzero(found).tolist(), select(distinct, found).to_pylist(), strict=True)
-    return {code: (label.strip(), word) for code, label in labels if (word := total_word(label))}

@@ -8,13 +8,14 @@ import numpy as np
 
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from .sums import NONE, agree, grand_total, subtotals, sums_neighbours
+from .sums import NONE, agree, grand_total, lone_subtotals, subtotals, sums_neighbours
 from .words import names_subtotal
 
-KEPT_ROWS = 20_000  # of a longer table, totals without a word are looked for only in the first and the last row
+KEPT_ROWS = 20_000  # of a longer table, totals without a word are looked for only in the last row and among outliers
 MOST_SHARE = 2 / 3  # of the rows that they sum; subtotals are fewer, while a label like any other may be as common
 NO_LABEL = ""  # in place of a word: the row lacks its label
 
+_OUTLIER = 20  # times the next largest value of its batch
 _NEAR = 0.005  # relative; a mean or a sum of fractions is shown rounded
 _STATISTICS: dict[str, Callable[[Array], object]] = {
     "mean": np.mean,
@@ -47,11 +48,15 @@ class Tally:
 
 
 class DataRows:
-    """What is kept of a table's data: their `count`, the `sums` of the columns, and the first `rows` and the last."""
+    """What is kept of a table's data: their `count`, the `sums` of the columns, and the first `rows` and the last.
+
+    `has_outlier` is whether some row dwarfs those around it, as the total of many rows would.
+    """
 
     def __init__(self, columns: int) -> None:
         self.count, self.sums, self.rows = 0, np.zeros(columns), NONE
-        self._values = np.empty((0, columns))
+        self.has_outlier = False
+        self._values, self._outlying_totals = np.empty((0, columns)), NONE
         self._hinted: dict[tuple[int, str], Tally] = defaultdict(Tally)
 
     def add(self, rows: IntArray, columns: Sequence[Array], hints: Hints) -> None:
@@ -62,6 +67,10 @@ class DataRows:
 
         for key, (label, where) in hints.items():
             self._hinted[key].add(label, rows[where], take(where))
+        for at in {at for column in columns for at in _outliers(column)}:
+            self.has_outlier, values = True, take(slice(None))
+            if agree(values[at], self.sums + values[:at].sum(axis=0)).all() or at in lone_subtotals(values):
+                self._outlying_totals = np.append(self._outlying_totals, rows[at])
         room = slice(max(0, KEPT_ROWS - self.count))
         last = slice(-1, None) if self.count + len(rows) > KEPT_ROWS else slice(0)
         self.rows = np.concatenate([self.rows[:KEPT_ROWS], rows[room], rows[last]])
@@ -69,8 +78,11 @@ class DataRows:
         self.sums += [total if np.isfinite(total := column.sum()) else np.nansum(column) for column in columns]
         self.count += len(rows)
 
-    def totals(self) -> tuple[IntArray, str]:
-        """The rows whose numbers show them to be totals, if there are any; and how they do."""
+    def totals(self, apart: BoolArray) -> tuple[IntArray, str]:
+        """The rows whose numbers show them to be totals, if there are any; and how they do.
+
+        `apart` is whether the first and the last row stand apart from the others.
+        """
         if self.count < 2:
             return NONE, ""
         if len(rows := self._statistics()):
@@ -80,15 +92,14 @@ class DataRows:
             if word != NO_LABEL and self._outweighs_the_rest(tally):
                 return tally.rows, f"it has {tally.label!r}, and such rows hold as much as all others"
         rows = subtotals(self._values) if self._is_whole else NONE
-        if len(rows) or len(rows := self._grand_total()):
+        if len(rows) or len(rows := self._grand_total(apart)):
             return self.rows[rows], "its numbers sum up other rows"
+        kept, values, sign = self.rows[:KEPT_ROWS], self._values[:KEPT_ROWS], "its numbers sum up the rows next to it"
         for word, tally in hinted:
-            if word == NO_LABEL or names_subtotal(word):
-                kept = self.rows[:KEPT_ROWS]
-                if len(rows := sums_neighbours(self._values[:KEPT_ROWS], np.flatnonzero(np.isin(kept, tally.rows)))):
-                    later = tally.rows[tally.rows > kept[-1]]
-                    return np.append(kept[rows], later), "its numbers sum up the rows next to it"
-        return NONE, ""
+            suspect = word == NO_LABEL or names_subtotal(word)
+            if suspect and len(rows := sums_neighbours(values, np.flatnonzero(np.isin(kept, tally.rows)))):
+                return np.append(kept[rows], tally.rows[tally.rows > kept[-1]]), sign
+        return np.union1d(kept[lone_subtotals(values)], self._outlying_totals), sign
 
     @property
     def _is_whole(self) -> bool:
@@ -102,13 +113,13 @@ class DataRows:
         near = agree(tally.sums, rest) | ((rest % 1 != 0) & np.isclose(tally.sums, rest, rtol=_NEAR, atol=0))
         return bool(near.all() or (rows[-1] in self.rows[[0, -1]] and ((tally.sums >= rest) & (rest > 0)).all()))
 
-    def _grand_total(self) -> IntArray:
+    def _grand_total(self, apart: BoolArray) -> IntArray:
         values = self._values
         if not self._is_whole:  # one row stands for all that were not kept
             values = np.insert(values, -1, self.sums - values.sum(axis=0), axis=0)
         bare = np.concatenate([NONE, *(tally.rows for (_, word), tally in self._hinted.items() if word == NO_LABEL)])
-        first, last = np.isin(self.rows[[0, -1]], bare) & (len(bare) <= MOST_SHARE * self.count)
-        return np.minimum(grand_total(values, (first, last)), len(self.rows) - 1)
+        unlabelled = np.isin(self.rows[[0, -1]], bare) & (len(bare) <= MOST_SHARE * self.count)
+        return np.minimum(grand_total(values, unlabelled, apart), len(self.rows) - 1)
 
     def _statistics(self) -> IntArray:
         """The rows that close the table with its mean, its number of rows and the like."""
@@ -126,3 +137,10 @@ class DataRows:
             if not self._is_whole or (rounded | np.isclose(values, expected, rtol=_NEAR, atol=0)).any():
                 return self.rows[body:]
         return NONE
+
+
+def _outliers(column: Array) -> list[int]:
+    """The one row, if any, that dwarfs all the others, of which many are not zero."""
+    size = np.abs(column)
+    rivals = size > np.fmax.reduce(size) / _OUTLIER
+    return [int(rivals.argmax())] if np.count_nonzero(rivals) == 1 and np.count_nonzero(size) > _OUTLIER else []

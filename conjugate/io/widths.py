@@ -1,6 +1,7 @@
 """Lines of text with too many or too few cells, whose values may stand in the wrong columns or be cut short."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,14 +13,15 @@ from .cells import RowError
 from .source import Lines, Source
 
 _SPLIT_NUMBER = re.compile(r"(^|,)[1-9]\d{0,2},\d{3}(\.\d+)?,")
-_MANY_ROWS = 20  # that are all longer make a number suspect by one digit; fewer do by two
-_WHOLE_PART = re.compile(r"[\d,]*")
+_FEW_ROWS, _MANY_ROWS = 3, 20  # above the last, that show how a column is written
+_DISK_BLOCK = 4096  # bytes; a program that is killed, or finds the disk full, has written whole blocks
+_DIGITS = re.compile(r"[-+]?(\d{1,99})(?:[.,](\d*))?")  # a number in quotes cannot be cut unseen
 
 
 class Widths:
     """Checks the lines below a header, of which `sample` are the first. `ragged` lets empty cells come and go.
 
-    `used` are the positions of the fit's columns, and `numeric` those of all columns of numbers.
+    `last_used` is the position of the fit's last column, and `numeric` are those of all columns of numbers.
     """
 
     def __init__(
@@ -27,11 +29,11 @@ class Widths:
         source: Source,
         header: Sequence[str],
         sample: Lines,
-        used: Sequence[int],
+        last_used: int,
         numeric: Sequence[int],
         ragged: bool,
     ) -> None:
-        self._source, self._ragged, self._last_used = source, ragged, max(used)
+        self._source, self._ragged, self._last_used = source, ragged, last_used
         self._named = max(at for at, name in enumerate(header) if name) + 1
         self._ends_in_number, self._short_lines = self._named - 1 in numeric, 0
         # Some programs end every line but the header with a separator.
@@ -41,8 +43,6 @@ class Widths:
 
     def check(self, batch: Batch, final_row: int | None) -> None:
         """Refuse the first such line. `final_row` is the last row of the file, if it is known."""
-        if self._source.separator is None or not len(batch):
-            return
         left_over = batch.filled[self._named :].any(axis=0)
         if (long := left_over | ((batch.widths > self._most) & (not self._ragged))).any():
             at = int(np.argmax(long))
@@ -76,15 +76,41 @@ class Widths:
         )
 
 
-def refuse_cut_number(source: Source, column: int) -> None:
-    """Refuse a file without a final line end whose last number, in this column, is shorter than all above it."""
+def refuse_cut_cell(source: Source, column: int, is_numeric: bool) -> None:
+    """Refuse a file without a final line end whose last cell, in this column, is unlike those above it."""
     rows = source.tail()
-    if not rows or len(rows[-1]) != column + 1 or not (last := rows[-1][column]).isdecimal():
+    if not rows or len(rows[-1]) != column + 1 or not (last := rows[-1][column]):
         return
-    wholes = (_WHOLE_PART.match(row[column]) for row in rows[:-1] if len(row) == column + 1)
-    lengths = [len(whole[0]) for whole in wholes if whole and whole[0]]
-    if lengths and min(lengths) - len(last) >= (1 if len(lengths) >= _MANY_ROWS else 2):
-        raise InputError(
-            f"{source.name} seems to be cut short: its last row has no line end, and ends in {last!r}, which is "
-            "shorter than all numbers above it. Export it again; or pass --ragged if the row is whole."
-        )
+    above = [row[column] for row in rows[:-1] if len(row) == column + 1 and row[column]]
+    if source.file_bytes and source.file_bytes % _DISK_BLOCK == 0:
+        sign = "right at the end of a block of the disk"
+    elif _is_cut_number(last, above) if is_numeric else _is_cut_label(last, above):
+        sign = "which is shorter than the cells above it"
+    else:
+        return
+    raise InputError(
+        f"{source.name} seems to be cut short: its last row has no line end, and ends in {last!r}, {sign}. Export it "
+        "again; pass --footer 1 to leave the row out; or pass --ragged if it is whole."
+    )
+
+
+def _is_cut_number(last: str, above: Sequence[str]) -> bool:
+    numbers = [found for found in map(_DIGITS.fullmatch, above) if found]
+    if not numbers or not (own := _DIGITS.fullmatch(last)):
+        return False
+    decimals = [len(number[2] or "") for number in numbers]
+    # Zeros at the end show a format with a fixed number of decimals; otherwise one number in ten has one fewer.
+    fixed = len(set(decimals)) == 1 and any(number[0].endswith("0") for number in numbers)
+    if len(numbers) >= _FEW_ROWS and min(decimals) - len(own[2] or "") >= (1 if fixed else 4):
+        return True
+    if own[2] is not None:
+        return own[2] == "" and all(number[2] != "" for number in numbers)
+    wholes = [int(number[1]) for number in numbers]
+    is_ranking = wholes == sorted(wholes, reverse=True) and wholes[0] > wholes[-1]  # so the last is the shortest
+    return len(str(min(wholes))) - len(own[1]) >= (1 if len(wholes) >= _MANY_ROWS and not is_ranking else 2)
+
+
+def _is_cut_label(last: str, above: Sequence[str]) -> bool:
+    """A label that is new, and begins one that is common."""
+    longer = Counter(label for label in above if label.startswith(last))
+    return last not in longer and max(longer.values(), default=0) >= _FEW_ROWS and not last[-1].isdigit()

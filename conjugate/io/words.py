@@ -32,15 +32,13 @@ STATISTICS = {
 _SIGNS = " *:.=_-–—()[]<>"
 _LONGEST = 100  # characters of a label; longer cells are prose
 _ANY = f"{_TOTAL}|{_SUBTOTAL}|{_ALL}"
-# A quick first look: some such word begins or ends the cell.
-_CANDIDATE = rf"^[\W_]*(?:{_ANY})|(?:{_ANY})[\W_]*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$"
-CANDIDATE = _CANDIDATE.replace("[- ]", r"[-\s]").replace(" ", r"[\s\pZ]")  # for Arrow, and cells as they were typed
+# Arrow's first look at cells as they were typed: some such word begins or ends them.
+CANDIDATE = rf"^[\W_]*(?:{_ANY})|(?:{_ANY})[\W_]*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$"
+CANDIDATE = CANDIDATE.replace("[- ]", r"[-\s]").replace(" ", r"[\s\pZ]")
 
-_is_candidate = re.compile(_CANDIDATE, re.IGNORECASE).search
-_is_total = re.compile(_TOTAL, re.IGNORECASE).fullmatch
-_is_qualified = re.compile(rf"({_TOTAL})(?: ?[:(]| [-–—] | (?:for|all)\b)", re.IGNORECASE).match
-_begins = re.compile(rf"({_ANY})(?:[ _]+(.*))?", re.IGNORECASE).fullmatch
-_ends = re.compile(rf"(.+?)(?:[-–—:,( _]+|(?=[\u3000-\ud7ff]))({_ANY})", re.IGNORECASE).fullmatch
+_QUALIFIED = rf"({_TOTAL})(?: ?[:(]| [-–—] | (?:for|all)\b)"
+_BEGINS = rf"({_ANY})(?:[ _]+(.*))?"
+_ENDS = rf"(.+?)(?:[-–—:,( _]+|(?=[\u3000-\ud7ff]))({_ANY})"
 
 
 @dataclass(frozen=True)
@@ -65,23 +63,23 @@ class Word:
 @lru_cache(maxsize=4096)
 def total_word(label: str) -> Word | None:
     """What in a label may mark a row that sums up others."""
-    if len(label) > _LONGEST or not any(map(str.isalpha, label)) or not _is_candidate(text := folded(label)):
+    if len(label) > _LONGEST or not any(map(str.isalpha, label)):
         return None
-    text = text.strip(_SIGNS)
-    if _is_total(text):
+    text = folded(label).strip(_SIGNS)
+    if re.fullmatch(_TOTAL, text):
         return Word(text, sure=True)
-    if found := _is_qualified(text):
+    if found := re.match(_QUALIFIED, text):
         return Word(found[1], sure=True, group=text)
     for name, pattern in STATISTICS.items():
         if re.fullmatch(pattern, text):
             return Word(name)
-    if (found := _ends(text)) and names_subtotal(found[2]):
-        return Word(found[2], group=found[1])
-    if found := _begins(text):
+    if (ending := re.fullmatch(_ENDS, text)) and names_subtotal(ending[2]):
+        return Word(ending[2], group=ending[1])
+    if found := re.fullmatch(_BEGINS, text):
         return Word(found[1], group=found[2] if names_subtotal(found[1]) else None)
-    return Word(found[2]) if (found := _ends(text)) else None
+    return Word(ending[2]) if ending else None
 
 
 def names_subtotal(word: str) -> bool:
     """Whether a word beside a group's label names the group's total."""
-    return bool(re.fullmatch(f"{_TOTAL}|{_SUBTOTAL}", word, re.IGNORECASE))
+    return bool(re.fullmatch(f"{_TOTAL}|{_SUBTOTAL}", word))

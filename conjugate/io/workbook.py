@@ -13,7 +13,8 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 
 from .batch import Batch, batch_rows, cell_text
-from .formulas import UNCALCULATED, uncalculated
+from .cells import UNCALCULATED
+from .formulas import formulas
 from .header import header_row
 from .source import HEAD_ROWS, Source, folded
 
@@ -45,8 +46,10 @@ class Sheet(Source):
             [cell.value if isinstance(cell, CellError) else cell for cell in row]
             for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
         ]
-        for row, column in uncalculated(path, name):
-            self._put(row, column, UNCALCULATED)
+        for formula in (found := formulas(path, name)):
+            if not formula.has_value:
+                self._put(formula.row, formula.column, UNCALCULATED)
+        self.sums = [(formula.row, formula.column) for formula in found if formula.is_total]
         self.head = _texts(self._rows[:HEAD_ROWS])
         for (top, column), (bottom, right) in sheet.merged_cell_ranges if merges else ():
             label = "".join(map(cell_text, self._rows[top][column : column + 1])) if top < len(self._rows) else ""

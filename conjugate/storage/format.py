@@ -12,7 +12,7 @@ from conjugate.beliefs import Belief
 from conjugate.errors import InputError
 
 from .files import replace_file
-from .origin import Input, Origin
+from .origin import Origin
 from .posteriors import Json, describe, rebuild
 
 FORMAT = "pymc-conjugate"
@@ -36,13 +36,14 @@ def save(saved: Belief | Bundle[Belief], path: FilePath, origin: Origin | None =
 
 
 def dumps(saved: Belief | Bundle[Belief], origin: Origin | None = None) -> str:
-    """The text of the file that `save` writes."""
+    """The text of the file that `save` writes. By default the origin is that of the state which was loaded."""
     content: dict[str, Json]
     if isinstance(saved, Bundle):
         posteriors = {name: describe(post) for name, post in saved.posteriors.items()}
         content = {"kind": saved.kind, "settings": dict(saved.settings), "posteriors": posteriors}
     else:
         content = describe(saved)
+    origin = origin or _origin(saved)
     content["origin"] = None if origin is None else asdict(origin)
     document = {"format": FORMAT, "version": VERSION, **content, "sha256": _checksum(content)}
     fields = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())
@@ -52,9 +53,10 @@ def dumps(saved: Belief | Bundle[Belief], origin: Origin | None = None) -> str:
 def loads[B: Belief](text: str | bytes, families: Mapping[str, type[B]], name: str = "The text") -> B | Bundle[B]:
     """The inverse of `dumps`, for posteriors of these families. `name` is for messages."""
     with _content(text, name) as content:
+        origins = () if content.get("origin") is None else (Origin.of(content["origin"]),)
         if "kind" not in content:
-            return rebuild(content, families)
-        posteriors = {part: rebuild(post, families) for part, post in content["posteriors"].items()}
+            return rebuild(content, families, origins)
+        posteriors = {part: rebuild(post, families, origins) for part, post in content["posteriors"].items()}
         return Bundle(content["kind"], posteriors, content["settings"])
 
 
@@ -76,11 +78,18 @@ def read_bundle[B: Belief](path: FilePath, families: Mapping[str, type[B]], kind
 
 
 def read_origin(path: FilePath) -> Origin | None:
-    """How the data in a file were read; None if it has version 1 or was saved from Python."""
+    """How the data in a file were read; None if it has version 1, or no command read them."""
     with _content(Path(path).read_bytes(), str(path)) as content:
-        if (origin := content.get("origin")) is None:
-            return None
-        return Origin(dict(origin["options"]), [Input(**each) for each in origin["inputs"]])
+        return None if content.get("origin") is None else Origin.of(content["origin"])
+
+
+def _origin(saved: Belief | Bundle[Belief]) -> Origin | None:
+    """The options of the first loaded state that went into a posterior, and the inputs of all."""
+    posts = saved.posteriors.values() if isinstance(saved, Bundle) else [saved]
+    stages = [stage for post in posts for stage in (post.data, post.prior.data) if stage]
+    origins = [origin for stage in stages for origin in stage.origins if isinstance(origin, Origin)]
+    inputs = {each.sha256: each for origin in origins for each in origin.inputs}
+    return Origin(origins[0].options, list(inputs.values())) if origins else None
 
 
 @contextmanager

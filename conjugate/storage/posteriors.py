@@ -39,7 +39,7 @@ def describe(post: Belief) -> Json:
     return {"family": type(post).__name__, "prior": prior, "data": stages}
 
 
-def rebuild[B: Belief](content: Json, families: Mapping[str, type[B]]) -> B:
+def rebuild[B: Belief](content: Json, families: Mapping[str, type[B]], origins: tuple[object, ...] = ()) -> B:
     """The inverse of `describe`."""
     if (family := families.get(content["family"])) is None:
         raise InputError(f"there is no family {content['family']!r}.")
@@ -54,7 +54,8 @@ def rebuild[B: Belief](content: Json, families: Mapping[str, type[B]]) -> B:
         for name, values in empty.arrays().items():
             if np.shape(arrays[name]) != (*(() if groups is None else (len(groups),)), *np.shape(values)):
                 raise InputError(f"the shape of {name!r} does not fit the prior and the groups.")
-        post = post.absorb(Reduced(type(empty)(**arrays), groups, _decode(stage["labels"]), stage["rows"]))
+        labels = _decode(stage["labels"])
+        post = post.absorb(Reduced(type(empty)(**arrays), groups, labels, stage["rows"], origins=origins))
     return post
 
 

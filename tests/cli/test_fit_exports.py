@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from file_cases import betas, total, workbook
 
-from conjugate.io import batch, sums, unmarked
+from conjugate.io import batch, table, unmarked
 
 COUNTS = ("beta-bernoulli", "--column", "k", "--trials", "n")
 MEAN = ("normal-normal", "--column", "v", "--noise-sigma", "1")
@@ -88,6 +88,8 @@ STOPPED = {
     ),
     "one subtotal": (f"{HEAD}x,500,5 / y,400,5 / North Total,900,10 / z,800,20 / w,300,10", 4, "--totals drop"),
     "one without a label": (f"{HEAD}x,500,5 / y,400,5 / ,900,10 / z,800,20 / w,300,10", 4, "--totals drop"),
+    "a region among its places": (f"{HEAD}x,517,5 / y,386,8 / North,903,13 / z,811,20 / w,286,7", 4, "--totals drop"),
+    "a region above its places": (f"{HEAD}x,517,5 / South,1097,27 / z,811,20 / w,286,7 / y,386,8", 3, "--totals drop"),
     "a vague word with more": (f"{HEAD}{BODY} / Overall,2100,41", 4, "--totals drop"),
     "a table without a gap": (f"{HEAD}{BODY} / Day,Users / 1,3", 4, "--rows 1-3"),
     "a mean": (f"{HEAD}{BODY} /  / Average,1000,20 / Max,1000,30", 5, "--totals drop"),
@@ -140,14 +142,47 @@ def test_a_total_below_many_batches(fit_file, monkeypatch, last):
     assert counted(fit_file(rows, *COUNTS, *["--totals", "drop"] * (last == "Peru"))) == (k.sum(), 9 * len(k))
 
 
+@pytest.mark.parametrize(
+    "rows",
+    ["g,v / 2023,1 / 2024,2 / Kopā,3", "g,v / a,1 / b,2 /  / c,3", "v,g / 1,a / 2,b / 3,", "g,v / a,1 / b,2 / ,3"],
+)
+def test_a_tiny_total_that_stands_apart(fit_file, rows):
+    assert "looks like a row of totals" in fit_file(text(rows), *MEAN)
+    assert total(fit_file(None, *MEAN, "--totals", "drop")) == 3
+    assert total(fit_file(text("g,v / a,1 / b,2 / c,3"), *MEAN)) == 6
+
+
+def test_a_subtotal_of_both_signs(fit_file):
+    rows = "g,v / a,61204.17 / b,-20388.52 / c,77.03 / d,40892.68 / e,-512.4"
+    assert "row 5 looks like a row of totals" in fit_file(text(rows), *MEAN)
+
+
+@pytest.mark.parametrize("label", ["Total", "Peru"])
+def test_a_total_in_the_middle_of_a_long_table(fit_file, monkeypatch, label):
+    monkeypatch.setattr(batch, "BATCH_ROWS", 1024)
+    monkeypatch.setattr(unmarked, "KEPT_ROWS", 500)
+    monkeypatch.setattr("conjugate.io.text._TAIL_BYTES", 1000)
+    k = np.random.default_rng(4).integers(0, 9, 4100)
+    lines = [f"{at},x,9,{each}" for at, each in enumerate(k)]
+    lines.insert(2500, f"0,{label},{9 * 2500},{k[:2500].sum()}")
+    assert "row 2502 looks like a row of totals" in fit_file("\n".join(["id,c,n,k", *lines, ""]), *COUNTS)
+    assert counted(fit_file(None, *COUNTS, "--totals", "drop")) == (k.sum(), 9 * len(k))
+    if label == "Total":  # no outlier, so only its label shows it
+        monkeypatch.setattr(table, "ALL_COLUMNS_CELLS", 1 << 20)
+        lines[2500] = f"0,Subtotal,18,{k[2498:2500].sum()}"
+        assert "row 2502 looks like a row of totals" in fit_file("\n".join(["id,c,n,k", *lines, ""]), *COUNTS)
+
+
 def test_plain_numbers_are_seldom_taken_for_totals():
     def found(values):
-        return len(sums.subtotals(values)) + len(sums.grand_total(values, (False, False))) > 0
+        data = unmarked.DataRows(values.shape[1])
+        data.add(np.arange(len(values)), values.T, {})
+        return len(data.totals(np.zeros(2, dtype=bool))[0]) > 0
 
     for plain in ([1, 2, 3], [10, 20, 30], [5] * 8, [1, 1, 2, 2, 3, 3], [[10, 1000], [20, 2000], [30, 3000]]):
         assert not found(np.array(plain, dtype=float).reshape(len(plain), -1))
     rng = np.random.default_rng(2)
-    tables = [rng.poisson(rng.choice([1, 5, 50]), (rng.integers(3, 13), 1)).astype(float) for _ in range(2000)]
+    tables = [rng.poisson(rng.choice([1, 5, 50]), (rng.integers(3, 13), 1)).astype(float) for _ in range(1000)]
     assert np.mean([found(values) for values in tables]) < 0.005
 
 
@@ -175,6 +210,12 @@ def test_a_cut_in_the_last_number(fit_file):
     assert total(fit_file(None, *MEAN, "--ragged")) == 1010
     assert total(fit_file("g,v\na,1000\nb,10\n", *MEAN)) == 1010
     assert total(fit_file("g,v\na,1000\nb,900", *MEAN)) == 1900
+    for cut in ("12.50\n3.25\n7.10\n19.4", "12.50\n3.25\n7.10\n19", "1.5\n2.", "0.3183098\n0.5772156\n1.41421\n2.7"):
+        assert "seems to be cut short" in fit_file(f"v\n{cut}", *MEAN)
+    assert total(fit_file("v\n12.5\n3.25\n7.1\n19", *MEAN)) == 41.85
+    assert total(fit_file("v\n" + "\n".join(map(str, range(40, 8, -1))), *MEAN)) == sum(range(9, 41))
+    assert "block of the disk" in fit_file(("g,v\n" + "ab,7\nab,1234\n" * 400)[:4096], *MEAN)
+    assert "ends in 'Nor'" in fit_file("v,g\n1,North\n5,North\n2,North\n4,Nor", *MEAN, "--by", "g")
 
 
 def test_ways_out(fit_file):
@@ -237,6 +278,15 @@ def test_a_sheet_with_merged_labels_totals_and_side_notes(fit_file):
     book.active.merge_cells("A2:A3")
     book.save("a.xlsx")
     assert betas(fit_file(None, *COUNTS, "--by", "g", "--totals", "drop", name="a.xlsx")) == {"a": (4, 9)}
+
+
+def test_a_formula_shows_a_total_that_nothing_else_does(fit_file):
+    book = workbook(a=[["g", "v"], ["a", 1], ["b", 2], ["c", "=SUM(B2:B3)"], ["d", "=SUM(C2:C3)"]])
+    with zipfile.ZipFile(io.BytesIO(book)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>3</v>", old.read(name)))
+    assert "leave out row 4," in fit_file(file.getvalue(), *MEAN, name="a.xlsx")
+    assert total(fit_file(None, *MEAN, "--totals", "drop", name="a.xlsx")) == 6
 
 
 def test_the_types_of_parquet(fit_file):

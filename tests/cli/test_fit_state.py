@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from conjugate import families as f
+from conjugate.decisions import ABTest
 from conjugate.families import load
 from conjugate.io import ledger
 
@@ -103,6 +104,20 @@ def test_a_log_that_has_grown(fit, monkeypatch, block):
     assert (fit(f"{AGAIN} --rows 52-")[0], rows()) == (0, 60)
     Path("2.csv").write_text("arm,site,side\n" + "a,x,H\n" * 20 + "a,x,T\n" * 30)
     assert (fit(AGAIN)[0], rows()) == (0, 110)
+
+
+def test_a_state_keeps_its_record_through_python(fit):
+    load("s.json").update([1], by=[["a"], ["x"]]).save("s.json")
+    assert "1.csv was already fitted" in fit(f"{AGAIN} 1.csv")[2]
+    assert "fitted with --success H" in fit(f"{AGAIN} --success T")[2]
+    assert (fit(AGAIN)[0], rows()) == (0, 5)
+
+
+def test_an_ab_test_keeps_its_record_through_python(conjugate):
+    Path("1.csv").write_text("arm,x\na,1\na,0\nb,1\nb,0\n")
+    assert conjugate("ab", "1.csv", "--arm", "arm", "--converted", "x", "--save", "s.json")[0] == 0
+    ABTest.load("s.json").update({"arm": ["a"], "x": [1]}).save("s.json")
+    assert "already fitted" in conjugate("ab", "1.csv", "--resume", "s.json")[2]
 
 
 def test_days_without_rows_are_no_repeat(fit):

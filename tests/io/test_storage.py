@@ -126,7 +126,9 @@ def test_damage_is_refused(change, message, path):
 
 
 def test_the_origin_is_kept_beside_the_posterior(path):
-    origin = storage.Origin({"by": ["arm", "θ"], "footer": 0}, [storage.Input("a.csv", 12, "00ff")])
+    origin = storage.Origin(
+        {"by": ["arm", "θ"], "footer": 0}, [storage.Input("a.csv", 12, "00ff", [[4, 2**63, 7]], [1], [2], [])]
+    )
     storage.save(updated("BetaBernoulli"), path, origin)
     assert storage.read_origin(path) == origin
     assert_same(load(path), updated("BetaBernoulli"))

@@ -77,7 +77,11 @@ class Batch:
         """The cells of one row as text."""
         return [self.cell(row, column) for column in self.columns]
 
-    def text(self, column: int) -> Cells:
+    def texts(self, column: int) -> list[str]:
+        """The cells of one column as text."""
+        return list(map(cell_text, self.columns[column].to_pylist()))
+
+    def unstored(self, column: int) -> Cells:
         """The cells of a column, without those that were stored as numbers."""
         cells = self.columns[column]
         return pc.if_else(np.isnan(self.stored[column]), cells, None) if column in self.stored else cells

@@ -129,7 +129,7 @@ class Columns:
 
     def _settle(self, numbers: Numbers, batch: Batch) -> None:
         if numbers.mark is None:
-            texts = {field: batch.text(at) for field, at in self._positions.items() if field.is_numeric}
+            texts = {field: batch.unstored(at) for field, at in self._positions.items() if field.is_numeric}
             numbers.settle(texts.values(), [text for field, text in texts.items() if field.kind == "count"])
 
     def _error(self, batch: Batch, field: Field, at: int, expected: str) -> RowError:
@@ -168,7 +168,7 @@ def coders(
 
 
 def _numbers(numbers: Numbers, batch: Batch, at: int) -> Array:
-    read = numbers.read(batch.text(at))
+    read = numbers.read(batch.unstored(at))
     return np.where(np.isnan(batch.stored[at]), read, batch.stored[at]) if at in batch.stored else read
 
 

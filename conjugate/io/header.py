@@ -64,6 +64,8 @@ def locate(source: Source, names: Sequence[str], rows: range | None) -> int:
     spelling = {folded(cell): cell for cell in row if cell}
     near = [spelling[name] for name in get_close_matches(folded(absent), spelling)]
     hint = f"Nearest: {listed(near)}." if near else f"Its columns are {listed(spelling.values(), 30)}."
+    if source.separator and count_filled(row) == 1 and has_names(" ".join(row).split(), names):
+        hint += " If spaces part them, pass --separator ' '."
     raise InputError(f"{source.name} has no column {absent!r}. {hint}")
 
 

@@ -3,8 +3,8 @@
 Equal rows are natural in most data, so three kinds of rows are recorded, as hashes, that do not recur by chance:
 
 - runs of rows whose values are too many and too irregular for that;
-- the rows at both ends, which count if a table with a key, such as a date, begins where the other ended;
-- rows with a rare value, which count if enough of them recur under the same key, in any order.
+- the rows at both ends, which count if a table with dates or serial numbers begins where the other ended;
+- rows with a rare value, which count if too many of their digits recur beside the same labels, in any order.
 
 The search is Karp and Rabin's (1987), on the values of the fit. A row's other cells must then agree too, if both
 tables were read with all their columns.
@@ -15,6 +15,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from math import comb, log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,11 +27,13 @@ from conjugate.storage import Input
 
 from .batch import BATCH_ROWS, Batch, cell_text
 from .columns import Field, Value
+from .sums import whole_steps
 from .table import Table
 
 _RUNS, _END_ROWS, _RARE_ROWS = 16, 16, 48  # that are recorded of each input
 _RUN_LENGTHS = 2 ** np.arange(1, 12)
 _TELLING_BYTES = 16  # of compressed text, and one more for each doubling of the rows. A byte is worth two bits or more.
+_LONG_ODDS = 50  # against rare rows recurring by chance, were they as alike as Poisson counts with one mean
 _KEYED_ROWS = 1000  # show whether a table has a key
 _BASE = 0x9E3779B97F4A7C15  # odd, so it has an inverse modulo 2⁶⁴
 _SIEVE_BITS = 20
@@ -68,8 +71,8 @@ class Overlap:
 
     def refuse(self) -> None:
         """Refuse if some rows were fitted before."""
-        if self._earlier and self._has_key():
-            self._search_rows()
+        if self._earlier and (keys := self._keys()):
+            self._search_rows(is_serial=any(keys))
         for name, rows in self._repeats.items():
             first, last = self._table.source.row_numbers(np.array([min(rows), max(rows)]))
             raise InputError(
@@ -113,31 +116,32 @@ class Overlap:
                     if not context or self._contexts(batch[at : at + 1]) in ([], [context]):
                         self._repeats[name] += batch.rows[[at, at + length - 1]].tolist()
 
-    def _search_rows(self) -> None:
-        (batch, values), (end, end_values) = self._ends[0], self._ends[-1]
-        first, last = (
-            self._identities(batch, values, slice(None)),
-            self._identities(end, end_values, slice(-_END_ROWS, None)),
-        )
+    def _search_rows(self, is_serial: bool) -> None:
+        (batch, values), end = self._ends[0], self._ends[-1]
+        first, last = self._identities(batch, values, slice(None)), self._identities(*end, slice(-_END_ROWS, None))
         places = {row: at for at, row in enumerate(first)}
+        # Unless rows have dates or the like, their trials or exposures may be the same in every file.
+        amounts = [value for field, value in values.items() if field.is_numeric and field.argument != "X"]
+        columns = amounts if is_serial else amounts[:1]
+        log_odds = sum((_log_odds(np.asarray(column)) for column in columns), np.zeros(len(batch)))
         for each in self._earlier:
-            rare = sorted(places[row] for row in each.rare_rows if row in places)
-            rows = batch.rows[rare].tolist() if _information(_outcomes(values)[rare]) >= _TELLING_BYTES else []
-            for count in range(1, len(each.last_rows) + 1):
+            rare = [places[row] for row in each.rare_rows if row in places]
+            is_telling = log_odds[rare].sum() >= log(_LONG_ODDS * comb(len(each.rare_rows), len(rare)))
+            rows = batch.rows[rare].tolist() if is_telling else []
+            for count in range(1, len(each.last_rows) + 1) if is_serial else ():
                 rows += batch.rows[:count].tolist() if first[:count] == each.last_rows[-count:] else []
-                rows += end.rows[-count:].tolist() if last[-count:] == each.first_rows[:count] else []
+                rows += end[0].rows[-count:].tolist() if last[-count:] == each.first_rows[:count] else []
             if rows:
                 self._repeats[each.name] += rows
 
-    def _has_key(self) -> bool:
-        """Whether rows differ by more than their values, and by a date, or by an identifier that the fit lacks."""
+    def _keys(self) -> list[bool]:
+        """If labels and unused cells tell the rows apart: whether each such column has dates or serial numbers."""
         batch, table = self._ends[0][0][:_KEYED_ROWS], self._table
-        cells = {at: list(map(cell_text, batch.columns[at].to_pylist())) for at in batch.columns.keys() - table.values}
-        keys = dict.fromkeys(table.unused, r"\d") | dict.fromkeys(table.positions.values(), r"\d[-/.]\d+[-/.]\d")
-        cells = {at: column for at, column in cells.items() if at in keys}
-        return len(set(zip(*cells.values(), strict=True))) == len(batch) and any(
-            len(set(column)) > 1 and all(re.search(keys[at], cell) for cell in column) for at, column in cells.items()
-        )
+        patterns = dict.fromkeys(table.unused, r"\d") | dict.fromkeys(table.positions.values(), r"\d[-/.]\d+[-/.]\d")
+        cells = {at: batch.texts(at) for at in patterns if at in batch.columns and at not in table.values}
+        if len(set(zip(*cells.values(), strict=True))) < len(batch):
+            return []
+        return [len(set(own)) > 1 and all(re.search(patterns[at], cell) for cell in own) for at, own in cells.items()]
 
     def _hashes(self, values: Values, rows: slice) -> Hashes:
         """Of each row's values and labels."""
@@ -156,7 +160,7 @@ class Overlap:
         """A hash of each row's unused cells; none if they were not read."""
         if not self._table.unused <= batch.columns.keys():
             return []
-        columns = [map(cell_text, batch.columns[at].to_pylist()) for at in self._table.unused]
+        columns = [batch.texts(at) for at in self._table.unused]
         return [zlib.crc32("\n".join(sorted(row)).encode()) for _, *row in zip(batch.rows, *columns, strict=True)]
 
     def _identities(self, batch: Batch, values: Values, rows: slice) -> list[int]:
@@ -168,6 +172,14 @@ def _outcomes(values: Values) -> Array:
     """The column of the data themselves. Others, such as exposures and predictors, may be the same in every file."""
     value = next(value for field, value in values.items() if field.argument != "by")
     return np.asarray(value.values if isinstance(value, Column) else value)
+
+
+def _log_odds(values: Array) -> Array:
+    """Against each value recurring in its row of another table, as √(4πn) is for a Poisson count n; 0 if common."""
+    steps = whole_steps(np.nan_to_num(values))
+    _, which, counts = np.unique(steps, return_inverse=True, return_counts=True)
+    odds = np.clip(np.sqrt(4 * np.pi * np.abs(steps)), 1, np.ptp(steps) + 1)
+    return np.where(counts[which] == 1, np.log(odds), 0)
 
 
 def _information(values: Array) -> int:

@@ -7,6 +7,7 @@ that is, roughly as the odds against it, and only long odds count. Arrays have a
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from conjugate.numerics import Array, BoolArray, IntArray
 
@@ -28,6 +29,13 @@ NONE: IntArray = np.empty(0, dtype=np.intp)
 def agree(totals: Array, sums: Array) -> BoolArray:
     """Where totals are these sums, but for the rounding of floats."""
     return np.abs(totals - sums) <= _ROUNDING * np.abs(sums)
+
+
+def whole_steps(values: Array) -> NDArray[np.int64]:
+    """Values in units of their greatest common divisor."""
+    decimals = min(_DECIMALS, 15 - np.log10(np.abs(values).max(initial=1)) // 1)
+    whole = np.round(values * 10.0**decimals).astype(np.int64)
+    return whole // max(1, int(np.gcd.reduce(whole)))
 
 
 def grand_total(values: Array, unlabelled: BoolArray, apart: BoolArray) -> IntArray:
@@ -61,11 +69,10 @@ def subtotals(values: Array) -> IntArray:
     return NONE
 
 
-def sums_neighbours(values: Array, rows: IntArray) -> IntArray:
-    """Those of these suspect rows that sum a run of rows right above or right below them, if most do."""
+def sums_neighbours(values: Array, rows: IntArray, fewest: int) -> IntArray:
+    """Those of these suspect rows that sum a run of `fewest` rows or more right above or below them, if most do."""
     if not len(rows) or values.min() < 0:
         return NONE
-    fewest = 1 if values.shape[1] > 1 else 2  # one number often repeats the one before it
     for found, _, _ in _runs(values, rows, fewest):
         if 2 * len(found) > len(rows) and np.log1p(values[found]).sum() >= np.log(_LARGE):
             return found
@@ -135,9 +142,7 @@ def _odds(total: Array, parts: Array, most_parts: float = np.inf) -> float:
     agrees = agree(total, parts.sum(axis=0))
     patterns = {}
     for column in np.flatnonzero(agrees & (terms > 1) & (total != 0)):
-        scaled = np.round(parts[:, column] * 10.0 ** min(_DECIMALS, 15 - np.log10(np.abs(parts[:, column]).max()) // 1))
-        whole = scaled.astype(np.int64)
-        steps = whole // max(1, np.gcd.reduce(whole))  # 10, 20 is no more telling than 1, 2; nor is 100, 200 beside it
+        steps = whole_steps(parts[:, column])  # 10, 20 is no more telling than 1, 2; nor is 100, 200 beside it
         signed = steps.min() < 0 < steps.max()
         size = np.abs(steps).sum(dtype=float) * (min(terms[column], most_parts) - 1.0) ** 2
         patterns[steps.tobytes()] = np.abs(steps).max() / _SIGNED if signed else size

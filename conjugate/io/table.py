@@ -136,6 +136,8 @@ class Table:
             advice = f" If the table ends above this row, pass --rows {self._header + 1}-{number - 1}."
         if number == self._header + 2 and self._numeric and not any(map(is_value_like, error.cells)):
             advice = f" If the row holds units or more of the header, pass --rows {number + 1}-."
+        if any(word and word.sure for word in map(total_word, error.cells)):
+            advice = " If the row is a total, leave it out with --footer or --rows."
         return InputError(f"{self.source.name}, row {number}{error}{advice}")
 
     def refuse_cut_cell(self) -> None:

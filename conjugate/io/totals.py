@@ -19,7 +19,7 @@ from .batch import Batch, cell_text
 from .source import folded
 from .sums import NONE, agree
 from .table import Table
-from .unmarked import KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally
+from .unmarked import EMPTY_CELL, KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally
 from .words import CANDIDATE, Word, total_word
 
 _LEVELS = np.arange(2, 6)  # that a table with unmarked subtotals may have, with the data
@@ -111,8 +111,9 @@ class Totals:
     def _marked(self, batch: Batch, column: int) -> BoolArray:
         """The rows whose cell in this column says that they are totals. Those that may be become hints."""
         marked, cells = np.zeros(len(batch), dtype=bool), batch.columns[column]
-        if column == self._table.label_column and self._has_numbers and (bare := _lack_labels(cells)).any():
-            self._hints[column, NO_LABEL] = "", bare
+        names_rows = column == self._table.label_column
+        if self._has_numbers and (names_rows or self._data.count < KEPT_ROWS) and (bare := _lack_labels(cells)).any():
+            self._hints[column, NO_LABEL if names_rows else EMPTY_CELL] = "", bare
         if has_letters(cells) and (words := self._words(batch, column)):
             distinct, which = batch.coded(column)
             grouped = any(word.group for _, word in words.values())

@@ -14,6 +14,7 @@ from .words import names_subtotal
 KEPT_ROWS = 20_000  # of a longer table, totals without a word are looked for only in the last row and among outliers
 MOST_SHARE = 2 / 3  # of the rows that they sum; subtotals are fewer, while a label like any other may be as common
 NO_LABEL = ""  # in place of a word: the row lacks its label
+EMPTY_CELL = " "  # or it lacks a cell in some other column, which may well be one of labels
 
 _OUTLIER = 20  # times the next largest value of its batch
 _NEAR = 0.005  # relative; a mean or a sum of fractions is shown rounded
@@ -89,15 +90,17 @@ class DataRows:
             return rows, "it sums up the rows above it"
         hinted = [(word, tally) for (_, word), tally in self._hinted.items() if word not in _STATISTICS]
         for word, tally in hinted:
-            if word != NO_LABEL and self._outweighs_the_rest(tally):
+            if word not in (NO_LABEL, EMPTY_CELL) and self._outweighs_the_rest(tally):
                 return tally.rows, f"it has {tally.label!r}, and such rows hold as much as all others"
         rows = subtotals(self._values) if self._is_whole else NONE
         if len(rows) or len(rows := self._grand_total(apart)):
             return self.rows[rows], "its numbers sum up other rows"
         kept, values, sign = self.rows[:KEPT_ROWS], self._values[:KEPT_ROWS], "its numbers sum up the rows next to it"
         for word, tally in hinted:
-            suspect = word == NO_LABEL or names_subtotal(word)
-            if suspect and len(rows := sums_neighbours(values, np.flatnonzero(np.isin(kept, tally.rows)))):
+            if word not in (NO_LABEL, EMPTY_CELL) and not names_subtotal(word):
+                continue
+            fewest = 1 if values.shape[1] > 1 and word != EMPTY_CELL else 2  # one number often repeats the last
+            if len(rows := sums_neighbours(values, np.flatnonzero(np.isin(kept, tally.rows)), fewest)):
                 return np.append(kept[rows], tally.rows[tally.rows > kept[-1]]), sign
         return np.union1d(kept[lone_subtotals(values)], self._outlying_totals), sign
 

@@ -103,6 +103,8 @@ def _is_cut_number(last: str, above: Sequence[str]) -> bool:
     fixed = len(set(decimals)) == 1 and any(number[0].endswith("0") for number in numbers)
     if len(numbers) >= _FEW_ROWS and min(decimals) - len(own[2] or "") >= (1 if fixed else 4):
         return True
+    if len(set(above)) == 1 and len(above) >= _FEW_ROWS and above[0] != last and above[0].startswith(last):
+        return True
     if own[2] is not None:
         return own[2] == "" and all(number[2] != "" for number in numbers)
     wholes = [int(number[1]) for number in numbers]

@@ -152,6 +152,11 @@ def test_a_tiny_total_that_stands_apart(fit_file, rows):
     assert total(fit_file(text("g,v / a,1 / b,2 / c,3"), *MEAN)) == 6
 
 
+def test_a_subtotal_without_its_second_label(fit_file):
+    rows = text(GROUPS.format(a="a,,1000,10", b="", all=""))
+    assert "row 4 looks like a row of totals" in fit_file(rows, *COUNTS, "--by", "c", "--missing", "drop")
+
+
 def test_a_subtotal_of_both_signs(fit_file):
     rows = "g,v / a,61204.17 / b,-20388.52 / c,77.03 / d,40892.68 / e,-512.4"
     assert "row 5 looks like a row of totals" in fit_file(text(rows), *MEAN)
@@ -197,6 +202,8 @@ def test_plain_numbers_are_seldom_taken_for_totals():
         ("v,g / " + "1,a / " * 6000 + '1,"a / 1,a', "row 6002 cannot be read: a quote is never closed"),
         ("g,v / a,1 / #REF!,#REF!", "row 3, column 'v': found '#REF!'"),
         ("g,v / a,1 / b,Suppressed", "--na"),
+        ("v,w / 1,1 / 2,2 / Total,3", "--footer"),
+        ("g v / a 1 / b 2", "--separator ' '"),
         ("g,v / a,1 / b,", "row 3, column 'v': the value is missing"),
     ],
     ids=lambda value: value[:24],
@@ -210,7 +217,13 @@ def test_a_cut_in_the_last_number(fit_file):
     assert total(fit_file(None, *MEAN, "--ragged")) == 1010
     assert total(fit_file("g,v\na,1000\nb,10\n", *MEAN)) == 1010
     assert total(fit_file("g,v\na,1000\nb,900", *MEAN)) == 1900
-    for cut in ("12.50\n3.25\n7.10\n19.4", "12.50\n3.25\n7.10\n19", "1.5\n2.", "0.3183098\n0.5772156\n1.41421\n2.7"):
+    for cut in (
+        "12.50\n3.25\n7.10\n19.4",
+        "12.50\n3.25\n7.10\n19",
+        "1.5\n2.",
+        "100\n100\n100\n10",
+        "0.3183098\n0.5772156\n1.41421\n2.7",
+    ):
         assert "seems to be cut short" in fit_file(f"v\n{cut}", *MEAN)
     assert total(fit_file("v\n12.5\n3.25\n7.1\n19", *MEAN)) == 41.85
     assert total(fit_file("v\n" + "\n".join(map(str, range(40, 8, -1))), *MEAN)) == sum(range(9, 41))

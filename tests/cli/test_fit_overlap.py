@@ -63,6 +63,9 @@ def test_tables_with_all_their_columns(conjugate):
         old.to_csv("old.csv", index=False)
         new.to_csv("new.csv", index=False)
         assert "--rows 3-" in conjugate("fit", *COUNTS, "old.csv", "new.csv")[2]
+    Path("old.csv").write_text("g,n,k\na,1032,17\nb,2210,31\nc,987,9\n")
+    Path("new.csv").write_text("g,n,k\nc,987,9\nd,1500,22\na,1032,17\nb,2210,31\n")
+    assert "repeats rows" in conjugate("fit", *COUNTS, "old.csv", "new.csv")[2]
     frame = days(10, campaigns=6)
     frame[:42].sort_values("n").to_csv("old.csv", index=False)
     frame[18:].sort_values(["c", "day"]).to_csv("new.csv", index=False)

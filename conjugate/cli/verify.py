@@ -47,13 +47,16 @@ def run(args: argparse.Namespace) -> int:
     if args.draws and len(models) > 1:
         raise InputError(f"--draws belong to one model; choose it with --model, from {', '.join(models)}")
 
-    results = {}
-    for number, (name, model) in enumerate(models.items(), start=1):
-        if not args.draws:
-            print(f"[{number}/{len(models)}] {name}: compiling and sampling", file=sys.stderr, flush=True)
-        results[name] = _verify(name, model, args)
-        if args.format == "table":
-            print(f"== {name} ==\n{results[name]}\n", flush=True)
+    from conjugate.cli.precompile import precompiling
+
+    results, by_nutpie = {}, not args.draws and args.sampler in (None, "nutpie")
+    with precompiling(list(models.values()) if by_nutpie else []):
+        for number, (name, model) in enumerate(models.items(), start=1):
+            if not args.draws:
+                print(f"[{number}/{len(models)}] {name}: compiling and sampling", file=sys.stderr, flush=True)
+            results[name] = _verify(name, model, args)
+            if args.format == "table":
+                print(f"== {name} ==\n{results[name]}\n", flush=True)
 
     verdict = min((result.verdict for result in results.values()), key=list(EXIT_CODES).index)
     if args.format == "json":

@@ -3,16 +3,14 @@
 import numpy as np
 
 from conjugate.data.labels import in_order, positions
-from conjugate.families import Family, Reduced
+from conjugate.families import Family
 from conjugate.numerics import LOG_2PI, Array, Real
 from conjugate.statistics import Counts, Events, Gaussian, Maximum, Measurements, Statistic
-
-from .segments import fold
 
 type Observed = list[Array]  # the values of a PyMC model's observed variables
 type Summaries = list[tuple[Real, Real]]  # numbers, each with how far rounding may have moved it
 
-_ROUNDING = 1e-11
+_ROUNDING = 1e-11  # relative: what sums of millions of rows, taken in another order, may differ by
 
 
 def same_data(a: Family | Observed, b: Family | Observed) -> bool:
@@ -75,9 +73,9 @@ def _all_data(posterior: Family, grouped: bool) -> tuple[Statistic, int]:
     """The statistic and the number of rows, with those that came before the groups."""
     data = posterior.data
     assert data is not None
-    statistic, count = data.statistic if grouped else _pooled(data), data.count
-    if grouped and data.groups is not None:
-        statistic = statistic[positions(in_order(data.groups), data.groups)]
+    statistic, count = data.statistic, data.count
+    if data.groups is not None:
+        statistic = statistic[positions(in_order(data.groups), data.groups)] if grouped else statistic.pooled()
     if (earlier := posterior.prior.data) is not None:
         statistic, count = statistic.merge(earlier.statistic), count + earlier.count
     return statistic, count
@@ -116,11 +114,3 @@ def _moments(statistic: Gaussian, count: int, mean: Array, cholesky: Array) -> S
         else:  # all rows have the same noise, which is part of the model rather than of the data
             weight = weight * (count / total)
     return [*summaries, (weight, _ROUNDING * weight)]
-
-
-def _pooled(data: Reduced) -> Statistic:
-    """All groups as one."""
-    if data.groups is None:
-        return data.statistic
-    size = 1 << len(data.groups).bit_length()
-    return fold(data.statistic.placed(np.arange(len(data.groups)), size), 1)[0]

@@ -5,16 +5,15 @@ them. Otherwise the mix could make the arm that is worse in every segment look t
 arm's segments are averaged with the same weights: direct standardisation.
 """
 
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from conjugate.data import Labels
+from conjugate.data.labels import positions
 from conjugate.families import Reduced
-from conjugate.numerics import Array, IntArray
-from conjugate.statistics import Statistic
+from conjugate.numerics import TINY, Array, IntArray
 
 from .wording import joined
 
@@ -34,9 +33,9 @@ class Crossing:
     def of(cls, groups: Labels) -> "Crossing":
         """The first part of each label is its arm, and the rest its segment."""
         parts = [label if isinstance(label, tuple) else (label,) for label in groups]
-        arms, arm = _coded([label[0] for label in parts])
-        segments, segment = _coded([label[1] if len(label) == 2 else label[1:] for label in parts])
-        return cls(arms, segments, arm, segment)
+        arm, segment = [label[0] for label in parts], [label[1] if len(label) == 2 else label[1:] for label in parts]
+        arms, segments = tuple(dict.fromkeys(arm)), tuple(dict.fromkeys(segment))
+        return cls(arms, segments, positions(arm, arms), positions(segment, segments))
 
     def table(self, values: Array) -> Array:
         """Arms by segments, with 0 where there is no such group."""
@@ -46,9 +45,10 @@ class Crossing:
 
     def by_arm(self, data: Reduced) -> Reduced:
         """The rows of each arm, pooled over its segments."""
-        size = 1 << (len(self.segments) - 1).bit_length()
-        cells = data.statistic.placed(self.segment * len(self.arms) + self.arm, size * len(self.arms))
-        return Reduced(fold(cells, len(self.arms)), self.arms, data.labels, data.count)
+        shape = len(self.segments), len(self.arms)
+        cells = data.statistic.placed(self.segment * shape[1] + self.arm, shape[0] * shape[1])
+        pooled = cells.map(lambda array: array.reshape(*shape, *array.shape[1:])).pooled()
+        return Reduced(pooled, self.arms, data.labels, data.count)
 
     def common_weights(self, sizes: Array, rows: int) -> Array | None:
         """The weight of each segment in a standardised average, or None if the arms can be pooled.
@@ -57,7 +57,7 @@ class Crossing:
         """
         table = self.table(sizes)
         used = table[table.any(1)]
-        present = used[:, used.any(0)] * max(1, rows / max(used.sum(), 1e-300))  # a small exposure is no count
+        present = used[:, used.any(0)] * max(1, rows / max(used.sum(), TINY))  # a small exposure is no count
         if min(present.shape) < 2:
             return None
         expected = np.outer(present.sum(1), present.sum(0)) / present.sum()
@@ -68,13 +68,6 @@ class Crossing:
         return np.asarray(shared / (shared.sum() or 1))
 
 
-def fold(statistic: Statistic, size: int) -> Statistic:
-    """Merge the halves of `size` × 2ᵏ groups until `size` are left."""
-    while (count := len(next(iter(statistic.arrays().values())))) > size:
-        statistic = statistic[: count // 2].merge(statistic[count // 2 :])
-    return statistic
-
-
 def adjustment(weights: Array, segments: Labels) -> str:
     """Why, and how, the overall comparison is not that of the pooled rows."""
     cause = "The arms have different mixes of segments, which would bias their totals"
@@ -83,9 +76,3 @@ def adjustment(weights: Array, segments: Labels) -> str:
     lacking = [segment for segment, weight in zip(segments, weights, strict=True) if not weight]
     without = f", leaving out {joined(lacking)}, where an arm has no data" if lacking else ""
     return f"{cause}. So overall, every arm is weighted to the same mix{without}."
-
-
-def _coded(labels: Sequence[Hashable]) -> tuple[Labels, IntArray]:
-    codes: dict[Hashable, int] = {}
-    index = np.array([codes.setdefault(label, len(codes)) for label in labels], dtype=np.intp)
-    return tuple(codes), index

@@ -15,7 +15,7 @@ from conjugate.statistics.base import share
 
 from .base import NaiveBayes
 from .matrices import Gapped, read_matrix
-from .moments import class_moments, fitted_prior, pooled, scatter
+from .moments import class_moments, fitted_prior, scatter
 from .student import log_density_sums
 
 _NORMAL = 1e100  # with these degrees of freedom a Student-t is a Normal to the last digit
@@ -97,7 +97,7 @@ class GaussianNB(NaiveBayes[Gapped, Gaussian]):
         return moments
 
     def _update(self, statistic: Gaussian, strength: float | None) -> None:
-        overall = pooled(statistic)
+        overall = statistic.pooled()
         spread = share(scatter(overall), overall.weight)
         self.epsilon_ = scalar("var_smoothing", self.var_smoothing, NON_NEGATIVE) * spread.max()
         prior = fitted_prior(statistic, overall, strength) if self.feature_prior is None else self._fixed_prior()

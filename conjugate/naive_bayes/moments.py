@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from conjugate.distributions import NormalInverseGamma
-from conjugate.numerics import Array, IntArray, Segments
+from conjugate.numerics import Array, IntArray, Segments, gamma_log_marginal
 from conjugate.statistics import Gaussian
 from conjugate.statistics.base import share
 
@@ -13,6 +13,8 @@ from .matrices import Matrix, Sparse, blocks, by_entry, class_sums, remainder, s
 from .strength import by_evidence
 
 _MOST_BLOCK_COLUMNS = 512  # blocks of wider rows outgrow the cache, rather than spend their time in merging
+_RESOLUTION = 1e-17  # of the mean: a tenth of the spacing of floats
+_WEAKEST = 1e-100  # a strength, at which the search ends however the evidence rises
 
 
 def class_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gaussian:
@@ -27,8 +29,8 @@ def class_moments(X: Matrix, missing: Matrix | None, classes: Segments) -> Gauss
     for rows in np.split(order, np.searchsorted(classes.index[order], np.arange(1, classes.size))):
         parts = (rows[block] for block in blocks(len(rows), min(X.shape[1], _MOST_BLOCK_COLUMNS) // 2))
         moments = (_column_moments(X[part], weights[part], missing is not None) for part in parts)
-        each.append(reduce(Gaussian.merge, moments, _zeros(np.zeros(X.shape[1]))).arrays())
-    return Gaussian(*(np.stack([own[name] for own in each]) for name in Gaussian.fields))
+        each.append(reduce(Gaussian.merge, moments) if len(rows) else _zeros(np.zeros(X.shape[1])))
+    return Gaussian.stacked(each)
 
 
 def _column_moments(rows: Array, weights: Array, has_gaps: bool) -> Gaussian:
@@ -43,7 +45,7 @@ def _column_moments(rows: Array, weights: Array, has_gaps: bool) -> Gaussian:
     shift = share(weights @ rows, weight)
     rows -= shift * present if has_gaps else shift
     cholesky = np.sqrt(weights @ np.square(rows, out=rows))
-    return Gaussian(weight, origin[:, None], shift[:, None], cholesky[:, None, None])
+    return Gaussian.shifted(weight, origin[:, None], shift[:, None], cholesky[:, None, None])
 
 
 def _sparse_moments(X: Sparse, missing: Matrix | None, classes: Segments) -> Gaussian:
@@ -63,15 +65,10 @@ def _zeros(weight: Array) -> Gaussian:
     return Gaussian(weight, *(np.zeros(weight.shape + core) for core in ((1,), (1,), (1, 1))))
 
 
-def pooled(moments: Gaussian) -> Gaussian:
-    """The statistic of each feature over all classes."""
-    return reduce(Gaussian.merge, (moments[c] for c in range(len(moments.weight))))
-
-
 def scatter(moments: Gaussian) -> Array:
     """The centred sum of squares; 0 where the values differ by less than float64 can tell."""
     cholesky = moments.cholesky[..., 0, 0]
-    return np.where(cholesky > 1e-17 * np.abs(moments.mean[..., 0]) * np.sqrt(moments.weight), cholesky**2, 0.0)
+    return np.where(cholesky > _RESOLUTION * np.abs(moments.mean[..., 0]) * np.sqrt(moments.weight), cholesky**2, 0.0)
 
 
 def fitted_prior(moments: Gaussian, overall: Gaussian, strength: float | None) -> NormalInverseGamma:
@@ -95,15 +92,13 @@ def fitted_prior(moments: Gaussian, overall: Gaussian, strength: float | None) -
     # The prior variance of a mean is variance / kappa: this makes it `between` in narrow and wide classes alike.
     kappa = np.minimum(np.where(own > 0, own, within) / between, most)
 
-    def prior(strengths: Array, features: IntArray | slice) -> NormalInverseGamma:
-        half = strengths / 2
-        return NormalInverseGamma(overall.mean[features, 0], kappa[:, features], half, half * within[features])
+    # Each class's precision has a Gamma prior, which sees half of the rows as events and half of their squares.
+    halved = (moments.scatter_beside(overall.mean, kappa) ** 2).sum((-2, -1)) / 2
 
-    def log_evidence(strengths: Array, features: IntArray) -> Array:
-        return prior(strengths, features).log_evidence(moments[:, features]).sum(0)
+    def log_evidence(strengths: Array, of: IntArray) -> Array:
+        return gamma_log_marginal(strengths / 2, strengths / 2 * within[of], rows[:, of] / 2, halved[:, of]).sum(0)
 
-    if strength is None:
-        # A class that does not vary would take the strength, and its own variance, to 0.
-        least = np.where((squares > 0).all(0, where=rows > 0), 1e-100, 1.0)
-        return prior(by_evidence(log_evidence, seen, least), slice(None))
-    return prior(np.full(len(seen), strength), slice(None))
+    # A class that does not vary would take the strength, and its own variance, to 0.
+    least = np.where((squares > 0).all(0, where=rows > 0), _WEAKEST, 1.0)
+    half = (by_evidence(log_evidence, seen, least) if strength is None else strength) / 2
+    return NormalInverseGamma(overall.mean[:, 0], kappa, half, half * within)

@@ -1,7 +1,7 @@
 """What all sufficient statistics share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import ClassVar, Self
 
@@ -50,6 +50,11 @@ class Statistic(ABC):
     def mle(self) -> Estimate:
         """Where the likelihood is maximised, or `NoUniqueModeError`."""
 
+    @classmethod
+    def stacked(cls, groups: Sequence[Self]) -> Self:
+        """Statistics side by side, along a new first axis."""
+        return cls(**{name: np.stack([getattr(group, name) for group in groups]) for name in cls.fields})
+
     def arrays(self) -> dict[str, Array]:
         """The arguments from which the constructor builds this statistic again."""
         return {name: getattr(self, name) for name in self.fields}
@@ -65,6 +70,14 @@ class Statistic(ABC):
 
     def __getitem__(self, groups: Index) -> Self:
         return self.map(lambda array: array[groups])
+
+    def pooled(self) -> Self:
+        """The statistic of all groups along the first axis, which are merged in pairs."""
+        half, odd = divmod(len(getattr(self, self.fields[0])), 2)
+        if not half:
+            return self.map(lambda array: array.sum(0))
+        pairs = self[:half].merge(self[half : 2 * half]).pooled()
+        return pairs.merge(self[-1]) if odd else pairs
 
     def placed(self, positions: IntArray, size: int) -> Self:
         """These groups at `positions` among `size` groups, the others empty."""

@@ -34,7 +34,8 @@ _GRAM_CONDITION = 1e4  # up to here a Gram matrix costs at most four of the sixt
 _CELLS_WORTH_A_LOOP = 20_000  # products in a group, from which a QR of its own beats Gram-Schmidt over all groups
 _BLOCKS_A_THREAD = 128  # several milliseconds of work
 _BLAS_SHARES_FROM = 64  # columns; narrower products keep only one of its threads busy
-_SQUARED_ROUNDING = 1e-28
+_SQUARED_ROUNDING = 1e-28  # of the mean: what centring a constant column twice can leave, which is no spread
+_ORIGIN_ROWS = 256  # their mean is near enough to that of all rows to centre on
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,15 @@ class Gaussian(Statistic):
         order = np.argsort(segments.index, kind="stable")
         members = np.split(order, np.bincount(segments.index, minlength=segments.size).cumsum()[:-1])
         pooled = Segments(weights=segments.weights)
-        groups = [_pooled(rows[own], pooled.take(own)).arrays() for own in members]
-        return Gaussian(*(np.stack([group[name] for group in groups]) for name in Gaussian.fields))
+        return Gaussian.stacked([_pooled(rows[own], pooled.take(own)) for own in members])
+
+    @staticmethod
+    def shifted(weight: Array, origin: Array, shift: Array, cholesky: Array) -> "Gaussian":
+        """The statistic whose mean is origin + shift."""
+        mean = origin + shift
+        rounding = _SQUARED_ROUNDING * np.sqrt(weight)[..., None] * np.abs(mean)
+        cholesky = np.where(np.abs(cholesky) < rounding[..., None], 0.0, cholesky)
+        return Gaussian(weight, mean, (origin - mean) + shift, cholesky)
 
     def offset(self, point: Real) -> Array:
         """mean − point, with the digits that the mean alone has lost."""
@@ -112,7 +120,9 @@ class Gaussian(Statistic):
         their_share = share(other.weight, weight)
         shift = share(self.weight, weight)[..., None] * mine + their_share[..., None] * theirs
         between = np.sqrt(self.weight * their_share)[..., None] * (theirs - mine)
-        return _shifted(weight, origin, shift, cholesky_of_sum(between[..., None], self.cholesky, other.cholesky))
+        return Gaussian.shifted(
+            weight, origin, shift, cholesky_of_sum(between[..., None], self.cholesky, other.cholesky)
+        )
 
     def log_likelihood(self, *parameters: Array) -> Array:
         """At a mean and the Cholesky factor of a covariance."""
@@ -151,15 +161,6 @@ class Measurements(Gaussian):
         return type(self)(**super().merge(other).arrays(), log_base=self.log_base + other.log_base)
 
 
-def _shifted(weight: Array, origin: Array, shift: Array, cholesky: Array) -> Gaussian:
-    mean = origin + shift
-    # Centring a constant column twice can leave the square of the rounding error, which is no spread.
-    rounding = _SQUARED_ROUNDING * np.sqrt(weight)[..., None] * np.abs(mean)
-    return Gaussian(
-        weight, mean, (origin - mean) + shift, np.where(np.abs(cholesky) < rounding[..., None], 0.0, cholesky)
-    )
-
-
 def _pooled(rows: Array, segments: Segments) -> Gaussian:
     count, width = rows.shape
     step = max(_BLOCK_CELLS // width, 8 * width)
@@ -184,7 +185,7 @@ def _centred(rows: Array, segments: Segments) -> tuple[Array, Array, Array, Arra
 
 def _by_qr(rows: Array, segments: Segments) -> Gaussian:
     weight, origin, shift, centred = _centred(rows, segments)
-    return _shifted(weight, origin, shift, cholesky_of_rows(centred))
+    return Gaussian.shifted(weight, origin, shift, cholesky_of_rows(centred))
 
 
 def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | None:
@@ -192,11 +193,11 @@ def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | No
     from conjugate.numerics.batches import in_parallel  # small updates need not wait for its imports
 
     count, width = rows.shape
-    origin = rows[:: count // 256 + 1].mean(0, dtype=float)
+    origin = rows[:: count // _ORIGIN_ROWS + 1].mean(0, dtype=float)
     span = step * _BLOCKS_A_THREAD
     parts = [(rows[at : at + span], segments.take(slice(at, at + span)), origin, step) for at in range(0, count, span)]
     # In any other thread, such as one of Dask's, the cores are already shared out.
-    alone = width >= _BLAS_SHARES_FROM or threading.current_thread() is not threading.main_thread()
+    alone = count <= span or width >= _BLAS_SHARES_FROM or threading.current_thread() is not threading.main_thread()
     products, sums = np.zeros((width, width)), np.zeros(width)
     for own_products, own_sums in starmap(_products, parts) if alone else in_parallel(_products, parts, None):
         products += own_products
@@ -213,7 +214,7 @@ def _by_gram_matrix(rows: Array, segments: Segments, step: int) -> Gaussian | No
         return None
     cholesky = np.zeros_like(scatter)
     cholesky[varies] = np.linalg.cholesky(scatter[varies])
-    return _shifted(weight, origin, shift, cholesky)
+    return Gaussian.shifted(weight, origin, shift, cholesky)
 
 
 def _products(rows: Array, segments: Segments, origin: Array, step: int) -> tuple[Array, Array]:
@@ -245,4 +246,4 @@ def _by_gram_schmidt(rows: Array, segments: Segments) -> Gaussian:
         for i in range(j + 1, len(columns)):
             cholesky[:, i, j] = share(groups.sum(column * columns[i]), norm)
             columns[i] -= column * groups.spread(share(cholesky[:, i, j], norm))
-    return _shifted(weight, origin, shift, cholesky)
+    return Gaussian.shifted(weight, origin, shift, cholesky)

@@ -9,6 +9,7 @@ from conjugate.numerics import Array, BoolArray
 
 _LARGEST = sys.float_info.max
 _SMALLEST = 5e-324
+_FEW = 16  # values, which Python checks sooner than NumPy starts
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,15 +27,17 @@ class Rule:
 
     def surely_allows(self, values: Array) -> bool:
         """A quick test of a whole array; where it says no, `broken` decides."""
-        if values.size <= 16:
+        if values.size <= _FEW:
             return all(map(self.allows, values.ravel().tolist()))
         if self is REAL and values.flags.forc and values.dtype.char in "fd":
             flat = values.ravel("K")
             with np.errstate(all="ignore"):
                 return bool(np.isfinite(flat @ flat))  # one pass, and no copy
-        if not (self.allows(values.min().item()) and self.allows(values.max().item())):
+        floats = values.dtype.kind == "f"
+        ends = (values.min, values.max) if floats or self.high < _LARGEST else (values.min,)
+        if not all(self.allows(end().item()) for end in ends):
             return False
-        return not self.whole or values.dtype.kind != "f" or np.array_equal(values, np.floor(values))
+        return not (self.whole and floats) or np.array_equal(values, np.floor(values))
 
     def broken(self, values: Array) -> BoolArray:
         """Where the values do not pass."""

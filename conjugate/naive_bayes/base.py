@@ -111,7 +111,8 @@ class NaiveBayes[Features, Statistic: Mergeable](ClassifierMixin, BaseEstimator,
 
     def predict_proba(self, X: Data) -> Array:
         """p(class | row), with the columns in the order of `classes_`."""
-        return special.softmax(self.predict_joint_log_proba(X), axis=1)
+        joint = np.asfortranarray(self.predict_joint_log_proba(X))  # NumPy is slow along short rows
+        return special.softmax(joint, axis=1)
 
     def predict(self, X: Data) -> Array:
         """The likeliest class of each row."""

@@ -8,6 +8,7 @@ import numpy as np
 from conjugate.numerics import Array, BoolArray, IntArray
 
 _TILE = 128  # rows that are worked on side by side
+_LOG_RANGE = 700  # of float64
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
@@ -16,14 +17,11 @@ def log_rising_products(
 ) -> tuple[Array, Array, BoolArray]:
     """Σ log(alpha (alpha + 1) … (alpha + count − 1)) over the rows of a CSR matrix, for each column of alpha.
 
-    Also gives the sum of each row, and which entries it covered: the whole counts up to `longest`.
+    Also gives the sum of each row, and which entries it left out: fractions, and counts above `longest`.
     """
     rows, classes = len(starts) - 1, alpha.shape[1]
-    total, lengths, done = np.zeros((rows, classes)), np.zeros(rows), np.ones(len(counts), np.bool_)
-    low, high = 1.0, 1.0
-    for value in alpha.ravel():
-        low, high = min(low, value), max(high, value)
-    safe_factors = max(int(700 / max(-math.log(low), math.log(high + longest))), 1)
+    total, lengths, left = np.zeros((rows, classes)), np.zeros(rows), np.zeros(len(counts), np.bool_)
+    safe_factors = max(int(_LOG_RANGE / max(-math.log(alpha.min()), math.log(alpha.max() + longest))), 1)
     product = np.empty(classes)
     for row in range(rows):
         product[:] = 1.0
@@ -31,8 +29,13 @@ def log_rising_products(
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             count, word = counts[entry], np.uint64(words[entry])
             length += count
+            if count == 1 and room:  # most words, for which this short cut halves the time
+                room -= 1
+                for c in range(classes):
+                    product[c] *= alpha[word, c]
+                continue
             if count > longest or count != int(count):
-                done[entry] = False
+                left[entry] = True
                 continue
             for step in range(int(count)):
                 if room == 0:
@@ -46,7 +49,7 @@ def log_rising_products(
         lengths[row] = length
         for c in range(classes):
             total[row, c] += math.log(product[c])
-    return total, lengths, done
+    return total, lengths, left
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"})  # type: ignore[untyped-decorator]

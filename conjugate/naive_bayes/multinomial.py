@@ -16,7 +16,7 @@ from .discrete import DiscreteNB
 from .matrices import Gapped, Matrix, Sparse, class_sums, mapped, read_matrix, refuse_cells, stored, sum_over_entries
 from .shares import NEXT_TO_NOTHING, Shares, fitted_prior, limited
 
-_CELLS_WORTH_COMPILING = 1 << 21
+_CELLS_WORTH_COMPILING = 1 << 21  # below it, loading Numba takes longer than the loop saves
 _SMOOTHING = 1 / 16  # of a word's median total, for fractions: near the best on tf-idf of seven sets of texts
 _LONGEST_PRODUCT = 32  # a larger count costs less as a difference of log gammas
 
@@ -171,20 +171,17 @@ def _log_draws(alpha: Array, count: Array) -> Array:
 def _log_draw_sums(X: Sparse, alpha: Array) -> tuple[Array, Array]:
     """Σ _log_draws(alpha[word, class], count) over each row of sparse X, and the rows' lengths."""
     classes = alpha.shape[1]
-    if X.data.max(initial=0) <= 1:
-        return X @ np.log(alpha), _lengths(X)
-    if X.nnz * classes >= _CELLS_WORTH_COMPILING:
+    if X.nnz * classes >= _CELLS_WORTH_COMPILING and X.data.max(initial=0) > 1:
         from .kernels import log_rising_products
 
         counts = X.data if X.dtype == np.int64 else X.data.astype(float, copy=False)
-        total, lengths, done = log_rising_products(counts, X.indices, X.indptr, alpha, _LONGEST_PRODUCT)
-        X = _entries(X, ~done)
+        total, lengths, left = log_rising_products(counts, X.indices, X.indptr, alpha, _LONGEST_PRODUCT)
+        X = _entries(X, left)
     else:
         total, lengths = np.zeros((X.shape[0], classes)), _lengths(X)
-    if X.nnz:
-        several = X.data > 1
-        total += _entries(X, ~several) @ np.log(alpha)
+    if (several := X.data > 1).any():
         total += sum_over_entries(_entries(X, several), lambda words, count: _log_draws(alpha[words], count), classes)
+    total += (mapped(X, lambda counts: counts * ~several) if several.any() else X) @ np.log(alpha)
     return total, lengths
 
 

@@ -30,7 +30,9 @@ SHELL_SETUP = """set -e -o pipefail
 conjugate() { command conjugate "$@" || case "$1 $?" in "verify 1" | "verify 3") ;; *) return 2 ;; esac; }
 """
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning", "error::FutureWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning", "error::RuntimeWarning", "error::FutureWarning", "ignore::FutureWarning:bambi.*"
+)
 
 
 def case(path, code=""):

@@ -15,6 +15,7 @@ from conjugate.integration import IntegrationError, Uncomputable
 from conjugate.numerics import Array
 
 from .datatree import Frame
+from .formulas import is_bambi
 from .plan import Plan, make_plan
 from .routes import ROUTES, Request, Route
 from .routes.collapsed_mcmc import CollapsedMcmc
@@ -132,6 +133,8 @@ def model_of(model: pm.Model | None) -> pm.Model:
     """The given model, or else the one in context."""
     if model is None and (model := pm.Model.get_context(error_if_none=False)) is None:
         raise InputError("model: pass a pm.Model, or call this inside `with pm.Model():`")
+    if is_bambi(model):
+        raise InputError("model: only cj.sample takes Bambi's; call model.build(), and pass model.backend.model")
     if not isinstance(model, ops.BaseModel):
         raise InputError(f"model: expected a pm.Model, not {type(model).__name__}")
     if not model.free_RVs:

@@ -35,8 +35,15 @@ class Frame:
 
     def axes(self, name: str, shape: tuple[int, ...]) -> list[Sequence[Hashable]]:
         """The labels along each axis of a variable."""
-        dims = zip(self.dims(name, len(shape)), shape, strict=True)
+        dims = zip(self._fitting_dims(name, shape), shape, strict=True)
         return [list(self.coords[dim]) if dim in self.coords else range(length) for dim, length in dims]
+
+    def _fitting_dims(self, name: str, shape: tuple[int, ...]) -> list[str]:
+        """PyMC does not check a Deterministic's dims. An axis of another length than its labels goes without them."""
+        return [
+            dim if dim not in self.coords or len(self.coords[dim]) == length else f"{name}_dim_{axis}"
+            for axis, (dim, length) in enumerate(zip(self.dims(name, len(shape)), shape, strict=False))
+        ]
 
     def labels(self, name: str, shape: tuple[int, ...]) -> list[str]:
         """ArviZ's label for each element, such as `theta[a]`."""
@@ -47,18 +54,19 @@ class Frame:
     ) -> xr.DataTree:
         """`draws` have the chains laid end to end. `sampled` is the MCMC run behind them, if there was one."""
         by_chain = {name: x.reshape(chains, len(x) // chains, *x.shape[1:]) for name, x in draws.items()}
+        dims = {name: self._fitting_dims(name, x.shape[1:]) for name, x in draws.items()}
         stamp = make_attrs({"inference_library": "conjugate", **_versions()})
         groups = {name: data.dataset(values, self._dims, self.coords, (), stamp) for name, values in self._data.items()}
         if sampled is None:
             never = np.zeros(next(iter(by_chain.values())).shape[:2], bool)
             groups["sample_stats"] = data.dataset({"diverging": never}, {}, {}, attrs=stamp)
-            return data.datatree(by_chain, self._dims, self.coords, {**stamp, **attrs}, **groups)
+            return data.datatree(by_chain, dims, self.coords, {**stamp, **attrs}, **groups)
         run = sampled["posterior"]
         if "sample_stats" in sampled.children:
             groups["sample_stats"] = sampled["sample_stats"].to_dataset()
         coords = self.coords | {dim: run[dim].to_numpy() for dim in ("chain", "draw") if dim in run.coords}
         inherited = {str(key): value for key, value in run.attrs.items()}
-        return data.datatree(by_chain, self._dims, coords, {**inherited, **stamp, **attrs}, **groups)
+        return data.datatree(by_chain, dims, coords, {**inherited, **stamp, **attrs}, **groups)
 
 
 def _coordinate(labels: Sequence[Hashable]) -> NDArray[np.generic]:

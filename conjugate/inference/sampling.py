@@ -13,6 +13,7 @@ from conjugate.errors import InputError
 from conjugate.graph import ops
 from conjugate.numerics import Seed
 
+from . import formulas
 from .analysis import Analysis, analyse, log
 from .options import check_options, option_for_pymc, wanted_likelihoods, wanted_variables
 from .pointwise import log_likelihood
@@ -39,8 +40,8 @@ def sample(
 
     Parameters
     ----------
-    model_or_draws : pm.Model or int, optional
-        The model or, as in `pm.sample(500)`, the number of draws.
+    model_or_draws : pm.Model, bambi.Model or int, optional
+        The model or, as in `pm.sample(500)`, the number of draws. For Bambi's, the result is as its `fit` returns it.
     draws, chains, random_seed, cores
         As for `pm.sample`.
     model : pm.Model, optional
@@ -76,6 +77,13 @@ def sample(
         if model is not None:
             raise InputError("model: it is given twice, by position and by name")
         model = model_or_draws
+    if formulas.is_bambi(model):
+        if "var_names" in kwargs:
+            raise InputError("var_names: Bambi needs every term to put the intercept on your scale; select afterwards")
+        return formulas.fit(
+            model,
+            lambda inner, names: sample(inner, draws, chains, random_seed, cores=cores, var_names=names, **kwargs),
+        )
     chains = 4 if chains is None else chains
     check_draws(draws, 1)
     check_draws(chains, 1, "chains")

@@ -13,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from scipy.special import logsumexp
 
+from conjugate.graph import ops
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
@@ -109,11 +110,19 @@ class EnumerationBlock(Block[EnumerationMatch]):
         self._log_fixed = support.log_prior + fixed.table({}, support)[0]
         if not self._given:
             self._log_fixed += self._log_switched(Expressions(list(self._switched), []).flat({}), NUMPY).ravel()
-        if not (self._log_fixed < np.inf).all():
+        if not (self._log_fixed < np.inf).all() or self._leaves_flat_undetermined():
             raise Refusal("the sum over its values cannot be computed accurately")
         if np.isneginf(self._log_fixed).all():
             raise Refusal("the data are impossible under every value")
         self._parts = Parts(match, match.snapshot, support, match.inner)
+
+    def _leaves_flat_undetermined(self) -> bool:
+        """As where a regime has no rows. If that is so at one value of the other variables, it is at all."""
+        if not any(type(site.op) is ops.FlatRV for block in self._varying.blocks for site in block.match.latents):
+            return False
+        ones = {site: np.ones((1, *site.shape), site.value.dtype) for site in self._given}
+        table = self._varying.table(ones, self.match.support)
+        return bool(np.isfinite(table).any() and not (table < np.inf).all())
 
     def _log_switched(self, values: Values, xp: Backend) -> Array:
         total: Array = sum((runs.sum(values[density], xp) for density, runs in self._switched.items()), np.zeros(1))

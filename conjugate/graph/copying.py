@@ -16,7 +16,7 @@ from .evaluation.calls import plain
 from .evaluation.lowering import fixed, lower
 from .evaluation.terms import Term, placeholder, widened
 from .ops import Apply, Variable, scalar
-from .precision import is_single, on_doubles
+from .precision import draw_on_doubles, is_single, on_doubles
 from .refusal import Refusal
 from .site import Site
 
@@ -103,9 +103,29 @@ class Copier(ABC):
             return [op(inputs[0].astype("int64"))]
         if all(isinstance(variable, ops.Constant) for variable in inputs):
             return [_constant(value, like) for value, like in zip(_folded(node, inputs), node.outputs, strict=True)]
+        if (switch := self._slice_as_switch(op, inputs)) is not None:
+            return [self._again(switch)]
         outputs = on_doubles(node, inputs)
         self._check(outputs, inputs, op)
         return outputs
+
+    def _slice_as_switch(self, op: ops.Op, inputs: list[Variable]) -> Variable | None:
+        """`x[k:].set(value)` with a random k, in the spelling in which a switchpoint is recognised."""
+        if not isinstance(op, ops.subtensor.IncSubtensor) or not self.sources(*inputs[2:]):
+            return None
+        whole, value, *bounds = inputs
+        [part, *others] = ops.unflatten_index_variables(bounds, op.idx_list)
+        if others or not isinstance(part, slice) or part.step is not None or (whole.ndim, value.ndim) != (1, 0):
+            return None
+        [length] = self.shape(whole)
+
+        def before(bound: Variable) -> Variable:
+            bound = bound.owner.inputs[0] if isinstance(ops.operation(bound), ops.ScalarFromTensor) else bound
+            return pt.lt(np.arange(length), pt.where(bound < 0, bound + length, bound))
+
+        changed = value.astype(whole.dtype) if op.set_instead_of_inc else whole + value
+        changed = changed if part.stop is None else pt.where(before(part.stop), changed, whole)
+        return changed if part.start is None else pt.where(before(part.start), whole, changed)
 
     def _check(self, outputs: Sequence[Variable], inputs: Sequence[Variable], op: ops.Op) -> None:
         """That the evaluator can compute an op that is not an everyday one, and what shapes come of it."""
@@ -132,16 +152,13 @@ class Copier(ABC):
         if any(map(ops.has_dims, node.outputs)):
             return [self._again(plain_censored(node, inputs)), *inputs[-1:]]
         self._custom |= ops.is_custom_distribution(node.op)
-        if any(map(is_single, [*node.inputs, *node.outputs])):
-            return on_doubles(node, inputs)
         if isinstance(node.op, ops.RandomVariable) and node.outputs[1] in self._model.observed_RVs:
             size = inputs[1].data if isinstance(inputs[1], ops.Constant) else None
             batches = [self.shape(p)[: p.ndim - n] for p, n in zip(inputs[2:], node.op.ndims_params, strict=True)]
             if size is not None and not all(_fits(batch, tuple(size)) for batch in batches):
-                inputs[1] = (
-                    pt.NoneConst
-                )  # new data have left the size behind; whether they fit each other is seen later
-        return list(node.clone_with_new_inputs(inputs, strict=False).outputs)
+                # New data have left the size behind; whether they fit each other is seen later.
+                inputs[1] = pt.NoneConst
+        return draw_on_doubles(node, inputs)
 
 
 def _folded(node: Apply, constants: Sequence[Variable]) -> list[object]:

@@ -123,6 +123,8 @@ class Products:
             case scalar.Mul():
                 operands: list[Product] = yield from each(inputs)
                 return reduce(Product.__mul__, operands)
+            case ops.Dot() if self.snapshot.shape(inputs[0])[-1] == 1:  # an outer product
+                return (yield inputs[0]) * (yield inputs[1])
             case scalar.TrueDiv():
                 return (yield inputs[0]) * (yield inputs[1]) ** -1
             case scalar.Neg():

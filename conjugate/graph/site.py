@@ -53,6 +53,10 @@ class Site:
 
     def log_density(self) -> Variable:
         """PyMC's own, term by term, without any Jacobian."""
+        return self._log_density
+
+    @cached_property
+    def _log_density(self) -> Variable:
         if self.distribution is None:
             return self.value
         with in_double():

@@ -15,6 +15,7 @@ from scipy import integrate, stats
 from scipy.special import gammaln, logsumexp
 
 import conjugate as cj
+from conjugate.errors import ImproperError
 from conjugate.graph.expressions import Expressions
 from conjugate.inference import analyse, pivots
 from conjugate.inference.recovery import complete
@@ -57,6 +58,11 @@ def by_arithmetic():
     pm.Exponential("y", g[0] * (time < k) + g[1] * (time >= k), observed=waits)
 
 
+def by_slices():
+    k, g = pm.DiscreteUniform("k", -3, N + 1), rates(3)
+    pm.Poisson("y", pt.full(N, g[0])[k:].set(g[1])[: k - 2].set(g[2]), observed=counts)
+
+
 def two_lines():
     late, b = time - switchpoint() > 0, pm.Normal("m", 0, 2, shape=(2, 2))
     pm.Normal("y", pt.where(late, b[0, 0] + b[0, 1] * x, b[1, 0] + b[1, 1] * time), waits, observed=y)
@@ -87,6 +93,7 @@ EXACT = {
     "known rates": lambda: pm.Poisson("y", pt.switch(time < pm.DiscreteUniform("k", -9, 20), 5, 1), observed=counts),
     "two switchpoints": two_switchpoints,
     "a vector of switchpoints": with_unsorted_switchpoints,
+    "by slices": by_slices,
     "by arithmetic": by_arithmetic,
     "probabilities": lambda: pm.Bernoulli(
         "y", pt.switch(time <= switchpoint(), *pm.Beta("p", 2, 3, shape=2)), observed=flips
@@ -444,6 +451,13 @@ def test_coal_mining_against_a_grid():
 def test_refusals(declare, cause):
     with pytest.raises(cj.NotConjugateError, match=cause):
         cj.solve(build(declare))
+
+
+@pytest.mark.parametrize("spread", [lambda: 1, lambda: pm.HalfNormal("s")], ids=["known", "unknown"])
+def test_a_flat_mean_of_a_regime_that_may_be_empty_is_improper(spread):
+    model = build(lambda: pm.Normal("y", pt.switch(time < switchpoint(), *pm.Flat("m", shape=2)), spread(), observed=y))
+    with pytest.raises(ImproperError):
+        cj.sample(model, random_seed=0)
 
 
 def test_a_count_without_data_is_a_prediction():

@@ -8,6 +8,7 @@ from contextlib import suppress
 import mpmath
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from conjugate.models import InverseWishart
@@ -248,6 +249,7 @@ MODELS = {
     "hurdle poisson of known rate": lambda: pm.HurdlePoisson("y", beta(shape=4)[group], waits, observed=flips * counts),
     "independent blocks": lambda: (pm.Bernoulli("z", beta(), observed=flips), observe(normal())),
     "constant terms": lambda: (observe(normal()), pm.Poisson("z", 2, observed=counts), pm.Potential("c", pt.ones(2))),
+    "outer product": lambda: pm.Poisson("y", pt.outer(gamma(shape=2), pt.arange(1, 4)), observed=np.eye(2, 3)),
     "no data": lambda: (beta(), gamma(), dirichlet(), wishart(), pm.Normal("b", normal(), 1)),
     "a prediction": lambda: (pm.Bernoulli("y", p := beta(), observed=flips), pm.Binomial("next", 5, p)),
 }
@@ -256,6 +258,7 @@ MODELS = {
 def build(name):
     with warnings.catch_warnings(action="ignore"), pm.Model(coords={"group": list("abcd")}) as model:
         MODELS[name]()
+    model.spelling = name
     return model
 
 
@@ -267,7 +270,8 @@ def solved(request):
 
 def test_density_is_the_models_own(solved):
     model, solution = solved
-    assert identity_gap(model, solution) < 1e-8
+    with pytensor.config.change_flags(cast_policy="numpy+floatX"):  # or PyTensor 3.3 has PyMC's logp in single
+        assert identity_gap(build(model.spelling), solution) < 1e-8
     assert {finding.status for finding in cj.explain(model).values()} == {"exact"}
     if any("Flat" in type(rv.owner.op).__name__ for rv in model.free_RVs):
         with pytest.raises(ImproperError):
@@ -305,6 +309,14 @@ def test_mode_tops_the_models_density(solved):
         for i in range(6):
             nearby = {n: v if draws[n].dtype != float else v + 1e-3 * (draws[n][i] - v) for n, v in mode.items()}
             assert logp(nearby) <= logp(mode) + 1e-10
+
+
+def test_small_literals_do_not_overflow():
+    with pm.Model() as model:  # PyTensor 3.3 holds these in 8 bits
+        pm.Normal("y", pm.Uniform("u", -100, 100), 3, observed=1.0)
+        pm.Normal("z", pm.Beta("p", 100, 100), 1e4, observed=0.5)
+    result = cj.sample(model, 200, random_seed=0).posterior
+    assert result.attrs["log_evidence"] == pytest.approx(np.log(stats.norm(0, 1e4).pdf(0) / 200), abs=0.01)
 
 
 def test_linear_deterministic_has_a_marginal_and_others_say_so():

@@ -59,16 +59,9 @@ class Analysis:
 
     def routes(self) -> Iterator[Route]:
         """The routes that apply and have not given up, in the order in which they are tried."""
-        deferring: list[Route] = []
-        for kind in ROUTES:
-            if not kind.independent:
-                yield from deferring
-                deferring.clear()
+        for kind in sorted(ROUTES, key=lambda kind: (not kind.independent, bool(self.plan and kind.defers(self.plan)))):
             if kind not in self.setbacks and (route := self._route(kind)):
-                if route.defers:
-                    deferring.append(route)
-                else:
-                    yield route
+                yield route
 
     def _route(self, kind: type[Route]) -> Route | None:
         if kind not in self._routes and self.plan:

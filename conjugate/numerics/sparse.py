@@ -42,6 +42,11 @@ def take(x: Array, index: IntArray) -> Array:
     return x.T.take(index, axis=0).T if x.flags.f_contiguous else x.T[index].T
 
 
+def take_points(x: Array, points: IntArray) -> Array:
+    """`x[points]`, with the points still last in memory."""
+    return x.T.take(points, axis=1).T
+
+
 def apply(matrix: csr_array | csc_array | Array, x: Array) -> Array:
     """The matrix times each vector."""
     return (matrix @ x.T).T
@@ -74,7 +79,7 @@ def subtract_products(out: Array, terms: Terms, a: Array, b: Array) -> Array:
         return out
     if terms.compiled:
         assert out.flags.f_contiguous
-        _compiled_loop()(out.T, terms.packed, np.ascontiguousarray(a.T), np.ascontiguousarray(b.T))
+        _compiled(_loop)(out.T, terms.packed, np.ascontiguousarray(a.T), np.ascontiguousarray(b.T))
         return out
     targets, sums = terms.sums
     products = take(b, terms.right)
@@ -101,11 +106,39 @@ def _loop(out: Array, indices: NDArray[np.uint32], a: Array, b: Array) -> None:
                 out[target, point] -= a[left, point] * b[right, point]
 
 
+def substitute(x: Array, order: IntArray, multipliers: csr_array) -> Array:
+    """`x[i] -= multipliers[i] @ x` for each i in turn, in place and compiled: a unit triangular solve."""
+    assert x.flags.f_contiguous
+    starts, columns = (index.view(f"u{index.itemsize}") for index in (multipliers.indptr, multipliers.indices))
+    _compiled(_substitution)(x.T, order, starts, columns, multipliers.data)
+    return x
+
+
+def _substitution(x: Array, order: IntArray, starts: IntArray, columns: IntArray, entries: Array) -> None:
+    points = x.shape[1]
+    total = np.empty(points)
+    for row in order:
+        k, end = np.intp(starts[row]), np.intp(starts[row + 1])
+        for point in range(points):
+            total[point] = x[row, point]
+        while k + 2 <= end:  # two at a time halve the traffic on the total
+            a, b, i, j = entries[k], entries[k + 1], columns[k], columns[k + 1]
+            for point in range(points):
+                total[point] -= a * x[i, point] + b * x[j, point]
+            k += 2
+        if k < end:
+            a, i = entries[k], columns[k]
+            for point in range(points):
+                total[point] -= a * x[i, point]
+        for point in range(points):
+            x[row, point] = total[point]
+
+
 @cache
-def _compiled_loop() -> Callable[..., None]:
+def _compiled(loop: Callable[..., None]) -> Callable[..., None]:
     import numba
 
-    compiled: Callable[..., None] = numba.njit(cache=True, nogil=True)(_loop)
+    compiled: Callable[..., None] = numba.njit(cache=True, nogil=True, fastmath={"contract"})(loop)
     return compiled
 
 

@@ -12,13 +12,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dtrsm, dtrsv
+from scipy.linalg.lapack import dtrtri
 from scipy.sparse import csr_array
 
 from .arrays import Array, IntArray
 from .elimination import ONE, Elimination
-from .sparse import NUMPY, SparseNamespace, subtract_products, take
+from .sparse import NUMPY, SparseNamespace, substitute, subtract_products, take, take_points
+from .special import LOG_2PI
 
 _NUDGE = 16  # roundings: enough to show above the rounding of the result
 _SLAB = 2_000_000  # elements of a temporary dense array
@@ -81,6 +82,11 @@ class Factor:
         """Of the precision."""
         return np.asarray(np.log(self.pivots).sum(axis=-1))
 
+    @property
+    def log_volume(self) -> Array:
+        """Minus the log density of the Gaussian at its mean."""
+        return np.asarray(self.pivots.shape[-1] * LOG_2PI - self.log_det) / 2
+
     @cached_property
     def mean(self) -> Array:
         """The unknowns at the minimum, with one in column ONE."""
@@ -88,7 +94,7 @@ class Factor:
 
     def take(self, points: IntArray) -> "Factor":
         """The factor at some of its points, which may repeat."""
-        pivots, *multipliers = (np.take(array.T, points, axis=1).T for array in (self.pivots, *self.multipliers))
+        pivots, *multipliers = (take_points(array, points) for array in (self.pivots, *self.multipliers))
         return Factor(self.plan, pivots, multipliers, self.cholesky[points], self.minimum[points])
 
     def unwhiten(self, noise: Array, with_mean: bool = False) -> Array:
@@ -101,8 +107,11 @@ class Factor:
     def whiten_gradient(self, gradient: Array) -> Array:
         """L⁻¹ gradient, the transpose of `unwhiten`."""
         g = np.array(gradient, order="F")
-        for number, round_ in enumerate(self.plan.rounds):
-            subtract_products(g, round_.forward, self.multipliers[number], g)
+        if self._is_compiled_whole:
+            substitute(g, self.plan.order, self._whole[1])
+        else:
+            for round_, multipliers in zip(self.plan.rounds, self.multipliers, strict=True):
+                subtract_products(g, round_.forward, multipliers, g)
         g[:, self.plan.top[:-1]] = self._solve_top(take(g, self.plan.top[:-1]), transposed=False)
         g *= self._spread
         return g
@@ -121,7 +130,9 @@ class Factor:
     def selected_inverse(self) -> Array:
         """The covariance on the factor's own pattern, stored like its entries (Takahashi, Fagan and Chin 1973)."""
         plan = self.plan
-        inverse = np.linalg.inv(self.cholesky[:, :-1, :-1])
+        inverse = self.cholesky[:, :-1, :-1].copy()
+        for lower in inverse if len(plan.top) > 1 else ():
+            dtrtri(lower.T, overwrite_c=True)
         top = np.zeros_like(self.cholesky)
         top[:, :-1, :-1] = inverse.mT @ inverse
         covariance = np.zeros((len(top), plan.entries), order="F")
@@ -187,13 +198,26 @@ class Factor:
             for r, multipliers in zip(self.plan.rounds, self.multipliers, strict=True)
         ]
 
+    @property
+    def _is_compiled_whole(self) -> bool:
+        return len(self.pivots) == 1 and self.plan.compiled
+
+    @cached_property
+    def _whole(self) -> tuple[csr_array, csr_array]:
+        """Of a factor of one point: the multipliers of all rounds, as unknowns by later unknowns, and transposed."""
+        places = np.hstack([[round_.pivots[round_.owner], round_.other] for round_ in self.plan.rounds])
+        upper = csr_array((np.hstack(self.multipliers)[0], tuple(places)), shape=(self.plan.size,) * 2)
+        return upper, csr_array(upper.T)
+
     @cached_property
     def _top_by_point(self) -> Array:
         return np.ascontiguousarray(np.moveaxis(self.cholesky[:, :-1, :-1], 0, -1))
 
     def _substitute(self, x: Array) -> Array:
+        if self._is_compiled_whole:
+            return substitute(x, self.plan.order[: self.plan.eliminated][::-1].copy(), self._whole[0])
         for number, round_ in reversed(list(enumerate(self.plan.rounds))):
-            if len(self.pivots) == 1 and not self.plan.compiled:
+            if len(self.pivots) == 1:
                 x.T[round_.pivots] -= self._shared_multipliers[number] @ x.T
             else:
                 subtract_products(x, round_.backward, self.multipliers[number], x)
@@ -204,8 +228,7 @@ class Factor:
         if not side:
             return right
         if len(self.cholesky) == 1:
-            lower = self.cholesky[0, :-1, :-1]
-            return solve_triangular(lower, right.T, "T" if transposed else "N", lower=True, check_finite=False).T
+            return dtrsm(1.0, self._top_by_point[..., 0].T, right, side=1, trans_a=transposed)
         if points < 4 * side:  # loop over the shorter of the two
             padded = np.column_stack([right, np.zeros(points)])  # for ONE, so that no factor is copied
             solved = [dtrsv(c.T, b, trans=int(not transposed)) for c, b in zip(self.cholesky, padded, strict=True)]

@@ -41,4 +41,5 @@ def test_against_dense_conditioning(gram, monkeypatch):
         np.testing.assert_allclose(variances[k], np.diagonal(covariance - gain @ covariance))
         dropped = stats.norm(0, weights[k] ** -0.5).logpdf(targets[k]).sum()
         expected = stats.multivariate_normal(mean, total).logpdf(targets[k]) - dropped
-        np.testing.assert_allclose(problem.log_integral(factor, values)[k], expected)
+        log_integral = prior.log_normaliser(values) + factor.log_volume - factor.minimum / 2
+        np.testing.assert_allclose(log_integral[k], expected)

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from conjugate.numerics import Array, BoolArray
+from conjugate.numerics.sparse import take_points
 from conjugate.numerics.sparse_cholesky import Factor
 
-from .model import Conditional, LatentModel, Sites, take_points
+from .model import Conditional, LatentModel, Sites
 
 _DIFFERENCE = 1e-2  # the step of a finite difference, in units of the row's own scale
 _NEWTON_STEPS = 80
@@ -37,6 +38,11 @@ class Approximation(NamedTuple):
 def laplace(model: LatentModel, u: Array, start: Sites | Array | None = None) -> Approximation:
     """Newton's method with backtracking: from the sites of a point nearby, from values of x, or from zero."""
     given = model.given(u)
+    if isinstance(start, Sites) and model.likelihood.is_gaussian:  # one step is exact, from anywhere
+        start = start.take(np.zeros(len(u), np.intp))
+        gaussian = given.posterior(own := _expansion(given, start.centre, start.weight)[0])
+        seconds = _SECONDS_PER_STEP + len(u) * model.seconds
+        return Approximation(own, gaussian.mean, given.log_joint(gaussian.mean) + gaussian.log_volume, seconds)
     x = model.zero(len(u)) if start is None or isinstance(start, Sites) else start.copy(order="F")
     curvature = np.zeros((len(u), model.rows), order="F")
     if isinstance(start, Sites):
@@ -53,10 +59,10 @@ def laplace(model: LatentModel, u: Array, start: Sites | Array | None = None) ->
         x[active], reached, whole = _backtrack(given, here, gaussian.mean, height)
         gain = 2 * (reached - height)
         settled = (gain < _SETTLED) & (whole | (gain < _SETTLED**2))
-        log_marginal[active[settled]] = (reached + given.log_volume(gaussian))[settled]
+        log_marginal[active[settled]] = (reached + gaussian.log_volume)[settled]
         for kept, new in zip(sites, own, strict=True):
             kept[active[settled]] = new[settled]
-        going = np.flatnonzero(~settled & np.isfinite(gain + given.log_volume(gaussian)))
+        going = np.flatnonzero(~settled & np.isfinite(gain + gaussian.log_volume))
         if not len(going):
             break
         curvature = take_points(own.weight, going)
@@ -74,7 +80,7 @@ def propagate(model: LatentModel, u: Array, start: Approximation) -> Approximati
         sites = sites.moved(given.predict(gaussian.mean))
         sd = row_deviations(given, gaussian, sites)
         log_mass, shift, variance = _tilted(given, sites, sd)
-        log_marginal = given.log_prior(gaussian.mean) + given.log_volume(gaussian) + log_mass.sum(axis=1)
+        log_marginal = given.log_prior(gaussian.mean) + gaussian.log_volume + log_mass.sum(axis=1)
         # Quadrature cannot follow a site that narrows much at once, and late sweeps are damped in case they cycle.
         damping = 1.0 if sweep < _SWEEPS // 3 else 0.5
         weight = np.maximum(sites.weight + damping * (1 / np.maximum(variance, 0.25) - 1) / sd**2, 0)

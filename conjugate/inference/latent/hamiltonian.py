@@ -33,7 +33,7 @@ class Chains:
     """
 
     def __init__(self, remainder: Remainder, count: int, rng: np.random.Generator) -> None:
-        self._remainder, self._rng = remainder, rng
+        self._remainder, self.rng = remainder, rng
         self.z, self.steps, self._power = remainder.noise(count, rng), 1, 0.0
         self.values, self._gradient = remainder(self.z)
         self.log_weights = np.zeros(count)
@@ -75,7 +75,7 @@ class Chains:
         """Returns the mean probability of acceptance."""
         angle = pi / 2 / self.steps
         kick = self._power * angle
-        z, momentum = self.z, self._remainder.noise(len(self.z), self._rng)
+        z, momentum = self.z, self._remainder.noise(len(self.z), self.rng)
         before = half_square(z) + half_square(momentum) - self._power * self.values
         momentum += kick / 2 * self._gradient
         for step in range(1, self.steps + 1):
@@ -84,7 +84,7 @@ class Chains:
             momentum += (kick if step < self.steps else kick / 2) * gradient
         after = half_square(z) + half_square(momentum) - self._power * values
         acceptance = np.nan_to_num(np.exp(np.minimum(before - after, 0)))
-        stay = self._rng.random(len(z)) >= acceptance
+        stay = self.rng.random(len(z)) >= acceptance
         z[stay], values[stay], gradient[stay] = self.z[stay], self.values[stay], self._gradient[stay]
         self.z, self.values, self._gradient = z, values, gradient
         return float(acceptance.mean())

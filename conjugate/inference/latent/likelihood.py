@@ -14,7 +14,7 @@ from conjugate.graph.evaluation.schedule import Schedule
 from conjugate.graph.evaluation.terms import placeholder
 from conjugate.graph.expressions import Point
 from conjugate.graph.linear import Linear
-from conjugate.graph.ops import Variable
+from conjugate.graph.ops import Variable, random
 from conjugate.graph.selection import distinct
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.numerics import Array, IntArray, Real
@@ -39,6 +39,7 @@ class Likelihood:
         self._children = [_Child(block, site, example) for site in block.predictors]
         self.predictor = Linear.stack([child.form for child in self._children])
         self.terms = sum(child.terms for child in self._children)
+        self.is_gaussian = all(_is_normal_mean(block, site) for site in block.predictors)  # so each ℓᵢ is quadratic
         self._edges = np.cumsum([0, *(child.rows for child in self._children)])
 
     def __call__(self, eta: Array, point: Point) -> Array:
@@ -80,6 +81,13 @@ class _Child:
 
     def _terms(self, eta: Array, point: Point) -> Array:
         return self._schedule(eta, *(point[site] for site in self._sites))[0]
+
+
+def _is_normal_mean(block: LatentBlock, site: Site) -> bool:
+    if type(site.op) is not random.NormalRV:
+        return False
+    mean, sd = site.parameters
+    return mean is block.predictors[site] and not block.prior.linears.inside(sd)
 
 
 def find_owners(terms: Callable[[Array], Array], eta: Array, step: Real, name: str) -> IntArray:

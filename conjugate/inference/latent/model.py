@@ -15,8 +15,9 @@ from scipy.sparse import csr_array
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.linear import ONE
 from conjugate.graph.snapshot import Refusal
-from conjugate.numerics import LOG_2PI, Array, IntArray
-from conjugate.numerics.sparse import summing
+from conjugate.numerics import Array, IntArray
+from conjugate.numerics.batches import batches
+from conjugate.numerics.sparse import summing, take_points
 from conjugate.numerics.sparse_cholesky import Factor
 from conjugate.structures.backends import NUMPY
 from conjugate.structures.gaussian.reweighted import ReweightedProblem
@@ -28,7 +29,8 @@ from .likelihood import Likelihood
 from .reading import MOST_HYPERPARAMETERS, find_latent_block
 
 _PASSES_PER_TERM = 8  # of a typical log likelihood
-_SECONDS_PER_ELEMENT = 1.5e-9
+SECONDS_PER_ELEMENT = 1.5e-9
+_LARGE_TOP = 400  # unknowns
 
 
 class Sites(NamedTuple):
@@ -44,11 +46,6 @@ class Sites(NamedTuple):
 
     def take(self, points: IntArray) -> "Sites":
         return Sites(*(take_points(array, points) for array in self))
-
-
-def take_points(array: Array, points: IntArray) -> Array:
-    """`array[points]`, with the points last in memory, as sparse products want them."""
-    return array.T.take(points, axis=1).T
 
 
 class LatentModel:
@@ -80,14 +77,14 @@ class LatentModel:
         self.rows = self.likelihood.predictor.shape[0]
         self.width = self.rows + self.prior.size  # of the usual array, for one point
         self.cost = self.problem.cost + _PASSES_PER_TERM * self.likelihood.terms + self.hyperprior.cost
-        self.seconds = _SECONDS_PER_ELEMENT * self.cost  # to weigh one proposal
-        self.gradient_seconds = _SECONDS_PER_ELEMENT * (self.problem.solve_cost + _PASSES_PER_TERM * self.width)
+        self.seconds = SECONDS_PER_ELEMENT * self.cost  # to weigh one proposal
+        self.gradient_seconds = SECONDS_PER_ELEMENT * (2 * self.problem.solve_cost + _PASSES_PER_TERM * self.width)
 
-    @property
-    def has_unknown_scales(self) -> bool:
-        """Whether u weighs some unknown, in the prior or in a predictor, rather than only shifting it."""
-        forms = self.prior.rows, self.problem.predictor.form
-        return any((form.features[form.columns != ONE, 1:] != ONE).any() for form in forms)
+    def batches(self, points: int, passes: float = 1) -> list[slice]:
+        """Of points to factorise at, so many times each. A large dense factor gains nothing from company."""
+        if len(self.problem.plan.top) > _LARGE_TOP:
+            return [slice(point, point + 1) for point in range(points)]
+        return batches(points, self.width, passes * self.cost)
 
     def given(self, u: Array) -> "Conditional":
         return Conditional(self, u)
@@ -110,8 +107,8 @@ class Conditional:
     def __init__(self, model: LatentModel, u: Array) -> None:
         self._model = model
         self._point, self._log_jacobian = model.coordinates.constrain(u)
-        self._values = model.atoms.flat(self._point)
-        self.predict = model.problem.predictor.at(self._values)
+        self.values = model.atoms.flat(self._point)
+        self.predict = model.problem.predictor.at(self.values)
 
     @cached_property
     def log_hyperprior(self) -> Array:
@@ -121,12 +118,12 @@ class Conditional:
     def design(self) -> csr_array:
         """A(u), for a batch of one."""
         predictor = self._model.problem.predictor
-        form, weights = predictor.form, np.ravel(predictor.weights.value(self._values, NUMPY))
+        form, weights = predictor.form, np.ravel(predictor.weights.value(self.values, NUMPY))
         return csr_array(form.matrix * weights @ summing(form.columns, 1 + predictor.size).T)
 
     def log_prior(self, x: Array) -> Array:
         """log p(u) + log p(x | u), with whatever else in the model does not involve x."""
-        return self.log_hyperprior + self._model.prior.log_density(x, self._values)
+        return self.log_hyperprior + self._model.prior.log_density(x, self.values)
 
     def log_likelihood(self, eta: Array) -> Array:
         """ℓᵢ, row by row."""
@@ -137,11 +134,7 @@ class Conditional:
 
     def posterior(self, sites: Sites) -> Factor:
         """The Gaussian posterior of x, with these sites in place of the likelihood."""
-        return self._model.problem.factorise(self._values, sites.weight, sites.slope + sites.weight * sites.centre)
-
-    def log_volume(self, posterior: Factor) -> Array:
-        """Minus the posterior's log density at its mean."""
-        return (self._model.prior.size * LOG_2PI - posterior.log_det) / 2
+        return self._model.problem.factorise(self.values, sites.weight, sites.slope + sites.weight * sites.centre)
 
     def row_variances(self, posterior: Factor) -> Array:
-        return self._model.problem.variances(posterior, self._values)
+        return self._model.problem.variances(posterior, self.values)

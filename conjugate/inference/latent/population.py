@@ -53,7 +53,7 @@ class Population:
 
     def anneal(self) -> tuple[float, float]:
         """Returns the log of the mean of exp r under N(z), and four standard errors of it."""
-        if not np.isfinite(variance := np.concatenate([lane.values for lane in self.lanes]).var()):
+        if not np.isfinite(variance := self.state[1].var()):
             raise Uncomputable("the likelihood cannot be computed around the mode")
         fine, coarse = (ceil(rate * variance) for rate in _LEVELS_PER_VARIANCE)
         levels = max(_FEWEST_LEVELS, min(fine, _MANY_LEVELS), coarse)
@@ -68,6 +68,11 @@ class Population:
         self._moves = self._moves_to_forget()
         error = STANDARD_ERRORS * weights.std(ddof=1) / weights.mean() / np.sqrt(len(weights))
         return float(logsumexp(logs) - np.log(len(logs))), float(error)
+
+    @property
+    def state(self) -> tuple[Array, Array]:
+        """Where all chains are, and r there."""
+        return np.concatenate([lane.z for lane in self.lanes]), np.concatenate([lane.values for lane in self.lanes])
 
     def draw(self, lane: int, count: int) -> tuple[Array, Array]:
         """Values of z, and of r there."""

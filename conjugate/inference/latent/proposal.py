@@ -1,5 +1,6 @@
 """The proposal of the hyperparameters: a Student-t mixture that also covers scales near zero."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -44,12 +45,11 @@ class HyperProposal(StudentMixture):
         self.shares = np.append(1 - self._least.sum(), self._least)
         self._rounds: list[tuple[Array, Array]] = []
 
-    def adapt(self, density: LogDensity, rng: np.random.Generator) -> None:
-        """Refit to a few rounds of weighted draws, until the weights stop growing more even."""
+    def adapt(self, pilot: Callable[[int], tuple[Array, Array]], rng: np.random.Generator) -> None:
+        """Refit to a few rounds of draws and log weights from `pilot`, until the weights stop growing more even."""
         best = 0.0
         for number in range(_ROUNDS):
-            points, log_proposal = self.draw(min(_POINTS_PER_DIMENSION * (self.dims + 1), _MOST_POINTS), rng)
-            logs = density(points) - log_proposal
+            points, logs = pilot(min(_POINTS_PER_DIMENSION * (self.dims + 1), _MOST_POINTS))
             efficiency = 1 / np.square(tempered(logs, 0)).sum() / len(logs)
             self.learn(points, logs, rng)
             if efficiency > _EVEN or (_UNEVEN < efficiency < _PROGRESS * best):

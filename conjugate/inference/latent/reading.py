@@ -4,17 +4,21 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytensor.graph.traversal import toposort
+from pytensor.scalar import Mul
 
 from conjugate.graph import ops
 from conjugate.graph.linear import NotLinear
 from conjugate.graph.ops import Variable
-from conjugate.graph.snapshot import Refusal, Site
+from conjugate.graph.snapshot import Refusal, Site, Snapshot
+from conjugate.structures import Block
+from conjugate.structures.gaussian.block import GaussianBlock
 from conjugate.structures.gaussian.prior import GaussianPrior, is_gaussian
 from conjugate.structures.reader import Reader
 
 from ..plan import Plan, names
 
 MOST_HYPERPARAMETERS = 30  # their Hessian is taken by differences, each of which is a Newton search
+_DEAR, _DEAR_PER_ENTRY = 500_000, 8  # array elements of a factorisation: in all, and for each entry of the design
 
 
 class LatentBlock(NamedTuple):
@@ -25,7 +29,7 @@ class LatentBlock(NamedTuple):
 def find_latent_block(plan: Plan) -> LatentBlock:
     """The largest such block. Gaussian variables that are used in any other way count as hyperparameters."""
     reader = Reader(plan.snapshot, plan.sites)
-    solved = {site for block in plan.blocks for site in block.match.latents}
+    solved = {site for block in plan.blocks if not is_crossed(block) for site in block.match.latents}
     latents = {site for site in plan.sites if site.free and is_gaussian(site) and site.keeps_its_prior}
     latents -= {site for block in plan.blocks if not block.match.given for site in block.match.latents}
     why = "there are no Gaussian effects under a link"
@@ -43,6 +47,29 @@ def find_latent_block(plan: Plan) -> LatentBlock:
             latents -= refusal.culprits
             why = f"no one linear predictor for each row holds {names(refusal.culprits)}"
     raise Refusal(why)
+
+
+def is_crossed(block: Block) -> bool:
+    """Whether it is a Gaussian block whose factorisation, which quadrature takes at each point, dwarfs its rows."""
+    if not isinstance(block, GaussianBlock) or not block.match.given:
+        return False
+    return block.factorisation_cost > max(_DEAR, _DEAR_PER_ENTRY * block.match.rows.matrix.nnz)
+
+
+def has_unknown_scale(snapshot: Snapshot, site: Site) -> bool:
+    """Whether its prior depends on other variables, or, as non-centred effects are, it is multiplied by some."""
+    copies = {site.value}
+    for node in toposort(
+        [child.value if child.distribution is None else child.distribution for child in site.children]
+    ):
+        if copies.isdisjoint(node.inputs):
+            continue
+        operation = ops.operation(node.outputs[0])
+        if not any(snapshot.sources(other) for other in node.inputs if other not in copies):
+            copies.update(node.outputs if not isinstance(node.op, ops.Elemwise) else ())
+        elif isinstance(operation, Mul | ops.Dot):
+            return True
+    return bool(site.parents)
 
 
 def _predictor(prior: GaussianPrior, child: Site) -> Variable:

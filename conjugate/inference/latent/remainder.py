@@ -34,6 +34,7 @@ class Remainder:
         slopes, steepest = np.diff(values, axis=0), _STEEPEST * width
         inward = -np.sign(edges[1:] + edges[:-1]) * steepest
         slopes = np.clip(np.where(np.isfinite(slopes), slopes, inward), -steepest, steepest)
+        slopes[1:-1] -= np.diff(slopes, 2, axis=0) / 8  # or the spline would lie off by an eighth of each bend
         heights = np.cumsum(slopes, axis=0) - slopes / 2
         bends = np.diff(slopes, axis=0, append=slopes[-1:])
         self._splines = [np.ascontiguousarray(part.T) for part in (heights - heights[_CELLS // 2], slopes, bends)]

@@ -13,7 +13,7 @@ from conjugate.graph.linear import ONE
 from conjugate.integration import Budget, IntegrationError, Mode, Uncomputable, ascend
 from conjugate.integration.lines import check_tails
 from conjugate.numerics import Array
-from conjugate.numerics.batches import batches, in_parallel
+from conjugate.numerics.batches import in_parallel
 
 from ..priors import is_proper
 from ..starts import DataUnits, hints, images
@@ -68,10 +68,12 @@ class Marginal:
     def _fitted(self, u: Array, propagated: bool) -> list[Approximation]:
         def fit(part: slice) -> Approximation:
             first = laplace(self.model, u[part], self._best)
-            return propagate(self.model, u[part], first) if propagated else first
+            return (
+                propagate(self.model, u[part], first) if propagated and not self.model.likelihood.is_gaussian else first
+            )
 
         self._budget.require(_LEAST_COST * len(u) * self.model.seconds)
-        parts = batches(len(u), self.model.width, _LEAST_COST * self.model.cost)
+        parts = self.model.batches(len(u), _LEAST_COST)
         fits = in_parallel(fit, [(part,) for part in parts], self._cores)
         self._budget.spend(sum(fit.seconds for fit in fits))
         return fits
@@ -139,6 +141,8 @@ def _corrected(marginal: Marginal, mode: Mode) -> Mode:
 
 def check_one_mode(model: LatentModel, u: Array, rng: np.random.Generator) -> None:
     """Raise unless x has one mode that matters at this u, as it must if every ℓᵢ is concave."""
+    if model.likelihood.is_gaussian:
+        return
     given, main = model.given(u), laplace(model, u)
     factor = given.posterior(main.sites)
     sd = row_deviations(given, factor, main.sites)

@@ -59,10 +59,14 @@ class Route(ABC):
 
     method: ClassVar[str]  # its name in `posterior.attrs`
     independent: ClassVar[bool] = True  # or it runs pm.sample
-    defers = False  # whether the other independent routes are tried first on this model
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan  # a route may leave in what would not repay integrating out
+
+    @staticmethod
+    def defers(plan: Plan) -> bool:
+        """Whether the other independent routes are tried first on this model. It must be quick to tell."""
+        return False
 
     @property
     @abstractmethod

@@ -3,7 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from conjugate.structures.gaussian.kinds import is_gaussian
+
 from ..latent import LatentModel, draw_latent
+from ..latent.reading import has_unknown_scale, is_crossed
 from ..plan import Plan, names
 from .base import Request, Route
 from .mcmc import nuts_seconds
@@ -21,9 +24,16 @@ class LatentGaussian(Route):
     method = "latent_gaussian"
 
     def __init__(self, plan: Plan) -> None:
-        self._model = model = LatentModel(plan)
-        self.defers = model.prior.size <= (_FEW_EFFECTS if model.has_unknown_scales else _FEW_COEFFICIENTS)
-        super().__init__(model.plan)
+        self._model = LatentModel(plan)
+        super().__init__(self._model.plan)
+
+    @staticmethod
+    def defers(plan: Plan) -> bool:
+        gaussians = list(filter(is_gaussian, plan.remaining))
+        if sum(site.size for site in gaussians) > _FEW_COEFFICIENTS or any(map(is_crossed, plan.blocks)):
+            return False
+        effects = [site for site in gaussians if site.size > 1 and has_unknown_scale(plan.snapshot, site)]
+        return sum(site.size for site in effects) <= _FEW_EFFECTS
 
     @property
     def description(self) -> str:

@@ -28,7 +28,6 @@ _SEARCH_POINTS, _POINTS_PER_DIMENSION, _PROPOSALS_PER_DRAW = 5000, 1000, 2  # ty
 _SECONDS_PER_CALL = 7e-4  # of the density and its caller, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
-_MANY_EFFECTS = 6  # beyond this, a route made for Gaussian effects goes first
 _FIRST_STARTS = 3  # from each source, for a mode at which to recentre effects
 _SAMPLED_ROWS, _ROWS_PER_DIMENSION = 400, 30  # in which long data are searched
 _GRADIENT_DIMENSIONS, _GRADIENT_COST = 10, 3  # from here on differences cost more; a gradient, in evaluations
@@ -50,7 +49,6 @@ class Quadrature(Route):
         if not 0 < scalars <= MOST_DIMENSIONS:
             raise Refusal(f"{scalars:,} scalars remain, and quadrature takes up to {MOST_DIMENSIONS}")
         self._density = PlanDensity(plan)
-        self.defers = sum(site.size for site in plan.remaining if site.parents) > _MANY_EFFECTS
         super().__init__(plan)
 
     @property

@@ -30,7 +30,7 @@ class GaussianBlock(Block[GaussianMatch]):
         own = match.prior.rows
         first_differences = np.diff(own.matrix.indptr).max(initial=0) <= 2 and not own.features[:, 1:].any()
         self._problem = WeightedProblem(match.rows, match.slots, match.prior.size, fragile=not first_differences)
-        self.cost = self._problem.cost
+        self.cost, self.factorisation_cost = self._problem.cost, self._problem.plan.cost
         super().__init__(match, *self._problem.atoms, *match.prior.atoms, *match.data.atoms)
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:

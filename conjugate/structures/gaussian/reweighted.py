@@ -7,17 +7,22 @@ With predictor η = A x, weights w and weighted targets b (weight times target),
 is Gaussian in x, with precision Q + Aᵀ diag(w) A. In these terms a weight may be zero.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.sparse import csr_array
 
 from conjugate.graph.evaluation import Values
 from conjugate.graph.linear import ONE, Linear
-from conjugate.numerics import LOG_2PI, Array
+from conjugate.numerics import Array
 from conjugate.numerics.sparse import apply, take
 from conjugate.numerics.sparse_cholesky import Factor, factorise
 from conjugate.structures.backends import NUMPY
 
 from .gram import SparseGram, plan_elimination, row_gram
 from .prior import GaussianPrior
+
+_SOLVE_PER_ENTRY, _SOLVE_PER_UNKNOWN = 0.15, 4  # in elements; a fixed factor is read once for many points
 
 
 class ReweightedProblem:
@@ -48,7 +53,7 @@ class ReweightedProblem:
             self.plan.entry(every, ones),
         )
         self.cost = self.plan.cost + self._rows.cost + self.predictor.form.matrix.nnz
-        self.solve_cost = (1.0 if self.plan.compiled else 3.0) * self.plan.entries
+        self.solve_cost = _SOLVE_PER_ENTRY * self.plan.entries + _SOLVE_PER_UNKNOWN * prior.size
 
     def factorise(self, values: Values, weights: Array, weighted_targets: Array) -> Factor:
         """Both arrays are points by rows. The factor holds NaN where negative weights make it indefinite."""
@@ -59,9 +64,12 @@ class ReweightedProblem:
         entries.T[self._right_side] -= pull.T
         return factorise(self.plan, entries)
 
-    def log_integral(self, factor: Factor, values: Values) -> Array:
-        """The log of the integral over the unknowns of the prior times the pseudo-observations."""
-        return self.prior.log_normaliser(values) + (self.prior.size * LOG_2PI - factor.log_det - factor.minimum) / 2
+    def diagonal(self, weights: Array) -> Callable[[Values], Array]:
+        """Roughly the precision's diagonal at these weights of the rows, with one for the prior and for ONE."""
+        form = self.predictor.form
+        by_unknown = self.predictor.by_unknown * (weights @ form.matrix.power(2) * (form.columns != ONE))
+        squares = csr_array(by_unknown)
+        return lambda values: 1 + apply(squares, np.atleast_2d(self.predictor.weights.value(values, NUMPY)) ** 2)
 
     def variances(self, factor: Factor, values: Values) -> Array:
         """Of each row of the predictor."""

@@ -1,0 +1,141 @@
+"""From whitened unknowns z to the effects, x = m(u) + T(u) z, with the log volume of that map.
+
+T is the inverse transpose of a Cholesky factor, which takes a factorisation at each u. Where that is dear, the map is
+interpolated between a few factors instead, one axis at a time (cut-HDMR: Rabitz and Aliş 1999):
+
+    D(u) x = Σ φₖ(u) D(uₖ) (m(uₖ) + T(uₖ) z) + a regression of the mean on products of two axes.
+
+A sum of triangular matrices is triangular, so the volume stays exact, and the weights correct for the rest. D² is about
+the diagonal of the precision: in its units the effects that the data determine do not change with their scale.
+"""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import BarycentricInterpolator
+
+from conjugate.numerics import LOG_2PI, Array
+from conjugate.numerics.sparse import apply
+from conjugate.numerics.sparse_cholesky import Factor
+
+from .axes import Axes
+from .interpolation import SiteInterpolation
+from .model import LatentModel
+
+_WORTHWHILE = 100_000  # elements that a factorisation must cost
+_DEGREES = (2, 4, 6, 8)  # tried in turn along each axis
+# Squared distances in whitened units from the factorised map, which bound the variance that the log weights gain:
+_AT_A_FACE, _TYPICAL = 0.2, 0.2  # at a face of the box; and on average over the proposal
+_PROBES, _TESTS = 4, 12  # values of z, and of u, at which they are taken
+_POINTS_PER_PRODUCT = 3
+
+
+class Factorised:
+    """`cost` is that of one point."""
+
+    def __init__(self, model: LatentModel, sites: SiteInterpolation) -> None:
+        self.model, self.sites, self.cost = model, sites, model.problem.cost
+
+    def factor(self, u: Array) -> Factor:
+        return self.model.given(u).posterior(self.sites(u))
+
+    def __call__(self, u: Array, z: Array) -> tuple[Array, Array]:
+        x, log_volume = np.empty_like(z, order="F"), np.empty(len(u))
+        for part in self.model.batches(len(u), passes=0):
+            factor = self.factor(u[part])
+            x[part], log_volume[part] = factor.unwhiten(z[part], with_mean=True), factor.log_volume
+        return x, log_volume
+
+
+class _Node(NamedTuple):
+    factor: Factor
+    units: Array  # D
+
+    @property
+    def diagonal(self) -> Array:
+        """Of D T, in the order of elimination."""
+        return np.asarray(self.units[0, self.factor.plan.order[:-1]] / np.sqrt(self.factor.pivots[0]))
+
+
+class Interpolated:
+    """Outside the box, where few proposals fall, the map is factorised. `cost` is that of one point inside."""
+
+    def __init__(self, exact: Factorised, axes: Axes, rng: np.random.Generator) -> None:
+        self._exact, self._axes, self._probes = exact, axes, exact.model.prior.noise(_PROBES, rng)
+        centre = axes.centre[None]
+        self._diagonal_at = exact.model.problem.diagonal(exact.sites(centre).weight[0])
+        self._nodes, self._bases = [self._node(centre)], list[BarycentricInterpolator[np.float64]]()
+        self._interactions: Array | None = None
+        for axis in range(len(axes.centre)):
+            self._add(axis)
+        self.cost = len(self._nodes) * exact.model.problem.solve_cost
+
+    def __call__(self, u: Array, z: Array) -> tuple[Array, Array]:
+        x, volume = self._interpolate(u, z)
+        if len(outside := np.flatnonzero(~self._axes.holds(u))):
+            x[outside], volume[outside] = self._exact(u[outside], z[outside])
+        return x, volume
+
+    def error(self, u: Array, factor: Factor) -> float:
+        """At one u, from its own factor."""
+        x, _ = self._interpolate(u.repeat(_PROBES, axis=0), self._probes)
+        return float(np.square(factor.whiten(x - factor.mean) - self._probes).sum() / _PROBES)
+
+    def interact(self, sample: Array) -> None:
+        """Fit what the axes alone leave out of the mean, at the first of these points."""
+        u = sample[: _POINTS_PER_PRODUCT * self._products(sample[:1]).size]
+        means = np.concatenate([self._exact.factor(own).mean for own in u[:, None]])
+        residuals = (means - self._interpolate(u, np.zeros_like(means, order="F"))[0]) * self._units(u)
+        self._interactions = np.linalg.lstsq(self._products(u), residuals)[0]
+
+    def _products(self, u: Array) -> Array:
+        pairs = combinations((self._axes(u) / self._axes.spread).T, 2)
+        return np.column_stack([a * b * factor for a, b in pairs for factor in (1, a, b)])
+
+    def _add(self, axis: int) -> None:
+        """Nodes along one more axis: Chebyshev's, with the centre in place of the nearest."""
+        low, high = self._axes.low[axis], self._axes.high[axis]
+        faces = [(u, self._exact.factor(u)) for u in (self._axes.along(axis, t) for t in (low, high))]
+        nodes, bases = self._nodes, self._bases
+        for degree in _DEGREES:
+            t = np.polynomial.chebyshev.chebpts1(degree + 1) * (high - low) / 2 + (high + low) / 2
+            t = np.delete(t, np.abs(t).argmin())
+            self._nodes = [*nodes, *(self._node(self._axes.along(axis, own)) for own in t)]
+            self._bases = [*bases, BarycentricInterpolator(np.append(0, t), np.eye(degree + 1)[:, 1:], rng=0)]
+            if all(self.error(*face) < _AT_A_FACE for face in faces):
+                break
+
+    def _interpolate(self, u: Array, z: Array) -> tuple[Array, Array]:
+        shares = np.hstack([u[:, :0], *(basis(t) for basis, t in zip(self._bases, self._axes(u).T, strict=False))])
+        shares = np.column_stack([1 - shares.sum(axis=1), shares])
+        x, units = np.zeros_like(z), self._units(u)
+        for node, share in zip(self._nodes, shares.T, strict=True):
+            own = node.factor.unwhiten(z, with_mean=True)
+            own *= node.units
+            own *= share[:, None]
+            x += own
+        if self._interactions is not None:
+            x += apply(self._interactions.T, self._products(u))
+        x /= units
+        diagonal = np.abs(shares @ np.array([node.diagonal for node in self._nodes]))
+        return x, diagonal.shape[1] * LOG_2PI / 2 + np.log(diagonal).sum(axis=1) - np.log(units).sum(axis=1)
+
+    def _node(self, u: Array) -> _Node:
+        return _Node(self._exact.factor(u), self._units(u))
+
+    def _units(self, u: Array) -> Array:
+        return np.sqrt(self._diagonal_at(self._exact.model.given(u).values))
+
+
+def cheapest_map(exact: Factorised, axes: Axes, sample: Array, rng: np.random.Generator) -> Factorised | Interpolated:
+    """The interpolated map, if it is much the cheaper, and accurate where this sample of the proposal lies."""
+    if exact.cost < max(_WORTHWHILE, 2 * (1 + _DEGREES[0] * len(axes.centre)) * exact.model.problem.solve_cost):
+        return exact
+    if (interpolated := Interpolated(exact, axes, rng)).cost > exact.cost / 2:
+        return exact
+    sample = sample[axes.holds(sample)]
+    if len(axes.centre) > 1:
+        interpolated.interact(sample)
+    errors = [interpolated.error(u, exact.factor(u)) for u in sample[-_TESTS:, None]]
+    return interpolated if np.mean(errors) < _TYPICAL else exact

@@ -1,0 +1,109 @@
+"""Joint proposals of the hyperparameters and the effects, and their weights under the model's own density."""
+
+from collections.abc import Callable
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from conjugate.graph.expressions import Point
+from conjugate.integration import Budget
+from conjugate.numerics import Array, IntArray
+from conjugate.numerics.batches import in_parallel
+from conjugate.numerics.sparse import take_points
+
+from .effects import Factorised, Interpolated
+from .hamiltonian import half_square
+from .model import SECONDS_PER_ELEMENT, LatentModel
+from .pairing import Pairing
+from .population import Population
+
+_ROUND_SECONDS = 1.0  # of work between reports of progress
+
+
+class _Batch(NamedTuple):
+    u: Array
+    x: Array
+    log_weights: Array
+    chains: IntArray
+
+
+class Weighted:
+    """Pairs the next z of each chain with a u, and remembers what they make.
+
+    `draw` gives so many values of u, and log q at them.
+    """
+
+    def __init__(
+        self,
+        model: LatentModel,
+        population: Population,
+        effects: Factorised | Interpolated,
+        pairing: Pairing,
+        draw: Callable[[int], tuple[Array, Array]],
+        budget: Budget,
+        cores: int | None,
+    ) -> None:
+        self._model, self._population, self._effects = model, population, effects
+        self._pairing, self._draw, self._budget, self._cores = pairing, draw, budget, cores
+        self._seconds = model.seconds - SECONDS_PER_ELEMENT * (model.problem.cost - effects.cost)
+        self._seconds += population.seconds_per_draw + len(pairing.remainders) * model.gradient_seconds
+        self._batches: list[_Batch] = []
+
+    def propose(self, count: int) -> tuple[Array, Array]:
+        """The numbers of some more proposals, and their log weights: log w(u, z) − log q(u) − r(z)."""
+        lanes, known = len(self._population.lanes), len(self._batches)
+        self._budget.require(count * self._seconds)
+        rounds = ceil(count / max(_ROUND_SECONDS / self._seconds, lanes * self._population.batch))
+        for size in map(len, np.array_split(np.arange(count), rounds)):
+            self._budget.spend(size * self._seconds)
+            sizes = map(len, np.array_split(np.arange(size), min(lanes, size)))
+            tasks = [(lane, *self._candidates(own)) for lane, own in enumerate(sizes)]
+            self._batches += [batch for own in in_parallel(self._weigh, tasks, self._cores) for batch in own]
+        total = sum(len(batch.u) for batch in self._batches)
+        logs = np.concatenate([batch.log_weights for batch in self._batches[known:]])
+        return np.arange(total - count, total, dtype=float), logs
+
+    def pilot(self, count: int) -> tuple[Array, Array]:
+        """As `forget`, for this many new proposals."""
+        self.propose(count)
+        return self.forget()
+
+    def forget(self) -> tuple[Array, Array]:
+        """Drop the proposals so far. Returns their u and their log weights."""
+        batches, self._batches = self._batches, []
+        return np.concatenate([own.u for own in batches]), np.concatenate([own.log_weights for own in batches])
+
+    def values(self, numbers: IntArray) -> Point:
+        """These proposals, chain by chain and in time, so that ArviZ sees what little autocorrelation is left."""
+        chains = np.concatenate([batch.chains for batch in self._batches])
+        numbers, end = numbers[np.lexsort([numbers, chains[numbers]])], len(chains)
+        values: Point = {}
+        while self._batches:  # each is freed as it is read
+            u, x, *_ = self._batches.pop()
+            start = end - len(u)
+            if len(own := np.flatnonzero((numbers >= start) & (numbers < end))):
+                rows = numbers[own] - start
+                for site, drawn in self._model.values(u[rows], take_points(x, rows)).items():
+                    values.setdefault(site, np.empty((len(numbers), *site.shape)))[own] = drawn
+            end = start
+        return values
+
+    def _candidates(self, count: int) -> tuple[Array, Array]:
+        """Values of u, by proposal and candidate, and log q at them."""
+        shape = count, self._pairing.candidates
+        u, log_proposal = self._draw(count * self._pairing.candidates)
+        return u.reshape(*shape, u.shape[1]), log_proposal.reshape(shape)
+
+    def _weigh(self, lane: int, candidates: Array, log_proposal: Array) -> list[_Batch]:
+        batches, population = [], self._population
+        for start in range(0, len(candidates), population.batch):
+            rows = np.arange(start, min(start + population.batch, len(candidates)))
+            z, remainder = population.draw(lane, len(rows))
+            chosen, logs = self._pairing.choose(candidates[rows], z, remainder, population.lanes[lane].rng)
+            u = candidates[rows, chosen]
+            x, log_volume = self._effects(u, z)
+            logs += self._model.given(u).log_joint(x) + log_volume + half_square(z)
+            logs -= remainder + log_proposal[rows, chosen]
+            batches.append(_Batch(u, x, logs, population.chain_numbers(lane, len(rows))))
+        return batches

@@ -45,6 +45,7 @@ _STYLE = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "lines.linewidth": 1.6,
+    "axes.titley": 1.0,  # placing a title by itself measures every tick again
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 6),

@@ -17,6 +17,7 @@ MODELS = (
     multilevel.cbpp,
     multilevel.grouse_ticks,
 )
+_TRACED_SECONDS = 2  # tracing the memory of a longer run would take most of the benchmark's time
 
 
 def rows(models: Sequence[Callable[[], pm.Model]] = MODELS) -> Iterator[Row]:
@@ -26,4 +27,5 @@ def rows(models: Sequence[Callable[[], pm.Model]] = MODELS) -> Iterator[Row]:
         seconds, result = timed(validate)
         assert not result.warning
         peer_seconds, _ = timed(partial(cj.sample, model, random_seed=0, quiet=True))
-        yield Row(f"loo, {build.__name__}", "cj.sample", seconds, peer_seconds, goal=1 / 3, peak_mb=peak_mb(validate))
+        peak = peak_mb(validate) if seconds < _TRACED_SECONDS else None
+        yield Row(f"loo, {build.__name__}", "cj.sample", seconds, peer_seconds, goal=1 / 3, peak_mb=peak)

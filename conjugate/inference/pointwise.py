@@ -26,7 +26,7 @@ class Pointwise:
     """
 
     def __init__(self, snapshot: Snapshot, site: Site) -> None:
-        self.parents, self._term = list(site.parents), site.log_density()
+        self.site, self.parents, self._term = site, list(site.parents), site.log_density()
         self.shape, self._expressions = snapshot.shape(self._term), Expressions([self._term], self.parents)
 
     def __call__(self, point: Point) -> Array:

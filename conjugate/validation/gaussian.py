@@ -19,6 +19,7 @@ from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.linear import Linear
 from conjugate.graph.ops import random
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
+from conjugate.inference.pointwise import Pointwise
 from conjugate.numerics import Array, IntArray, cholesky_or_nan, gamma_log_marginal, solve_lower
 from conjugate.numerics.sparse import summing
 from conjugate.structures import Block
@@ -52,7 +53,7 @@ class GaussianPredictive(Predictive):
         if any(type(c.op) not in _ROW_BY_ROW for c in match.children) or not set(children) <= set(match.children):
             raise Refusal("the rows are not independent Gaussians")
         self.given, self.integrated, self._prior = block.match.given, block.match.latents, match.prior
-        self._likelihood = Independent([Plain(snapshot, child, folds) for child in children])
+        self._likelihood = Independent([Plain(Pointwise(snapshot, child), folds) for child in children])
         fold = np.concatenate([_fold_of_elements(child, folds, child in children) for child in match.children])
         own, self._folds = np.flatnonzero(fold >= 0), len(folds)
         self._counts, self._scale = np.bincount(fold[own], minlength=len(folds)), np.zeros(len(folds), np.intp)

@@ -91,9 +91,9 @@ def loo(
         return _by_pymc(analysis, name, by, Draws(analysis, idata, draws, (), rng, cores))
     plan.check_proper()
     [site] = (site for site in plan.snapshot.sites if site.name == name)
-    shape = Pointwise(plan.snapshot, site).shape
-    folds, source = make_folds(analysis, name, shape, by), Draws(analysis, idata, draws, shape, rng, cores)
-    validator = Validator(plan, site, folds, source)
+    rows = Pointwise(plan.snapshot, site)
+    folds, source = make_folds(analysis, name, rows.shape, by), Draws(analysis, idata, draws, rows.shape, rng, cores)
+    validator = Validator(plan, rows, folds, source)
     validator.run(refits)
     advice = f"Pass refits={len(folds)} to refit them, or more draws if they were refitted in vain"
     return _result(folds, source, validator.estimate, validator.methods, validator.within_sample, advice)

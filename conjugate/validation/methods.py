@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from conjugate.graph.snapshot import Refusal, Site
 from conjugate.inference.plan import Plan
+from conjugate.inference.pointwise import Pointwise
 from conjugate.structures import Block
 from conjugate.structures.discrete.indicators import IndicatorMatch
 from conjugate.structures.gamma import GammaBlock
@@ -35,7 +36,7 @@ def closed_form(plan: Plan, site: Site, folds: Folds) -> Predictive | None:
         return None
     if not parts and site.parents:
         return None
-    parts += [Plain(plan.snapshot, piece, folds) for piece in plan.rest if whole_of(piece) is site]
+    parts += [Plain(Pointwise(plan.snapshot, piece), folds) for piece in plan.rest if whole_of(piece) is site]
     return Independent(parts) if len(parts) > 1 else parts[0]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from conjugate.graph.expressions import Point
-from conjugate.graph.snapshot import Site, Snapshot
+from conjugate.graph.snapshot import Site
 from conjugate.inference.pointwise import Pointwise
 from conjugate.numerics import Array
 
@@ -36,9 +36,9 @@ class Predictive(ABC):
 class Plain(Predictive):
     """Nothing is integrated out: the likelihood itself, of the variable or of a piece of it."""
 
-    def __init__(self, snapshot: Snapshot, site: Site, folds: Folds) -> None:
-        self._rows, self._by_fold = Pointwise(snapshot, site), Totals(folds.of(site), len(folds))
-        self.given, self.width = site.parents, site.size
+    def __init__(self, rows: Pointwise, folds: Folds) -> None:
+        self._rows, self._by_fold = rows, Totals(folds.of(rows.site), len(folds))
+        self.given, self.width = rows.parents, rows.site.size
 
     def left_out(self, point: Point) -> Array:
         return self._by_fold(self._rows(point))

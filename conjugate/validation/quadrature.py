@@ -20,12 +20,15 @@ _SETTLED, _HALVINGS = 5e-3, 6  # the change at a halving; for a smooth integrand
 
 
 def log_normal_mean(log_likelihood: Callable[[Array], Array], start: Array) -> Array:
-    """log E exp ℓ(z) for z ~ Normal(0, 1), elementwise. NaN where the rule does not settle."""
+    """log E exp ℓ(z) for z ~ Normal(0, 1), elementwise. NaN where the rule does not settle.
+
+    If `start` is one column and ℓ gives several, all take the nodes of the first, which must be the narrowest.
+    """
 
     def log_integrand(z: Array) -> Array:
         return np.fmax(log_likelihood(z), -np.inf) - z * z / 2
 
-    centre, width = _mode(log_integrand, start)
+    centre, width = _mode(lambda z: log_integrand(z)[..., : z.shape[-1]], start)
     top = log_integrand(centre)
 
     def height(node: float) -> Array:

@@ -15,6 +15,7 @@ from conjugate.graph.expressions import Point
 from conjugate.graph.linear import ONE
 from conjugate.graph.snapshot import Refusal
 from conjugate.numerics import Array, IntArray
+from conjugate.numerics.batches import in_parallel
 from conjugate.numerics.sparse import apply, summing
 from conjugate.structures.gaussian.reweighted import ReweightedProblem
 
@@ -22,22 +23,26 @@ from .folds import Folds
 from .link import Link
 from .quadrature import log_normal_mean
 
+_ALIKE = 9  # the ratio of two integrands' precisions up to which common nodes are fewer than two sets
+
 
 class SharedEffects:
     """NaN for all folds but the `chosen`. The posterior `draws` give each row's curvature."""
 
-    def __init__(self, link: Link, folds: Folds, chosen: IntArray, draws: Point) -> None:
+    def __init__(self, link: Link, folds: Folds, chosen: IntArray, draws: Point, cores: int | None) -> None:
         if link.elsewhere:
             raise Refusal("other variables use the effects too")
-        self._link, self._folds, self._chosen = link, folds, chosen
+        self._link, self._folds, self._chosen, self._cores = link, folds, chosen, cores
         self._problem = ReweightedProblem(link.prior, link.predictor.form)
         self.given = link.given
         self.width = 2 * max(len(folds.of_row), self._problem.plan.entries)
         self._by_element = summing(link.owners, link.elements)
+        self._sharing = np.bincount(link.owners)[link.owners]  # how many rows have each row's predictor
         x, values = link.unknowns(draws)
         eta = link.predictor.at(values)(x)
-        steps = np.array([[-1], [0], [1]]) * (sd := eta.std(axis=0))
-        behind, here, ahead = apply(self._by_element, link.log_likelihood(eta.mean(axis=0) + steps, link.example))
+        self._mean, sd = eta.mean(axis=0), eta.std(axis=0)
+        steps = np.array([[-1], [0], [1]]) * sd
+        behind, here, ahead = apply(self._by_element, link.log_likelihood(self._mean + steps, link.example))
         self._curvature = np.nan_to_num((2 * here - ahead - behind) / sd**2, posinf=0).clip(0)
 
     def left_out(self, point: Point) -> Array:
@@ -47,19 +52,27 @@ class SharedEffects:
         design, whitened = link.predictor.at(values), link.whitened.at(values)
         eta, prior_rows = design(x), whitened(x)
         factor = self._problem.factorise(values, self._curvature + 0 * eta, 0 * eta)
-        logs = np.full((len(x), len(self._folds)), np.nan)
-        for fold in self._chosen:
+
+        def of_fold(fold: int) -> Array:
             own = 1.0 * (self._folds.of_row == fold)
-            moved = factor.unwhiten(factor.whiten_gradient(design.transpose(self._by_element @ own + 0 * eta)))
+            weights, rows = self._by_element @ own, np.column_stack([np.ones_like(own), 1 - own])
+            moved = factor.unwhiten(factor.whiten_gradient(design.transpose(weights + 0 * eta)))
             moved[:, ONE] = 0
             length = np.linalg.norm(stretch := whitened(moved), axis=1, keepdims=True)
-            start, direction = np.vecdot(stretch, prior_rows)[:, None] / length, design(moved) / length
-            whole, rest = (self._integral(eta, direction, start, rows, point) for rows in (1 + 0 * own, 1 - own))
-            logs[:, fold] = (whole - rest)[:, 0]
+            direction = design(moved) / length
+            origin = eta - direction * np.vecdot(stretch, prior_rows)[:, None] / length
+            # The mode is near where the fold's predictor has its posterior mean.
+            start = ((self._mean - origin) @ weights / (direction @ weights))[:, None]
+            # The two integrals share their nodes, unless the fold makes one far narrower than the other.
+            precisions = 1 + ((direction**2).mean(axis=0) * self._curvature)[link.owners] / self._sharing @ rows
+            parts = [rows] if precisions[0] < _ALIKE * precisions[1] else np.hsplit(rows, 2)
+            whole, rest = np.hstack([self._integrals(origin, direction, start, part, point) for part in parts]).T
+            return np.asarray(whole - rest)
+
+        logs = np.full((len(x), len(self._folds)), np.nan)
+        logs[:, self._chosen] = np.transpose(in_parallel(of_fold, [(fold,) for fold in self._chosen], self._cores))
         return logs
 
-    def _integral(self, eta: Array, direction: Array, start: Array, rows: Array, point: Point) -> Array:
-        """Of the likelihood of the rows that are marked with one, over a z that is standard normal under the prior."""
-        return log_normal_mean(
-            lambda z: self._link.log_likelihood(eta + (z - start) * direction, point) @ rows[:, None], start
-        )
+    def _integrals(self, origin: Array, direction: Array, start: Array, rows: Array, point: Point) -> Array:
+        """Of the likelihood of the rows that each column marks, over a z that is standard normal under the prior."""
+        return log_normal_mean(lambda z: self._link.log_likelihood(origin + z * direction, point) @ rows, start)

@@ -9,10 +9,10 @@ from scipy.special import logsumexp
 
 from conjugate.errors import ImproperError
 from conjugate.graph.expressions import Point
-from conjugate.graph.snapshot import Refusal, Site
+from conjugate.graph.snapshot import Refusal
 from conjugate.inference import Analysis, sample
 from conjugate.inference.plan import Plan
-from conjugate.inference.pointwise import part_of, point_of
+from conjugate.inference.pointwise import Pointwise, part_of, point_of
 from conjugate.numerics import Array, IntArray
 from conjugate.numerics.batches import batches, in_parallel
 
@@ -44,9 +44,9 @@ class Validator:
         The sum over the folds of log p(y_F | y).
     """
 
-    def __init__(self, plan: Plan, site: Site, folds: Folds, draws: Draws) -> None:
-        self._plan, self._site, self._folds, self._draws = plan, site, folds, draws
-        self._closed_form = closed_form(plan, site, folds)
+    def __init__(self, plan: Plan, rows: Pointwise, folds: Folds, draws: Draws) -> None:
+        self._plan, self._rows, self._site, self._folds, self._draws = plan, rows, rows.site, folds, draws
+        self._closed_form = closed_form(plan, rows.site, folds)
         self.estimate = Estimate.exact(np.full(len(folds), np.nan))
         self.methods = np.full(len(folds), "psis", object)
         self.within_sample = np.nan
@@ -59,8 +59,10 @@ class Validator:
             for fold in missing:
                 self._refit(fold)
         if len(self.doubtful):
-            self._weigh()
+            is_thorough = self._weigh(tolerated=_SHARED_FOLDS[0])
             self._weigh_shared(self._above(_FINITE_VARIANCE)[: np.clip(len(self.doubtful), *_SHARED_FOLDS)])
+            if len(self.doubtful) and not is_thorough:
+                self._weigh(tolerated=0)
         if refits is None:
             refits = _MOST_REFITS if len(self.doubtful) and self._draws.are_independent else 0
         for fold in self.doubtful[:refits]:
@@ -85,7 +87,7 @@ class Validator:
 
     @cached_property
     def _numerical(self) -> list[Predictive]:
-        return numerical(Plain(self._plan.snapshot, self._site, self._folds), self._link, self._folds)
+        return numerical(Plain(self._rows, self._folds), self._link, self._folds)
 
     @cached_property
     def _link(self) -> Link | None:
@@ -98,13 +100,16 @@ class Validator:
         if not len(chosen) or self._link is None:
             return
         with suppress(Refusal):
-            shared = SharedEffects(self._link, self._folds, chosen, point := self._draws.few)
+            shared = SharedEffects(self._link, self._folds, chosen, point := self._draws.few, self._draws.cores)
             new = smoothed(self._at(shared.left_out, shared, point), self._draws.cores)
             self.estimate.adopt(new, adopted := new.pareto_k < self.estimate.pareto_k)
             self.methods[adopted] = "integrated"
 
-    def _weigh(self) -> None:
-        """A method that integrates out less is used only where the others give no number."""
+    def _weigh(self, tolerated: int) -> bool:
+        """Whether it went beyond plain weights, which will do if they leave no more than so many folds doubtful.
+
+        A method that integrates out less is used only where the others give no number.
+        """
         estimate = self.estimate
         for predictive in self._predictives():
             wanting = ~np.isfinite(estimate.elpd)
@@ -116,8 +121,9 @@ class Validator:
                 estimate.adopt(new, adopted := wanting & ~np.isnan(new.elpd))
                 estimate.pareto_k[singular] = np.inf
                 self.methods[adopted] = "integrated" if predictive.integrated else "psis"
-            if np.isfinite(estimate.elpd).all() and (predictive.integrated or not len(self.doubtful)):
-                return
+            if np.isfinite(estimate.elpd).all() and (predictive.integrated or len(self.doubtful) <= tolerated):
+                return bool(predictive.integrated)
+        return True
 
     def _at(self, density: Callable[[Point], Array], predictive: Predictive | SharedEffects, point: Point) -> Array:
         """Folds by draws."""

@@ -3,14 +3,16 @@
 import numpy as np
 
 from conjugate.data.labels import in_order, positions
-from conjugate.families import Family
-from conjugate.numerics import LOG_2PI, Array, Real
+from conjugate.families import BetaGeometric, BetaNegativeBinomial, Family, GammaPareto, GammaPoisson, Mixture
+from conjugate.numerics import LOG_2PI, Array, Real, log_ratio
 from conjugate.statistics import Counts, Events, Gaussian, Maximum, Measurements, Statistic
 
 type Observed = list[Array]  # the values of a PyMC model's observed variables
 type Summaries = list[tuple[Real, Real]]  # numbers, each with how far rounding may have moved it
 
 _ROUNDING = 1e-11  # relative: what sums of millions of rows, taken in another order, may differ by
+# Whether a row counts successes and failures, where it does not count successes alone.
+_COUNTED: dict[type, tuple[int, int]] = {BetaGeometric: (1, 1), BetaNegativeBinomial: (0, 1)}
 
 
 def same_data(a: Family | Observed, b: Family | Observed) -> bool:
@@ -50,16 +52,17 @@ def _could_be_from(posterior: Family, observed: Observed) -> bool:
     def close(first: Real, second: Real) -> bool:
         return np.shape(first) == np.shape(second) and np.allclose(first, second, rtol=100 * _ROUNDING, atol=0)
 
+    family = posterior.components[0] if isinstance(posterior, Mixture) else posterior
     match statistic:
         case Counts() if "category" in posterior.coords:
             counts = values.sum(0) if values.ndim == 2 else np.unique(values, return_counts=True)[1].astype(float)
             return close(np.sort(counts[counts > 0]), np.sort(statistic.counts[statistic.counts > 0]))
         case Counts():
-            return close(statistic.counts[0], values.sum())
+            return close(statistic.counts @ _COUNTED.get(type(family), (1, 0)), values.sum())
+        case Events() if isinstance(family, GammaPareto):
+            return close(statistic.exposure, log_ratio(values, family.m).sum())
         case Events():
-            return close(
-                statistic.events if np.issubdtype(observed[0].dtype, np.integer) else statistic.exposure, values.sum()
-            )
+            return close(statistic.events if isinstance(family, GammaPoisson) else statistic.exposure, values.sum())
         case Maximum():
             return close(statistic.maximum, values.max())
     assert isinstance(statistic, Gaussian)

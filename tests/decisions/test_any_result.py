@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import integrate, signal, stats
 
 import conjugate as cj
+from conjugate import models
 
 ARMS = {"arm": ["a", "b"]}
 
@@ -161,6 +162,23 @@ def test_a_closed_form_against_the_model_of_the_same_measurements():
     assert cj.bayes_factor(cj.solve(model), cj.NormalNormal(0, 1).update(x, noise_sigma=2)) == pytest.approx(1)
     with pytest.raises(ValueError, match="same data"):
         cj.bayes_factor(cj.solve(model), cj.NormalNormal(0, 1).update(-x, noise_sigma=2))
+
+
+@pytest.mark.parametrize(
+    ("family", "build", "prior", "known"),
+    [
+        (cj.BetaGeometric, models.beta_geometric, (2, 3), {}),
+        (cj.BetaNegativeBinomial, models.beta_negative_binomial, (2, 3), {"successes": 3}),
+        (cj.GammaExponential, models.gamma_exponential, (2, 3), {}),
+        (cj.GammaPareto, models.gamma_pareto, (2, 3, 1.5), {}),
+        (cj.ParetoUniform, models.pareto_uniform, (2, 3), {}),
+    ],
+)
+def test_a_closed_form_against_the_model_of_the_same_waits_and_sizes(family, build, prior, known):
+    solution = cj.solve(build([2, 5, 9], *prior, **known))
+    assert cj.bayes_factor(solution, family(*prior).update([9, 2, 5], **known)) == pytest.approx(1)
+    with pytest.raises(ValueError, match="same data"):
+        cj.bayes_factor(solution, family(*prior).update([2, 5, 8], **known))
 
 
 @pytest.mark.slow

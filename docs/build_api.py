@@ -11,7 +11,7 @@ from typing import Any
 
 import conjugate as cj
 from conjugate import decisions, inference, models, naive_bayes, testing, verification
-from conjugate.beliefs import Options, Reduced
+from conjugate.beliefs import Options, Predictive, Reduced
 from conjugate.distributions import Elementwise
 from conjugate.families import Family
 from conjugate.inference.explanation import Finding
@@ -23,7 +23,7 @@ INTRODUCTION = """# API reference
 Built from the docstrings by `python docs/build_api.py`. The families, functions and errors are attributes of
 `conjugate`, which the examples call `cj`."""
 FIELD_SECTIONS = {"Parameters", "Attributes", "Returns", "Raises"}
-HIDDEN = {"read", "statistic", "shifted", "rv_op", "logp", "support_point"}  # hooks for the library and for PyMC
+HIDDEN = {"read", "statistic", "shifted", "of", "rv_op", "logp", "support_point"}  # hooks for the library and for PyMC
 SHARED = (Family, NaiveBayes)  # bases whose members are listed once
 
 
@@ -44,12 +44,14 @@ def chapters() -> dict[str, dict[str, Any]]:
     return {
         "Shared by the families": by_name(Family, Options),
         "Families": families,
-        "Functions": {name: item for name, item in top.items() if name not in families | errors},
+        "Functions": {name: item for name, item in top.items() if not inspect.isclass(item)},
         "Results": by_name(
             Elementwise,
+            Predictive,
             Reduced,
             decisions.Contrast,
             decisions.Gap,
+            decisions.ABTest,
             decisions.Decision,
             decisions.BayesFactor,
             decisions.Independence,
@@ -114,7 +116,7 @@ def member_docstring(cls: type, name: str) -> str:
 
 
 def members(cls: type) -> Iterator[str]:
-    """A list item for each public method and property that the project defines, but a shared base does not."""
+    """A list item for each documented method and property that the project defines, but a shared base does not."""
     shared = [base for base in SHARED if base in cls.__mro__[1:]]
     for name in dir(cls):
         member = inspect.getattr_static(cls, name)
@@ -131,9 +133,8 @@ def members(cls: type) -> Iterator[str]:
                 head = f"[{signature(function)[1:-1]}]" if name == "__getitem__" else name + signature(function)
             case _:
                 continue
-        if function.__module__.startswith("conjugate"):
-            text = textwrap.indent(markdown(member_docstring(cls, name)), "  ").lstrip()
-            yield f"- **`{head}`** {text}".rstrip()
+        if text := markdown(member_docstring(cls, name)):
+            yield f"- **`{head}`** {textwrap.indent(text, '  ').lstrip()}"
 
 
 def entry(name: str, item: Any, constructed: bool) -> Iterator[str]:

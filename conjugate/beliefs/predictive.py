@@ -14,15 +14,14 @@ from conjugate.numerics import Array, Index, Seed
 
 @dataclass(frozen=True, eq=False)
 class Predictive:
-    """A distribution, `law`, with all of its methods.
+    """The distribution of new data, with the methods of a marginal.
 
-    Points that carry labels are matched to `labels`. Where new rows share unknown parameters, `simulate`
-    draws them together, which `law`, being elementwise, cannot.
+    Points that carry labels are matched by label. New rows that share unknown parameters are drawn together.
     """
 
     law: Any
     labels: Labels | None = None
-    simulate: Callable[[int, np.random.Generator], Array] | None = None
+    simulate: Callable[[int, np.random.Generator], Array] | None = None  # joint draws, where `law` is elementwise
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -48,18 +48,7 @@ class _Holding[D](Protocol):
 class Belief(ABC):
     """An immutable prior, with the statistics of all data since.
 
-    Attributes
-    ----------
-    labels : tuple or None
-        The labels of the categories, columns or coefficients.
-    data : Reduced or None
-        The statistics of the data since `prior`; None for a prior.
-    recipe : (str or None, dict)
-        The class method (None for the constructor) and the arguments that built the first prior.
-    proper : bool
-        Whether the first prior integrates to one.
-    data_argument : str
-        The name of the first argument of `update`.
+    `recipe` holds the class method (None for the constructor) and the arguments that built the first prior.
     """
 
     labels: Labels | None = None
@@ -67,7 +56,7 @@ class Belief(ABC):
     recipe: tuple[str | None, dict[str, Any]]
     proper = True
 
-    data_argument = "x"
+    data_argument = "x"  # the name of the first argument of `update`
     _prior: Self | None = None
     _distribution: Any
 
@@ -143,7 +132,7 @@ class Belief(ABC):
 
     @property
     def law[D](self: _Holding[D]) -> D:
-        """The joint distribution, without labels; groups are its first axis."""
+        """The joint distribution, without labels; groups are its first axis. Several variables make a tuple."""
         self._refuse_improper()
         return self._distribution
 

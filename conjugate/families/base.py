@@ -22,9 +22,17 @@ if TYPE_CHECKING:
 class Family(Posterior):
     """A conjugate family. One immutable object holds the current belief; `update` returns the next.
 
-    A family names its `variables`, each with its dimensions, and implements `update`, `read`, `statistic` and
-    `predictive`. With several variables, the methods of its distribution take and give tuples in that order. In a
-    grouped posterior the groups are the first axis of every value.
+    Each argument of the constructor is an attribute too, with its current value. In a grouped posterior the groups
+    are the first axis of every value.
+
+    Attributes
+    ----------
+    labels : tuple or None
+        The labels of the categories, columns or coefficients.
+    data : Reduced or None
+        The statistics of the data since `prior`; None for a prior.
+    proper : bool
+        Whether the first prior integrates to one.
     """
 
     _search: ClassVar[Search | None] = None

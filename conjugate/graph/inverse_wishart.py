@@ -77,6 +77,7 @@ class InverseWishart(pm.Continuous):  # type: ignore[misc]
 
     @classmethod
     def dist(cls, nu: TensorLike, psi: TensorLike, **kwargs: object) -> TensorVariable:
+        """The distribution without a name, outside any model."""
         scale = floatX(pt.as_tensor(psi))
         if scale.ndim < 2 or len(set(scale.type.shape[-2:]) - {None}) > 1:
             raise InputError(f"psi: expected a square matrix, got shape {scale.type.shape}")

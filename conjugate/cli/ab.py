@@ -16,7 +16,7 @@ from conjugate.errors import InputError
 
 if TYPE_CHECKING:
     from conjugate.decisions import ABTest
-    from conjugate.decisions.design import Design
+    from conjugate.decisions.ab.design import Design
     from conjugate.io import Field
 
 _COLUMNS = ("arm", "converted", "revenue", "visitors", "segment")
@@ -54,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from conjugate.decisions import ABTest
-    from conjugate.decisions.visits import Visits
+    from conjugate.decisions.ab.visits import Visits
 
     if args.title and not args.report:
         raise InputError("--title needs --report.")
@@ -84,7 +84,7 @@ def run(args: Namespace) -> int:
 
 
 def _design(args: Namespace, saved: "ABTest | None") -> "Design":
-    from conjugate.decisions.design import Design
+    from conjugate.decisions.ab.design import Design
 
     typed = {name: getattr(args, name) for name in (*_COLUMNS, *_CHOICES)} | {"segment": tuple(args.segment) or None}
     given: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}

@@ -11,7 +11,7 @@ from conjugate.numerics import IntArray
 from .columns import Column, Labels, as_frame, encode, read_column
 from .text import listed
 
-_BLOCK = 1 << 18
+_BLOCK = 1 << 18  # rows; the search for labels ends with the first block that has shown them all
 
 
 def in_order(labels: Iterable[Any]) -> Labels:
@@ -54,7 +54,7 @@ def factorize(column: Column) -> tuple[IntArray, Labels]:
         return np.append(positions(column.levels, labels), -1)[values], labels
     if values.dtype.kind in "iu" and values.size:
         low, high = int(values.min()), int(values.max())
-        if high - low < 4 * values.size + 1024 and high < 2**63:
+        if high - low < 4 * values.size + 1024 and high < 2**63:  # a table of the range costs less than a sort
             return _dense(values.astype(np.intp, copy=False), low, high - low + 1)
     unique, codes = np.unique(values, return_inverse=True)
     if unique.size and unique[-1] != unique[-1]:

@@ -73,7 +73,10 @@ def dataset(
     sample_dims: Sequence[str] = ("chain", "draw"),
     attrs: Mapping[str, object] | None = None,
 ) -> "xr.Dataset":
-    """One group of a tree. Axes without a name or without labels get ArviZ's defaults."""
+    """One group of a tree. Axes without a name or without labels get ArviZ's defaults.
+
+    ArviZ's own `dict_to_dataset` aligns each variable with the others, which takes 30 times as long for 30 of them.
+    """
     import xarray as xr
 
     arrays = {}

@@ -15,6 +15,7 @@ from .columns import Arguments
 from .problems import DataError
 
 _FAN_IN = 8  # results that one task merges
+_MOST_KEYS = 99  # a longer list holds rows, not columns of `by`
 
 
 class Summary(Protocol):
@@ -80,8 +81,9 @@ def _is_lazy(value: Any) -> bool:
 def _collections(value: object) -> list[object]:
     if isinstance(value, Mapping):
         return [item for item in value.values() if _is_lazy(item)]
-    if isinstance(value, list | tuple):  # several `by` columns, or else one of a million plain rows
-        return [item for item in value if _is_lazy(item)] if value and np.iterable(value[0]) and len(value) < 99 else []
+    if isinstance(value, list | tuple):
+        columns = value if 0 < len(value) < _MOST_KEYS and np.iterable(value[0]) else ()
+        return [item for item in columns if _is_lazy(item)]
     return [value] if _is_lazy(value) else []
 
 

@@ -24,13 +24,7 @@ class DataError(InputError):
 
     def __init__(self, argument: str, row: int, value: object, expected: str, column: Hashable = None) -> None:
         super().__init__(argument, row, value, expected, column)
-        self.argument, self.row, self.value, self.expected, self.column = (
-            argument,
-            row,
-            value,
-            expected,
-            column,
-        )
+        self.argument, self.row, self.value, self.expected, self.column = argument, row, value, expected, column
 
     def __str__(self) -> str:
         place = f"row {self.row}" + ("" if self.column is None else f", column {self.column!r}")

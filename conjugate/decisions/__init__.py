@@ -1,11 +1,10 @@
 """From a posterior to a decision, and from a goal to a sample size."""
 
+from .ab import ABTest, Decision, ab_test
 from .association import Independence, independence
 from .best import compare
-from .choice import Decision
 from .events import event_probability
 from .evidence import BayesFactor, bayes_factor, sensitivity
-from .experiment import ABTest, ab_test
 from .gaps import Gap
 from .pairs import Contrast, contrast
 from .planning import hoeffding_bound, hoeffding_sample_size, sample_size

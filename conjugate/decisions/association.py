@@ -1,6 +1,7 @@
 """Whether two categorical columns are independent, by an exact Bayes factor.
 
-With the prior count added to each cell, mᵢⱼ = nᵢⱼ + alpha, the log Bayes factor is
+It is the ratio of two Bayesian Dirichlet equivalent (BDe) scores (Heckerman, Geiger and Chickering 1995). With the
+prior count added to each cell, mᵢⱼ = nᵢⱼ + alpha, its log is
 
     Σ log Γ(mᵢⱼ) − Σ log Γ(mᵢ) − Σ log Γ(mⱼ) + log Γ(m),
 
@@ -134,11 +135,8 @@ def _log_bayes_factors(x: _Coded, y: _Coded, strata: Segments, alpha: float) -> 
     margins = summed(of_row, excess(n_row, alpha * width)) + summed(of_column, excess(n_column, alpha * height))
 
     # The deviance of the empty cells, from how many there are in each row and column.
-    in_row, in_column, empty = (
-        width - np.bincount(row),
-        height - np.bincount(column),
-        cells - summed(of_cell, np.ones(len(n))),
-    )
+    in_row, in_column = width - np.bincount(row), height - np.bincount(column)
+    empty = cells - summed(of_cell, np.ones(len(n)))
     logs = summed(of_row, in_row * rows) + summed(of_column, in_column * columns) - empty * whole
     coarse = (n_column + 2 * total[of_column]) - 2 * total[of_column]  # rounded so that every sum of them is exact
     absent = sum(

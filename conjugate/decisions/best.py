@@ -1,5 +1,6 @@
 """Which group is best, and what choosing each would cost."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -65,15 +66,10 @@ def compare(
 
     check_direction(lower_is_better)
     quantity = read_quantity(posterior, variable, draws, random_seed)
-    parts = []
+    columns: dict[str, Array] = defaultdict(lambda: np.full(len(quantity.labels), np.nan))
     for positions in quantity.segments(within).values():
         rivals = positions if include_empty else positions[quantity.take(positions).with_data]
-        parts.append((rivals, compare_all(quantity.take(rivals), lower_is_better)))
-    columns: dict[str, Array] = {}
-    for rivals, part in parts:
-        for name, values in part.items():
-            if name not in columns:
-                columns[name] = np.full(len(quantity.labels), np.nan)
+        for name, values in compare_all(quantity.take(rivals), lower_is_better).items():
             columns[name][rivals] = values
     return pd.DataFrame(columns, index=group_index(quantity.labels), copy=False)
 

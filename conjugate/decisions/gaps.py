@@ -1,5 +1,6 @@
 """The distribution of the difference of two groups, or of their relative lift: by quadrature, or from draws."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from .unconstrained import SCORES, AnyUnconstrained, unconstrain
 _BRACKETS = np.array([1, 3, 10, 100, 600])  # of a quantile, as the arcsinh of its distance in widths
 
 
-class Gap:
+class Gap(ABC):
     """The distribution of a − b, or of (a − b) / |b|, for two groups (a, b)."""
 
     def cdf(self, x: ArrayLike) -> Array:
@@ -57,11 +58,11 @@ class Gap:
             return 0.0
         return (self._quantile(min(q + error, 1)) - self._quantile(max(q - error, 0))) / 2
 
-    def _tail(self, x: float, upper: bool) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def _tail(self, x: float, upper: bool) -> float: ...
 
-    def _quantile(self, q: float) -> float:
-        raise NotImplementedError
+    @abstractmethod
+    def _quantile(self, q: float) -> float: ...
 
 
 def gap_of(pair: Quantity, relative: bool) -> Gap:

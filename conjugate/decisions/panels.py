@@ -1,4 +1,7 @@
-"""Many positive integrals over the same adaptive panels, each right relative to its own size."""
+"""Many positive integrals over the same adaptive panels, each right relative to its own size.
+
+Each panel takes the rule of Clenshaw and Curtis (1960), and is halved while its Chebyshev series has not died away.
+"""
 
 from collections.abc import Callable
 
@@ -9,15 +12,15 @@ from conjugate.errors import ConjugateError
 from conjugate.numerics import Array
 
 _DEGREE = 32
-# Clenshaw-Curtis nodes include both ends of a panel, so that no step can hide beside an edge.
+# The nodes include both ends of a panel, so that no step can hide beside an edge.
 _NODES = chebyshev.chebpts2(_DEGREE + 1)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE)).T
 _WEIGHTS = _TO_SERIES[:, ::2] @ (2 / (1 - np.arange(0, _DEGREE + 1, 2) ** 2))
 _RULES = np.column_stack([_WEIGHTS, _TO_SERIES[:, -3:]])  # the last terms of the series gauge the error
 
-_NEGLIGIBLE = 1e-305
-_BLOCK_CELLS = 1 << 16
-_MOST_PANELS = 4000
+_NEGLIGIBLE = 1e-305  # an error at the edge of underflow
+_BLOCK_CELLS = 1 << 16  # values at a time, which stay in the cache
+_MOST_PANELS = 4000  # an integrand that needs more is rounding noise
 _SAFETY = 30  # times its estimated error, by which a panel's value may be too large
 
 

@@ -1,4 +1,4 @@
-"""How much data a goal needs: by Hoeffding's bound, which holds for any distribution, and exactly."""
+"""How much data a goal needs: by Hoeffding's (1963) bound, which holds for any distribution, and exactly."""
 
 import math
 from bisect import bisect_left
@@ -11,14 +11,8 @@ from numpy.typing import ArrayLike
 from conjugate import distributions
 from conjugate.data.parameters import numbers, scalar
 from conjugate.data.rules import INNER_PROBABILITY, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL
-from conjugate.distributions import (
-    Beta,
-    Elementwise,
-    Gamma,
-    NegativeBinomial,
-    Normal,
-    StudentT,
-)
+from conjugate.distributions import Beta, Elementwise, Gamma, NegativeBinomial, Normal, StudentT
+from conjugate.distributions.counting import SLACK
 from conjugate.errors import InputError
 from conjugate.families import BetaBernoulli, Family, GammaExponential, GammaPoisson, NormalInverseGamma, NormalNormal
 from conjugate.numerics import Array
@@ -26,7 +20,7 @@ from conjugate.numerics import Array
 from .power import visitors_for_lift
 from .quadrature import compare_independent
 
-LARGEST_SAMPLE = 2**50
+LARGEST_SAMPLE = 2**50  # float64 still counts single rows here
 
 
 def hoeffding_bound(n: ArrayLike, epsilon: ArrayLike) -> Array:
@@ -142,7 +136,7 @@ class _Goal:
         """The worst outcome that must still meet the goal, where low outcomes help all goals but `above`."""
         if assurance is None:
             raise InputError("This goal depends on the data to come: give `observed` or `assurance`.")
-        return float(outcomes.isf(assurance * (1 - 2e-12)) if self.kind == "above" else outcomes.ppf(assurance))
+        return float(outcomes.isf(assurance * (1 - 2 * SLACK)) if self.kind == "above" else outcomes.ppf(assurance))
 
 
 type _Met = Callable[[int], bool]

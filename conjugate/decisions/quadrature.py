@@ -11,14 +11,15 @@ import numpy as np
 
 from conjugate.distributions import Beta, Elementwise, Gamma, Normal
 from conjugate.errors import ConjugateError, InputError
-from conjugate.numerics import TINY, Array
+from conjugate.numerics import TINY, Array, sums_of_others
 
 from .panels import integrate
 from .unconstrained import SCORES, AnyUnconstrained, unconstrain
 
-MOST_GROUPS = 200_000
+MOST_GROUPS = 200_000  # each is evaluated at every node
 _WIDEST_PANEL = 200  # in widths of a group whose own mode counts
-_LOOSEST = 1e-4  # the most by which the probabilities may miss a sum of 1
+_SUM_ERROR, _LOOSEST = 50, 1e-4  # by how many tolerances, and at most, the probabilities may miss a sum of 1
+_SHARED_EDGE = 8  # in widths: narrow groups of like width that lie this close need only one edge
 
 
 def compare_independent(groups: Elementwise, lower_is_better: bool = False) -> tuple[Array, Array]:
@@ -36,7 +37,7 @@ def compare_independent(groups: Elementwise, lower_is_better: bool = False) -> t
     def integrand(t: Array) -> Array:
         functions = space.log_functions(t)
         behind = functions[2 if lower_is_better else 1]
-        others, logs = _sums_of_others(behind), np.full((count + 1, len(t)), -np.inf)
+        others, logs = sums_of_others(behind), np.full((count + 1, len(t)), -np.inf)
         np.add(functions[0], others, out=logs[:-1])
         if not unbounded:
             with np.errstate(divide="ignore"):
@@ -46,7 +47,7 @@ def compare_independent(groups: Elementwise, lower_is_better: bool = False) -> t
 
     integrals = integrate(integrand, _edges(space, sign), count + 1, space.tolerance)
     prob_best, total = integrals[:-1], integrals[:-1].sum()
-    if not abs(total - 1) <= min(50 * space.tolerance, _LOOSEST):
+    if not abs(total - 1) <= min(_SUM_ERROR * space.tolerance, _LOOSEST):
         raise ConjugateError("The posteriors are too narrow or too extreme to be compared in float64.")
     if unbounded:
         return prob_best / total, np.full(count, np.inf)
@@ -56,14 +57,6 @@ def compare_independent(groups: Elementwise, lower_is_better: bool = False) -> t
         loss += behind[leader] + np.delete(ahead, leader).sum()
     gaps = np.subtract(merit[leader], merit, out=np.zeros(count), where=np.arange(count) != leader)
     return prob_best / total, loss + gaps
-
-
-def _sums_of_others(terms: Array) -> Array:
-    """Sums from both sides, because total − own would lose small terms beside a large one."""
-    sums = np.zeros_like(terms)
-    np.cumsum(terms[:-1], axis=0, out=sums[1:])
-    sums[:-1] += np.cumsum(terms[:0:-1], axis=0)[::-1]
-    return sums
 
 
 def _edges(space: AnyUnconstrained, sign: int) -> Array:
@@ -83,6 +76,7 @@ def _edges(space: AnyUnconstrained, sign: int) -> Array:
         hidden = hidden[np.argsort(centres[hidden])]
         hidden = hidden[bisect_left(hidden, True, key=can_win) :]
         if not space.jumps:
-            hidden = hidden[np.unique(np.round([centres / widths / 8, np.log2(widths)])[:, hidden], True, axis=1)[1]]
+            cells = np.round([centres / widths / _SHARED_EDGE, np.log2(widths)])[:, hidden]
+            hidden = hidden[np.unique(cells, return_index=True, axis=1)[1]]
         edges = np.union1d(edges, centres[hidden])
     return np.sort(sign * edges)

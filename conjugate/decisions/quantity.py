@@ -1,7 +1,7 @@
 """What every decision is about: one quantity in each of several groups, however its posterior is known."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,7 +45,7 @@ class Quantity:
     difference: Callable[[Hashable, Hashable], Elementwise] | None = None
     autocorrelated: bool = False
     has_mean: bool = True
-    empty: frozenset[Hashable] = field(default_factory=frozenset)
+    empty: frozenset[Hashable] = frozenset()
 
     @classmethod
     def of_independent(

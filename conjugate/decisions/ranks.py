@@ -16,7 +16,7 @@ from .reading import Names, Result, read_quantity
 if TYPE_CHECKING:
     import pandas as pd
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 18  # values that are sorted at a time
 
 
 def rank(

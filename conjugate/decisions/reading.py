@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 
 from conjugate.data import Labels, element_labels, listed
-from conjugate.distributions import Beta, Elementwise, Gamma, Mixture, Normal, StudentT, check_draws
+from conjugate.distributions import Beta, ContinuousMixture, Elementwise, Gamma, Normal, StudentT, check_draws
 from conjugate.errors import ImproperError, InputError, NoClosedFormError
 from conjugate.families import DirichletMultinomial, Family
 from conjugate.numerics import Array, Seed
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _DRAWS = (4000, 100_000)  # by default; fewer for many groups
-_CELLS = 10_000_000
+_CELLS = 10_000_000  # draws of all groups together: 80 MB
+_ROUNDING = 1e-12  # relative, between two sums that are equal in theory
 _FEWEST_DRAWS = 10  # in a chain; ArviZ's ESS needs a few
 
 
@@ -188,7 +189,7 @@ def _with_closed_forms(quantity: Quantity, solution: Solved, names: list[str]) -
     quantity = replace(quantity, marginals=marginals)
     with suppress(NoClosedFormError, ImproperError, InputError):
         prior = flat(solution.prior)
-        if type(prior) is type(marginals) and not isinstance(prior, Mixture):
+        if type(prior) is type(marginals) and not isinstance(prior, ContinuousMixture):
             same = [np.equal(value, getattr(prior, key)) for key, value in marginals.parameters().items()]
             quantity = replace(quantity, empty=frozenset(labels[at] for at in np.flatnonzero(np.all(same, axis=0))))
     if len(names) > 1:  # separate Beta or Gamma variables of a conjugate model share no row
@@ -198,7 +199,8 @@ def _with_closed_forms(quantity: Quantity, solution: Solved, names: list[str]) -
         # A sum with generic weights has the sum of the variances only if every covariance is 0.
         weights = np.random.default_rng(0).normal(size=len(labels)) / marginals.sigma
         variance = solution.combination(name, weights.reshape(shape)).var()
-        if not (isinstance(marginals, Normal) and math.isclose(variance, weights**2 @ marginals.var(), rel_tol=1e-12)):
+        uncorrelated = math.isclose(variance, weights**2 @ marginals.var(), rel_tol=_ROUNDING)
+        if not (uncorrelated and isinstance(marginals, Normal)):
             return replace(quantity, difference=difference)
     elif not (solution.independent(name) and can_unconstrain(marginals)):
         is_dirichlet = isinstance(marginals, Beta) and name in solution.variables and len(shape) == 1
@@ -210,7 +212,8 @@ def _gammas(shares: Elementwise) -> Gamma | None:
     """A Dirichlet's shares are independent Gamma variables over their sum, and are independent of that sum."""
     assert isinstance(shares, Beta)
     total = shares.alpha.sum()
-    return Gamma(shares.alpha, total) if np.allclose(shares.alpha + shares.beta, total, rtol=1e-12, atol=0) else None
+    whole = np.allclose(shares.alpha + shares.beta, total, rtol=_ROUNDING, atol=0)
+    return Gamma(shares.alpha, total) if whole else None
 
 
 def _elements(
@@ -254,10 +257,10 @@ def _finite(values: Array, labels: Labels) -> Array:
 
 def _stacked(scalars: Sequence[Elementwise]) -> Elementwise:
     first = scalars[0]
-    mixtures = [scalar for scalar in scalars if isinstance(scalar, Mixture)]
+    mixtures = [scalar for scalar in scalars if isinstance(scalar, ContinuousMixture)]
     if len({len(one.components) for one in mixtures}) > 1 or any(type(one) is not type(first) for one in scalars):
         raise InputError("The members of `posterior` must be of one family.")
     if mixtures:
         parts = zip(*(one.components for one in mixtures), strict=True)
-        return Mixture(np.stack([one.log_weights for one in mixtures]), tuple(map(_stacked, parts)))
+        return ContinuousMixture(np.stack([one.log_weights for one in mixtures]), tuple(map(_stacked, parts)))
     return type(first)(**{name: np.stack([getattr(one, name) for one in scalars]) for name in first.parameters()})

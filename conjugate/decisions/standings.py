@@ -20,7 +20,7 @@ from .wording import joined, probability
 
 CLEAR = 0.9  # the probability from which a leader is named as the best
 MOST_SEGMENTS = 12  # that get a sentence each
-_OVERALL_DRAWS = 20_000
+_OVERALL_DRAWS = 20_000  # for probabilities to the whole percent
 _FAR_LESS = 0.1  # of the largest group's data
 BARELY_NARROWED = 0.5  # a posterior interval this wide, as a share of the prior's, is still mostly prior
 

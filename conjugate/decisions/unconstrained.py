@@ -12,7 +12,7 @@ from typing import ClassVar, cast
 import numpy as np
 from scipy import special
 
-from conjugate.distributions import Beta, Elementwise, Gamma, InverseGamma, Mixture, Normal, Pareto, StudentT
+from conjugate.distributions import Beta, ContinuousMixture, Elementwise, Gamma, InverseGamma, Normal, Pareto, StudentT
 from conjugate.errors import NoClosedFormError
 from conjugate.numerics import Array, BoolArray, IntArray, Real, beta_tail, deviance, log_gamma_excess
 
@@ -20,8 +20,9 @@ SCORES = np.array([-1000, -40, -20, -10, -4.5, 0, 4.5, 10, 20, 40, 1000])  # edg
 
 _BLOCK = 1000  # groups at a time, so that the temporaries stay in the cache
 _UNDERFLOW = -800.0  # a log density under which the tail is 0 in float64 too
-_PRECISION = 2e-10
+_PRECISION = 2e-10  # of one panel, for nine digits in their sum
 _ROUNDING = 2e-15  # of t, relative to its size
+_NEAR_ONE = 4  # log odds from which 1 − x would lose two digits
 
 
 class Unconstrained[D: Elementwise](ABC):
@@ -32,7 +33,7 @@ class Unconstrained[D: Elementwise](ABC):
     jumps: ClassVar[bool] = False  # whether the density jumps at its centre
 
     def __init__(self, distribution: Elementwise) -> None:
-        self._log_weights = distribution.log_weights if isinstance(distribution, Mixture) else None
+        self._log_weights = distribution.log_weights if isinstance(distribution, ContinuousMixture) else None
         self._parts = self._standardised(cast("list[D]", _components(distribution)))
         scales = np.array([np.broadcast_arrays(*self._scales(part)) for part in self._parts])
         self.centre, self.width, self._lower_power, self._upper_power = scales.swapaxes(0, 1)
@@ -159,7 +160,7 @@ class _LogOdds(Unconstrained[Beta]):
     def _tail(self, part: Beta, groups: IntArray, t: Array, lower: BoolArray) -> Array:
         alpha, beta = part.alpha[groups], part.beta[groups]
         own, other, t = np.where(lower, alpha, beta), np.where(lower, beta, alpha), np.where(lower, t, -t)
-        tail, rounded = np.empty(len(t)), t > 4  # the upper tail is slower, so it serves only where it must
+        tail, rounded = np.empty(len(t)), t > _NEAR_ONE  # the upper tail is slower, so it serves only where it must
         tail[~rounded] = beta_tail(own[~rounded], other[~rounded], self._value(t[~rounded]))
         tail[rounded] = beta_tail(other[rounded], own[rounded], self._value(-t[rounded]), upper=True)
         return tail
@@ -226,7 +227,7 @@ def unconstrain(distribution: Elementwise) -> AnyUnconstrained:
 
 def _components(distribution: Elementwise) -> list[Elementwise]:
     """Each with its parameters at the full shape."""
-    parts = distribution.components if isinstance(distribution, Mixture) else [distribution]
+    parts = distribution.components if isinstance(distribution, ContinuousMixture) else [distribution]
     return [part.map(np.asarray, distribution.shape) for part in parts]
 
 
@@ -242,6 +243,6 @@ def _log_moved(log_x: Array, shift: Real, lift: float) -> Array:
 
 
 def _with_both_tails(log_density: Array, log_tail: Array, lower: BoolArray) -> Array:
-    rest, most = np.log1p(-np.exp(log_tail)), log_tail > -0.1
+    rest, most = np.log1p(-np.exp(log_tail)), log_tail > -0.1  # each form of log(1 − tail) where it keeps its digits
     rest[most] = np.log(-np.expm1(log_tail[most]))
     return np.array([log_density, np.where(lower, log_tail, rest), np.where(lower, rest, log_tail)])

@@ -6,7 +6,7 @@ from .discrete import BetaBinomial, BetaNegativeBinomial, DirichletMultinomial, 
 from .entries import InverseWishartEntries, WishartEntries
 from .finite import Finite, FiniteBinomial, ImpossibleDataError, reweigh
 from .gamma import Gamma, InverseGamma, Lomax
-from .mixture import JointMixture, Mixture, mixture_of
+from .mixture import ContinuousMixture, JointMixture, mixture_of
 from .normal import MultivariateNormal, MultivariateT, Normal, StudentT
 from .normal_inverse import NormalInverseGamma, NormalInverseWishart
 from .pareto import LogPareto, Pareto, UniformPareto
@@ -19,6 +19,7 @@ __all__ = [
     "BetaBinomial",
     "BetaNegativeBinomial",
     "Coefficients",
+    "ContinuousMixture",
     "Dirichlet",
     "DirichletMultinomial",
     "Distribution",
@@ -34,7 +35,6 @@ __all__ = [
     "JointMixture",
     "LogPareto",
     "Lomax",
-    "Mixture",
     "MultivariateNormal",
     "MultivariateT",
     "NegativeBinomial",

@@ -9,11 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import (
-    Array,
-    Index,
-    Seed,
-)
+from conjugate.numerics import Array, Index, Seed
 
 DEFAULT_PROB = 0.89  # ArviZ's default
 MOST_NUMBERS = 2**30  # in one result: 8 GiB
@@ -52,7 +48,7 @@ def parametric[T](cls: type[T]) -> type[T]:
 
 @parametric
 class Distribution(ABC):
-    """A batch of distributions. Indexing picks from the batch, as it would from an array."""
+    """A batch of distributions."""
 
     # How many trailing axes of a parameter belong to one distribution, where that is not 0.
     _core: ClassVar[dict[str, int]] = {}
@@ -83,6 +79,7 @@ class Distribution(ABC):
         )
 
     def __getitem__(self, index: Index) -> Self:
+        """Some of the elements, picked as from an array."""
         return self.map(lambda parameter: parameter[index])
 
     def sample(self, draws: int = 1000, random_seed: Seed = None) -> Any:

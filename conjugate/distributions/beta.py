@@ -22,6 +22,7 @@ from conjugate.numerics import (
     gamma_logpdf,
     log_gamma_excess,
     refuse,
+    sums_of_others,
 )
 from conjugate.statistics import Counts
 
@@ -77,11 +78,7 @@ class Beta(Unimodal):
             NoUniqueModeError,
             lambda at: f"Beta({alpha[at]:g}, {beta[at]:g}) has two modes: its density is infinite at 0 and at 1.",
         )
-        refuse(
-            (alpha == 1) & (beta == 1),
-            NoUniqueModeError,
-            "Beta(1, 1) is flat: every value from 0 to 1 is a mode.",
-        )
+        refuse((alpha == 1) & (beta == 1), NoUniqueModeError, "Beta(1, 1) is flat: every value from 0 to 1 is a mode.")
         return Dirichlet(pair(alpha, beta)).mode()[..., 0][()]
 
     def logpdf(self, x: ArrayLike) -> Array:
@@ -149,11 +146,7 @@ class Dirichlet(Distribution):
 
     def marginal(self) -> Beta:
         """The distribution of each share."""
-        # Sums from both sides, because total − alpha would lose small categories beside a huge one.
-        zero = np.zeros_like(self.alpha[..., :1])
-        before = np.concatenate([zero, self.alpha[..., :-1]], axis=-1).cumsum(-1)
-        after = np.concatenate([zero, self.alpha[..., :0:-1]], axis=-1).cumsum(-1)[..., ::-1]
-        return Beta(self.alpha, before + after)
+        return Beta(self.alpha, sums_of_others(self.alpha.T).T)
 
     def mean(self) -> Array:
         """The expected shares."""

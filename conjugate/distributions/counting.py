@@ -7,11 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import (
-    Array,
-    BoolArray,
-    Real,
-)
+from conjugate.numerics import Array, BoolArray, Real
 
 from .base import DEFAULT_PROB, Elementwise, check_prob
 

@@ -8,13 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import (
-    Array,
-    IntArray,
-    Real,
-    beta_tail,
-    quantile_nodes,
-)
+from conjugate.numerics import Array, IntArray, Real, beta_tail, quantile_nodes
 from conjugate.statistics import Counts, Events
 
 from .base import Joint, Parameter, parametric

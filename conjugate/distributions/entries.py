@@ -11,19 +11,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugate.numerics import (
-    Array,
-    IntArray,
-    gram,
-    quantile_nodes,
-    solve_increasing,
-)
+from conjugate.numerics import Array, IntArray, gram, quantile_nodes, solve_increasing
 
 from .base import DEFAULT_PROB, Elementwise, Parameter, check_prob, parametric
 from .gamma import Gamma, InverseGamma
 from .normal import Normal, StudentT
 
-_FEWEST_DEGREES = 0.5
+_FEWEST_DEGREES = 0.5  # below it the tails are too heavy for the quadrature
+_STEP = 1e-5  # relative, of a finite difference; and Newton's last, whose square is the error left
+_FARTHEST = 200.0  # the arcsinh of a quantile's distance from the centre, in spreads
 _BLOCK = 4096  # elements integrated at a time
 
 
@@ -69,7 +65,7 @@ class _Entries(Elementwise):
         return self._by_kind(x, exact, lambda dist, at: np.log(dist._integrals(at, False)[1]))
 
     def _score(self, x: Array) -> Array:
-        step = 1e-6 * (np.abs(x) + self.slack * self.size / self.nu)
+        step = _STEP / 10 * (np.abs(x) + self.slack * self.size / self.nu)
         return (self.logpdf(x + step) - self.logpdf(x - step)) / (2 * step)
 
     def _tail(self, x: Array, upper: bool) -> Array:
@@ -90,11 +86,11 @@ class _Entries(Elementwise):
 
         def lower_tail(dist: Self, outside: Array) -> Array:
             def imbalance(tail: Array, which: IntArray) -> tuple[Array, Array]:
-                own, both = dist[which], np.stack([tail, tail * (1 - 1e-5)])
+                own, both = dist[which], np.stack([tail, tail * (1 - _STEP)])
                 gap = own.logpdf(own._quantile(both, False)) - own.logpdf(own._quantile(1 - prob - both, True))
-                return gap[0], (gap[0] - gap[1]) / (tail * 1e-5)
+                return gap[0], (gap[0] - gap[1]) / (tail * _STEP)
 
-            return solve_increasing(imbalance, outside / 2, 0.0, outside, 1e-6 * outside)
+            return solve_increasing(imbalance, outside / 2, 0.0, outside, _STEP / 10 * outside)
 
         def exact(dist: Self, outside: Array) -> Array:
             tail = dist._diagonal().cdf(dist._diagonal().hdi(prob)[0])
@@ -150,7 +146,7 @@ class _Entries(Elementwise):
             return sign * np.log(tail / q[which]), density * spread[which] * np.cosh(u) / tail
 
         start = np.arcsinh(Normal(0.0, 1.0)._quantile(np.clip(q, 1e-15, 1 - 1e-15), upper))
-        inner = centre + spread * np.sinh(solve_increasing(excess, start, -200.0, 200.0, 1e-5))
+        inner = centre + spread * np.sinh(solve_increasing(excess, start, -_FARTHEST, _FARTHEST, _STEP))
         return np.where(q == 0, -sign * np.inf, np.where(q == 1, sign * np.inf, inner))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:

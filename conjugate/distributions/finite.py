@@ -8,13 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError, NoUniqueModeError
-from conjugate.numerics import (
-    Array,
-    IntArray,
-    Real,
-    beta_tail,
-    refuse,
-)
+from conjugate.numerics import Array, IntArray, Real, beta_tail, refuse
 from conjugate.statistics import Counts
 
 from .base import DEFAULT_PROB, Elementwise, Parameter, check_prob, parametric
@@ -87,9 +81,7 @@ class Finite(Elementwise):
         values, mass = self._sorted()
         best = mass >= mass.max(-1, keepdims=True) * (1 - SLACK)
         refuse(
-            best.sum(-1) > 1,
-            NoUniqueModeError,
-            lambda at: f"These values tie for the mode: {values[at][best[at]]}.",
+            best.sum(-1) > 1, NoUniqueModeError, lambda at: f"These values tie for the mode: {values[at][best[at]]}."
         )
         return (values * best).sum(-1)
 

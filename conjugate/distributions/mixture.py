@@ -8,19 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conjugate.errors import NoClosedFormError, NoUniqueModeError
-from conjugate.numerics import (
-    Array,
-    BoolArray,
-    Real,
-    first_reaching,
-    refuse,
-)
+from conjugate.numerics import Array, BoolArray, Real, first_reaching, refuse
 
 from .base import DEFAULT_PROB, Distribution, Elementwise, Joint, Parameter, check_prob, parametric
 from .counting import Counting, as_regions
 from .finite import pick
 
 _PROBES = (np.arange(256) + 0.5) / 256  # quantiles of each component at which the density is searched
+_ZOOMS = 8  # of a search on a grid, each of which narrows it 64-fold
 _LEVEL = 1e-10  # log densities this close are equally high
 _LOG_RANGE = 800.0  # a density further below the highest underflows
 
@@ -104,13 +99,13 @@ class CountingMixture(_ElementwiseMixed, Counting):
         return _ElementwiseMixed._tail(self, k, upper)
 
 
-class Mixture(_ElementwiseMixed):
+class ContinuousMixture(_ElementwiseMixed):
     """A mixture of continuous distributions. Its mode, `hdi` and `hdr` are searched for, one at a time.
 
     Examples
     --------
     >>> from conjugate.distributions import Beta
-    >>> len(Mixture(np.log([0.5, 0.5]), (Beta(25, 75), Beta(75, 25))).hdr(0.9))
+    >>> len(ContinuousMixture(np.log([0.5, 0.5]), (Beta(25, 75), Beta(75, 25))).hdr(0.9))
     2
     """
 
@@ -168,7 +163,7 @@ class Mixture(_ElementwiseMixed):
 
         lower = np.linspace(0, 1 - prob, 257)
         best = int(np.argmin(-np.subtract(*ends(lower))))
-        for _ in range(6):  # the width falls while the density is lower at the lower end: close in on the turn
+        for _ in range(_ZOOMS):  # the width falls while the density is lower at the lower end
             lower = np.linspace(lower[max(best - 1, 0)], lower[min(best + 1, len(lower) - 1)], 129)
             low, high = ends(lower)
             turned = self.logpdf(low) >= self.logpdf(high)
@@ -190,7 +185,7 @@ class Mixture(_ElementwiseMixed):
         bottom, top = max(finite.min(), finite.max() - _LOG_RANGE), finite.max()
         if top - bottom < _LEVEL:
             return [(float(self.ppf((1 - prob) / 2)), float(self.isf((1 - prob) / 2)))]
-        for _ in range(8):
+        for _ in range(_ZOOMS):
             levels = np.linspace(bottom, top, 65)
             low, high, above = region(levels)
             last = max(int(np.sum((self.cdf(high) - self.cdf(low)).sum(-1) >= prob)) - 1, 0)
@@ -215,15 +210,17 @@ class JointMixture(_Mixed, Joint):
         """The mode of a single scalar variable."""
         if not isinstance(self.components[0], Elementwise):
             raise NoClosedFormError("The joint mode of a mixture has no closed form; each component has its own.")
-        return Mixture(self.log_weights, self.components).mode()
+        return ContinuousMixture(self.log_weights, self.components).mode()
 
     def _elementwise(self, parts: tuple[Elementwise, ...]) -> Distribution:
         extra = len(parts[0].shape) - len(self.components[0].shape)
         return mixture_of(np.expand_dims(self.log_weights, tuple(range(-extra - 1, -1))), parts)
 
 
-def mixture_of(log_weights: Array, components: tuple[Distribution, ...]) -> CountingMixture | Mixture | JointMixture:
+def mixture_of(
+    log_weights: Array, components: tuple[Distribution, ...]
+) -> CountingMixture | ContinuousMixture | JointMixture:
     """The mixture of the kind that suits the components."""
     if isinstance(components[0], Counting):
         return CountingMixture(log_weights, components)
-    return (Mixture if isinstance(components[0], Elementwise) else JointMixture)(log_weights, components)
+    return (ContinuousMixture if isinstance(components[0], Elementwise) else JointMixture)(log_weights, components)

@@ -1,4 +1,7 @@
-"""Normal and Student-t distributions, of one variable and of several."""
+"""Normal and Student-t distributions, of one variable and of several.
+
+Rows of known noise add their precisions to the prior's, and the posterior mean is the precision-weighted mean.
+"""
 
 from typing import ClassVar
 
@@ -7,19 +10,13 @@ import scipy
 from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
-from conjugate.numerics import (
-    LOG_2PI,
-    Array,
-    BoolArray,
-    gram,
-    log_det,
-    log_rising,
-    solve_lower,
-)
+from conjugate.numerics import LOG_2PI, Array, BoolArray, gram, log_det, log_rising, solve_lower
 from conjugate.statistics import Measurements
 
 from .base import DEFAULT_PROB, Elementwise, Joint, Parameter, parametric
 from .gamma import InverseGamma
+
+_SATURATED = 1e150  # SciPy's Student-t quantiles stop growing near 1e152
 
 
 @parametric
@@ -120,8 +117,8 @@ class StudentT(Elementwise):
         return scipy.special.stdtr(self.nu, (self.mu - x if upper else x - self.mu) / self.sigma)
 
     def _quantile(self, q: Array, upper: bool) -> Array:
-        size = np.abs(scipy.special.stdtrit(self.nu, q))  # SciPy gives +inf at q = 0, and saturates near 1e152
-        standard = np.copysign(np.where(size > 1e150, np.inf, size), q - 0.5)
+        size = np.abs(scipy.special.stdtrit(self.nu, q))  # SciPy gives +inf at q = 0
+        standard = np.copysign(np.where(size > _SATURATED, np.inf, size), q - 0.5)
         return self.mu + (-self.sigma if upper else self.sigma) * standard
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -8,11 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from conjugate.numerics import (
-    Array,
-    BoolArray,
-    is_singular,
-)
+from conjugate.numerics import Array, BoolArray, is_singular
 from conjugate.statistics import Gaussian
 
 from .base import Distribution, Parameter, parametric

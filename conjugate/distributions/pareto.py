@@ -7,12 +7,7 @@ Pareto(α + n, max(m, largest value)) (DeGroot 1970, Optimal Statistical Decisio
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conjugate.numerics import (
-    Array,
-    BoolArray,
-    log_ratio,
-    pareto_log_marginal,
-)
+from conjugate.numerics import Array, BoolArray, log_ratio, pareto_log_marginal
 from conjugate.statistics import Maximum
 
 from .base import Parameter, parametric
@@ -100,11 +95,8 @@ class UniformPareto(Decreasing):
         return np.where(x < 0, -np.inf, value)[()]
 
     def _tail(self, x: Array, upper: bool) -> Array:
-        flat, beyond = (
-            np.clip(self.m - x if upper else x, 0, self.m) / self.m,
-            Pareto(self.alpha, self.m)._tail(x, upper),
-        )
-        return (self.alpha * flat + beyond) / (self.alpha + 1)
+        flat = np.clip(self.m - x if upper else x, 0, self.m) / self.m
+        return (self.alpha * flat + Pareto(self.alpha, self.m)._tail(x, upper)) / (self.alpha + 1)
 
     def _score(self, x: Array) -> Array:
         return np.where(x < self.m, 0.0, -(self.alpha + 1) / x)

@@ -3,13 +3,7 @@
 import numpy as np
 import scipy
 
-from conjugate.numerics import (
-    Array,
-    BoolArray,
-    IntArray,
-    Real,
-    solve_increasing,
-)
+from conjugate.numerics import Array, BoolArray, IntArray, Real, solve_increasing
 
 from .base import DEFAULT_PROB, Elementwise, check_prob
 
@@ -49,7 +43,7 @@ class Unimodal(Elementwise):
         return self._quantile(lower, False)[()], self._quantile(upper, True)[()]
 
     def _level_split(self, prob: float, sign: float, least: Real, most: Real) -> Array:
-        """The split at which both ends have the same density: about a mode (sign 1) or a antimode (−1)."""
+        """The split at which both ends have the same density: about a mode (sign 1) or an antimode (−1)."""
 
         def imbalance(split: Array, which: IntArray) -> tuple[Array, Array]:
             dist = self[which]

@@ -1,4 +1,8 @@
-"""Wishart and inverse Wishart distributions, held as the Cholesky factor of their scale matrix."""
+"""Wishart and inverse Wishart distributions, held as the Cholesky factor of their scale matrix.
+
+Normal rows of weight n and scatter S turn InverseWishart(ν, Ψ) into InverseWishart(ν + n, Ψ + S), with the evidence
+π^(−nd/2) Γ_d((ν + n)/2) |Ψ|^(ν/2) / (Γ_d(ν/2) |Ψ + S|^((ν + n)/2)).
+"""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -25,7 +29,8 @@ from .base import Distribution, Parameter, check_draws, parametric
 from .entries import InverseWishartEntries, WishartEntries
 from .gamma import Gamma
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 18  # numbers drawn at a time
+_FEWEST_MATRICES = 64  # in a block, which pays Python once for each column
 _ASYMMETRY = 1e-6  # admits matrices that were stored in float32
 _SMALLEST_CHI = 1e-140  # with nu just above d − 1, draws would outgrow float64
 
@@ -178,7 +183,7 @@ def squared_in_place(factors: Array) -> Array:
 
 def _blocks(draws: Array) -> list[Array]:
     """Views of the draws, small enough to stay in the cache and large enough to vectorise."""
-    step = max(_BLOCK_CELLS // max(draws[0].size, 1), 64 * draws.shape[-1] ** 2 // max(draws[0].size, 1), 1)
+    step = max(max(_BLOCK_CELLS, _FEWEST_MATRICES * draws.shape[-1] ** 2) // max(draws[0].size, 1), 1)
     return [draws[start : start + step] for start in range(0, len(draws), step)]
 
 

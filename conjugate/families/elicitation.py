@@ -11,6 +11,8 @@ from conjugate.errors import InputError
 from conjugate.numerics import Real
 
 _LOG_RANGE = (-12.0, 42.0)  # of a concentration: from 6e-6 to beyond 1e18
+_LOG_BETA_RANGE = (-700.0, 200.0)  # of the beta that gives one tail, for any such alpha
+_LOG_SHAPE_RANGE = (-6.0, 42.0)  # the quantiles of a smaller Gamma shape underflow
 
 
 def read_interval(low: float, high: float, prob: float, rule: Rule) -> tuple[float, float, float]:
@@ -25,7 +27,7 @@ def beta_between(low: float, high: float, tail: float) -> tuple[float, float]:
     """The Beta with `tail` below `low` and above `high`."""
 
     def with_lower_tail(alpha: float) -> Beta:
-        return Beta(alpha, _zero(lambda beta: Beta(alpha, beta).cdf(low) - tail, (-700.0, 200.0)))
+        return Beta(alpha, _zero(lambda beta: Beta(alpha, beta).cdf(low) - tail, _LOG_BETA_RANGE))
 
     alpha = _zero(lambda alpha: with_lower_tail(alpha).sf(high) - tail)
     return alpha, float(with_lower_tail(alpha).beta)
@@ -33,7 +35,7 @@ def beta_between(low: float, high: float, tail: float) -> tuple[float, float]:
 
 def gamma_between(low: float, high: float, tail: float) -> tuple[float, float]:
     """The Gamma with `tail` below `low` and above `high`. The ratio of the ends settles the shape."""
-    alpha = _zero(lambda alpha: Gamma(alpha, 1.0).cdf(Gamma(alpha, 1.0).isf(tail) * low / high) - tail, (-6.0, 42.0))
+    alpha = _zero(lambda a: Gamma(a, 1.0).cdf(Gamma(a, 1.0).isf(tail) * low / high) - tail, _LOG_SHAPE_RANGE)
     return alpha, float(Gamma(alpha, 1.0).isf(tail)) / high
 
 

@@ -21,7 +21,8 @@ from conjugate.plots.intervals import MOST_NAMED
 
 _MOST_PANELS = 9
 _MOST_ELLIPSES = 6
-_CHECKPOINTS = 60
+_CHECKPOINTS = 60  # numbers of rows at which the posterior is drawn, beside each of the first
+_FIRST_ROWS = 20
 
 
 class _Element(NamedTuple):
@@ -92,7 +93,7 @@ def plot_updates(
         raise InputError("`by`: the updates of one posterior are plotted at a time; pass one group's rows.")
     if not len(rows):
         raise InputError(f"`{prior.data_argument}` has no rows, so there are no updates to plot.")
-    seen = np.union1d(np.arange(min(len(rows), 20)), np.geomspace(1, len(rows), _CHECKPOINTS).round())
+    seen = np.union1d(np.arange(min(len(rows), _FIRST_ROWS)), np.geomspace(1, len(rows), _CHECKPOINTS).round())
     beliefs, position = [prior], np.arange(len(rows))
     for start, stop in pairwise(seen):
         batch = rows.take((start <= position) & (position < stop))

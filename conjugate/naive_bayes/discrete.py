@@ -41,11 +41,8 @@ class DiscreteNB[Features, Statistic: Mergeable](NaiveBayes[Features, Statistic]
         return alpha + self._shift, strengths, unseen + self._shift
 
     def _information(self, own: int) -> Array:
-        probabilities = self._marginals()["theta"].mean()
-        information: Array = np.sign(probabilities[own] - probabilities) * self._divergence(
-            probabilities[own], probabilities
-        )
-        return information
+        theta = self._marginals()["theta"].mean()
+        return self._divergence(theta[own], theta) * np.where(theta[own] < theta, -1.0, 1.0)
 
     def _divergence(self, own: Array, rival: Array) -> Array:
         return deviance(own, rival)

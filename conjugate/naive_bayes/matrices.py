@@ -19,6 +19,7 @@ type Matrix = Cells | Sparse
 type Gapped = tuple[Matrix, Matrix | None]  # with where it is missing, if anywhere
 
 BLOCK_CELLS = 1 << 17  # temporaries of this size stay in the cache
+_ROUNDING = 1e-12  # of a sum of weights
 
 
 def read_matrix(estimator: BaseEstimator, X: Any, rule: Rule, reset: bool) -> Gapped:
@@ -92,7 +93,7 @@ def class_sums(X: Matrix, classes: Segments) -> Array:
 def remainder(total: Array, part: Array) -> Array:
     """total − part, and exactly 0 where they differ only by the rounding of fractional weights."""
     rest = total - part
-    return np.where(rest > 1e-12 * total, rest, 0.0)
+    return np.where(rest > _ROUNDING * total, rest, 0.0)
 
 
 def blocks(count: int, cells_each: int) -> Iterator[slice]:

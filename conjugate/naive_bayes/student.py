@@ -7,8 +7,8 @@ from conjugate.numerics import Array, IntArray
 
 from .matrices import Matrix, Sparse, blocks, sum_over_entries
 
-_CELLS_WORTH_COMPILING = 1 << 24
-_LONGEST_PRODUCT = 128
+_CELLS_WORTH_COMPILING = 1 << 24  # below it, loading Numba takes longer than the loop saves
+_LONGEST_PRODUCT = 128  # features that share one log; more would often overflow
 _FAR = -1e5  # a log density whose rounding error is 1e-11
 
 
@@ -42,13 +42,12 @@ def _compiled(dist: StudentT, X: Array, missing: Matrix | None, used: IntArray) 
     dist, columns = dist[:, order], used[order]
     last = np.append((dist.nu[:, 1:] != dist.nu[:, :-1]).any(0), True)
     last[_LONGEST_PRODUCT - 1 :: _LONGEST_PRODUCT] = True
-    tables = map(np.ascontiguousarray, (dist.mu, 1 / (dist.sigma * np.sqrt(dist.nu)), (dist.nu + 1) / 2))
-    centre, scale, power = tables
-    tallest = dist.logpdf(dist.mu)
+    centre, scale, power = map(np.ascontiguousarray, (dist.mu, 1 / (dist.sigma * np.sqrt(dist.nu)), (dist.nu + 1) / 2))
+    at_mode = dist.logpdf(dist.mu)
     total = np.empty((len(X), dist.shape[0]))
     for block in blocks(len(X), min(X.shape[1], 1024)):  # float64 blocks: one compilation serves every type
         rows = np.ascontiguousarray(X[block], dtype=float)
-        top = tallest.sum(1) if missing is None else (missing[block][:, columns] == 0) @ tallest.T
+        top = at_mode.sum(1) if missing is None else (missing[block][:, columns] == 0) @ at_mode.T
         total[block] = top - student_decay(rows, columns, centre, scale, power, last)
     return total
 

@@ -1,6 +1,6 @@
 """Label-free numerical building blocks, batched over leading axes."""
 
-from .arrays import TINY, Array, BoolArray, Index, IntArray, Real, Seed, refuse
+from .arrays import TINY, Array, BoolArray, Index, IntArray, Real, Seed, refuse, sums_of_others
 from .incomplete import beta_quantile, beta_tail, gamma_quantile, gamma_tail
 from .linalg import (
     cholesky_of_rows,
@@ -26,15 +26,7 @@ from .namespace import NUMPY, Namespace
 from .quadrature import quantile_nodes
 from .roots import first_reaching, solve_increasing
 from .segments import POOLED, Segments
-from .special import (
-    LOG_2PI,
-    deviance,
-    gamma_logpdf,
-    log_factorial_excess,
-    log_gamma_excess,
-    log_ratio,
-    log_rising,
-)
+from .special import LOG_2PI, deviance, gamma_logpdf, log_factorial_excess, log_gamma_excess, log_ratio, log_rising
 
 __all__ = [
     "LOG_2PI",
@@ -79,4 +71,5 @@ __all__ = [
     "solve_increasing",
     "solve_lower",
     "solve_upper",
+    "sums_of_others",
 ]

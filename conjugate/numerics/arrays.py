@@ -1,4 +1,4 @@
-"""Array types, and refusals that point at one element of a batch."""
+"""Array types, sums, and refusals that point at one element of a batch."""
 
 from collections.abc import Callable
 from types import EllipsisType
@@ -17,6 +17,14 @@ type Index = _Axis | tuple[_Axis, ...]
 type Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 TINY = float(np.finfo(float).tiny)
+
+
+def sums_of_others(terms: Array) -> Array:
+    """For each term along the first axis, the sum of the rest: total − own would lose small ones beside a large one."""
+    sums = np.zeros_like(terms)
+    np.cumsum(terms[:-1], axis=0, out=sums[1:])
+    sums[:-1] += np.cumsum(terms[:0:-1], axis=0)[::-1]
+    return sums
 
 
 def refuse(

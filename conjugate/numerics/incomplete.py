@@ -44,9 +44,8 @@ def beta_tail(alpha: Array, beta: Array, x: Array, upper: bool = False) -> Array
     drop = deviance(alpha, total * x, gap) + deviance(beta, total * (1 - x), -gap)
     skew = (beta - alpha) / np.sqrt(alpha) / np.sqrt(beta) / np.sqrt(total) / 3
     score = np.sign(gap) * np.sqrt(2 * np.abs(drop)) + skew
-    return np.where(huge, scipy.special.ndtr(-score if upper else score), exact(np.where(huge, 1.0, alpha), beta, x))[
-        ()
-    ]
+    normal = scipy.special.ndtr(-score if upper else score)
+    return np.where(huge, normal, exact(np.where(huge, 1.0, alpha), beta, x))[()]
 
 
 def gamma_quantile(alpha: Array, q: Array, upper: bool = False) -> Array:

@@ -20,6 +20,7 @@ from .scan import local_maxima
 from .sums import condensed, log1p_shortfall, rising_slopes, surer_sum
 
 _POOLING = 1e8  # a prior worth so many times the largest group pools them all, to eight digits
+_FARTHEST = 200  # the log of a mean over the pooled rate
 _MOST_STEPS = 200
 _SETTLED = 1e-11  # Newton's last step, in logs
 
@@ -130,8 +131,7 @@ class GammaProfile(Profile):
             seen = self._events_in @ (beta / (beta + self._spans))
             return float(np.log(seen / (concentration * self._groups @ (self._exposures / (beta + self._exposures)))))
 
-        minimum: Array = self._pooled * np.exp(optimize.brentq(surplus, -200, 200, xtol=1e-14))
-        return minimum
+        return np.asarray(self._pooled * np.exp(optimize.brentq(surplus, -_FARTHEST, _FARTHEST, xtol=1e-14)))
 
     def slope(self, concentration: float, location: Array) -> float:
         beta = concentration / location

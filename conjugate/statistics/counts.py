@@ -7,17 +7,7 @@ from typing import Self
 import numpy as np
 
 from conjugate.errors import NoUniqueModeError
-from conjugate.numerics import (
-    POOLED,
-    TINY,
-    Array,
-    IntArray,
-    Real,
-    Segments,
-    deviance,
-    log_factorial_excess,
-    refuse,
-)
+from conjugate.numerics import POOLED, TINY, Array, IntArray, Real, Segments, deviance, log_factorial_excess, refuse
 
 from .base import NO_DATA, TABULATED, Statistic, log_factorial, share
 

@@ -89,7 +89,7 @@ def test_pareto_predictives_are_integrals_over_the_prior(dist, prior, given):
 
 
 def test_mixtures_of_paretos_have_a_mode_at_a_minimum():
-    dist = d.Mixture(np.log([0.2, 0.8]), (d.Pareto(9, 1), d.Pareto(30, 2)))
+    dist = d.ContinuousMixture(np.log([0.2, 0.8]), (d.Pareto(9, 1), d.Pareto(30, 2)))
     assert dist.mode() == approx(2)
     (one, _), (two, _) = region = dist.hdr(0.9)
     assert (one, two) == approx((1, 2))

@@ -6,7 +6,7 @@ import numpy as np
 
 from conjugate.data import label_text
 from conjugate.decisions import ABTest
-from conjugate.decisions.lifts import METRICS, Lifts
+from conjugate.decisions.ab.lifts import METRICS, Lifts
 from conjugate.decisions.power import POWER
 from conjugate.decisions.standings import MOST_SEGMENTS
 from conjugate.decisions.wording import joined, percent

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 
 from conjugate import plots
-from conjugate.decisions.lifts import METRICS, Lifts, signed
+from conjugate.decisions.ab.lifts import METRICS, Lifts, signed
 from conjugate.decisions.wording import percent
 from conjugate.families import Family
 from conjugate.families.plotting import kinds

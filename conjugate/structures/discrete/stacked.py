@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from conjugate.distributions import Elementwise, Finite
-from conjugate.distributions.mixture import Mixture
+from conjugate.distributions.mixture import ContinuousMixture
 from conjugate.graph.selection import distinct, positions
 from conjugate.numerics import Array, Segments, first_reaching
 from conjugate.numerics.batches import batches
@@ -36,7 +36,7 @@ def mixed(weights: Array, stacked: Elementwise) -> Elementwise:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StackedMixture(Mixture):
+class StackedMixture(ContinuousMixture):
     """`components` holds one distribution, whose first axis goes with `log_weights`, a vector."""
 
     log_weights: Array
@@ -47,7 +47,7 @@ class StackedMixture(Mixture):
         return tuple(self.components[0].shape[1:])
 
     def __repr__(self) -> str:
-        return f"Mixture of {len(self.log_weights):,} {type(self.components[0]).__name__} distributions"
+        return f"ContinuousMixture of {len(self.log_weights):,} {type(self.components[0]).__name__} distributions"
 
     def map(self, change: Callable[[Array], Array], shape: tuple[int, ...] | None = None) -> Self:
         own = np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape)

@@ -1,30 +1,28 @@
 """From the statistics of an A/B test to the posterior of each metric, overall and in each segment."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import compress
-from typing import cast
 
 import numpy as np
 
 from conjugate.data import Labels, label_text, listed
 from conjugate.data.labels import in_order, positions
 from conjugate.errors import InputError
-from conjugate.families import BetaBernoulli, Reduced
 from conjugate.numerics import Array
-from conjugate.statistics import Counts, Gaussian, Statistic
+from conjugate.statistics import Counts
 
+from ..quantity import Quantity
+from ..segments import Crossing, adjustment
+from ..standings import Comparison
 from .design import Design
 from .lifts import METRICS, Lifts
-from .quantity import Quantity
-from .revenue import Arms, mean_order_values, rates
-from .segments import Crossing, adjustment
-from .standings import Comparison
+from .revenue import Arms, gamma_means, lognormal_means, rates
 from .visits import Visits
 
 _DRAWS = (10_000, 200_000)  # of each arm in each segment; fewer where there are many
-_CELLS = 4_000_000
+_CELLS = 4_000_000  # draws of all arms and segments together
 
 
 class Outcomes:
@@ -35,7 +33,7 @@ class Outcomes:
 
     def __init__(self, design: Design, visits: Visits) -> None:
         self._design, crossing = design, Crossing.of(visits.groups)
-        counts = cast("Counts", visits.parts["conversion"].statistic)
+        counts = visits.parts["conversion"].statistic.of(Counts)
         used = in_order(compress(crossing.arms, crossing.table(counts.total).any(1)))
         if len(used) < 2:
             raise InputError(
@@ -48,10 +46,13 @@ class Outcomes:
 
         def of_segment(segment: int) -> Arms:
             cells = np.flatnonzero(crossing.segment == segment)
-            return _arms(visits, lambda part: part.statistic[cells].placed(place[crossing.arm[cells]], len(place)))
+            at = place[crossing.arm[cells]]
+            return Arms({name: part.statistic[cells].placed(at, len(place)) for name, part in visits.parts.items()})
 
-        self.totals = _arms(visits, lambda part: crossing.by_arm(part).statistic[np.argsort(place)])
-        self._check_revenue()
+        order = np.argsort(place)
+        self.totals = Arms({name: crossing.by_arm(part).statistic[order] for name, part in visits.parts.items()})
+        if design.revenue:
+            _check_orders(design.revenue, self.totals)
         every = {label: of_segment(at) for at, label in enumerate(crossing.segments)} if design.segment else {}
         self._segments = {label: every[label] for label in in_order(every) if every[label].visitors.any()}
         self._weights: dict[Hashable, float] | None = None
@@ -85,19 +86,6 @@ class Outcomes:
             for metric in self.metrics
         }
 
-    def _check_revenue(self) -> None:
-        if (orders := self.totals.order_value) is None:
-            return
-        if not orders.weight.any():
-            raise InputError(
-                f"The column {self._design.revenue!r} has no amount above 0, so there is nothing to compare."
-            )
-        if (orders.weight == self.totals.visitors).all():
-            raise InputError(
-                f"Every row of {self._design.revenue!r} is above 0, so these look like orders. Revenue per visitor "
-                "needs a row for each visitor, with 0 for those who bought nothing."
-            )
-
     def _lifts(self, metric: str, arms: Arms, quantity: Quantity, scope: str = "", note: str = "") -> Lifts:
         comparison = Comparison(METRICS[metric], quantity, self._design.lower_is_better, scope, note)
         return Lifts(metric, arms, comparison, self._design.ci_prob)
@@ -105,7 +93,8 @@ class Outcomes:
     def _quantity(self, metric: str, arms: Arms, seed: int) -> Quantity:
         empty = frozenset(compress(self.labels, arms.visitors == 0))
         if metric == "conversion":
-            return Quantity.of_independent(self.labels, rates(arms.conversions, arms.visitors, self._prior), empty)
+            marginals = rates(arms.conversions, arms.visitors, self._design.prior)
+            return Quantity.of_independent(self.labels, marginals, empty)
         draws = cache(lambda: self._sample(metric, arms, np.random.default_rng(seed)))
         return Quantity(self.labels, draws, has_mean=self._design.order_value == "gamma", empty=empty)
 
@@ -115,19 +104,20 @@ class Outcomes:
 
     def _sample(self, metric: str, arms: Arms, rng: np.random.Generator) -> Array:
         """One chain."""
-        if metric == "conversion":
-            return np.asarray(rates(arms.conversions, arms.visitors, self._prior).sample(self.draws, rng))[None]
-        assert arms.order_value is not None
-        paying = rates(arms.order_value.weight, arms.visitors, self._prior).sample(self.draws, rng)
-        return np.asarray(paying * mean_order_values(arms, self.totals, self._design.order_value, self.draws, rng))[
-            None
-        ]
-
-    @property
-    def _prior(self) -> BetaBernoulli | None:
-        return None if self._design.prior is None else BetaBernoulli(*self._design.prior)
+        successes = arms.conversions if metric == "conversion" else arms.orders().weight
+        values: Array = rates(successes, arms.visitors, self._design.prior).sample(self.draws, rng)
+        if metric == "revenue":
+            logs = self._design.order_value == "lognormal"
+            means = lognormal_means if logs else gamma_means
+            values *= means(arms.orders(logs), self.totals.orders(logs), self.draws, rng)
+        return values[None]
 
 
-def _arms(visits: Visits, pick: Callable[[Reduced], Statistic]) -> Arms:
-    picked = {name: pick(part) for name, part in visits.parts.items()}
-    return Arms(cast("Counts", picked.pop("conversion")), **cast("dict[str, Gaussian]", picked))
+def _check_orders(column: str, totals: Arms) -> None:
+    if not totals.orders().weight.any():
+        raise InputError(f"The column {column!r} has no amount above 0, so there is nothing to compare.")
+    if (totals.orders().weight == totals.visitors).all():
+        raise InputError(
+            f"Every row of {column!r} is above 0, so these look like orders. Revenue per visitor needs a row for "
+            "each visitor, with 0 for those who bought nothing."
+        )

@@ -10,10 +10,10 @@ from conjugate.data import label_text
 from conjugate.data.output import interval_columns
 from conjugate.numerics import Array
 
-from .pairs import Contrast
+from ..pairs import Contrast
+from ..standings import Comparison
+from ..wording import MISSING, number, percent, plain, probability, uncertainty
 from .revenue import Arms
-from .standings import Comparison
-from .wording import MISSING, number, percent, plain, probability, uncertainty
 
 METRICS = {"conversion": "conversion rate", "revenue": "revenue per visitor"}
 

@@ -13,7 +13,7 @@ from conjugate.families import BetaBernoulli, Family, NormalInverseGamma, Reduce
 from conjugate.numerics import Array
 from conjugate.statistics import Counts, Gaussian
 
-from .segments import Crossing
+from ..segments import Crossing
 
 # Beyond these a column is more likely an identifier than a design, and the answer would take minutes.
 MOST_ARMS = 50

@@ -14,12 +14,12 @@ from conjugate.errors import InputError
 from conjugate.families import FAMILIES, BetaBernoulli, Family
 from conjugate.storage import Bundle, read_bundle, save
 
-from .choice import Decision, cautions, decide
+from ..power import POWER, visitors_for_lift
+from ..quantity import Quantity
+from .decision import Decision, cautions, decide
 from .design import THRESHOLD, Design
 from .lifts import Lifts
 from .outcomes import Outcomes
-from .power import POWER, visitors_for_lift
-from .quantity import Quantity
 from .revenue import OrderValue, squared_variation
 from .visits import Visits
 
@@ -76,10 +76,10 @@ class ABTest:
         In a share `power` of such tests, the better of the two arms reaches the threshold. A lift in revenue is
         taken to come from more orders.
         """
-        arms, variation = (overall := self._overall(metric)).arms, 0.0
-        successes = arms.conversions
-        if overall.metric == "revenue" and arms.order_value is not None:
-            successes, variation = arms.order_value.weight, squared_variation(arms.order_value, arms.order_value)[0]
+        arms = self.outcomes.totals
+        successes, variation = arms.conversions, 0.0
+        if self._overall(metric).metric == "revenue":
+            successes, variation = arms.orders().weight, squared_variation(arms.orders(), arms.orders())[0]
         if not 0 < (rate := float(successes[0] / arms.visitors[0])) < 1:
             raise InputError("The control needs visitors who converted and visitors who did not, to plan from.")
         return visitors_for_lift(rate, lift, self.design.threshold, power, variation)
@@ -116,7 +116,8 @@ class ABTest:
         sentences = [textwrap.fill(printable(line), _WIDTH) for line in str(self.decision).split("\n")]
         tables = [("Overall" * bool(self.design.segment), lifts) for lifts in self.outcomes.overall.values()]
         tables += [(one.comparison.scope, one) for one in self.outcomes.within[self.outcomes.metrics[0]].values()]
-        return "\n\n".join(["\n".join(sentences), *(_text(*table) for table in tables)])
+        texts = [text_table(one.names, one.cells(brief=True), corner=scope, width=_WIDTH) for scope, one in tables]
+        return "\n\n".join(["\n".join(sentences), *texts])
 
     def _overall(self, metric: str | None) -> Lifts:
         if metric not in (None, *self.outcomes.metrics):
@@ -211,7 +212,3 @@ def _frame(lifts: Lifts, name: str) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(lifts.columns(), pd.Index(list(lifts.labels), name=name))
-
-
-def _text(scope: str, lifts: Lifts) -> str:
-    return text_table(lifts.names, lifts.cells(brief=True), corner=scope, width=_WIDTH)

@@ -7,10 +7,10 @@ import numpy as np
 
 from conjugate.data import label_text
 
+from ..pairs import Contrast
+from ..standings import Comparison
+from ..wording import joined, percent, probability
 from .lifts import METRICS, Lifts, signed
-from .pairs import Contrast
-from .standings import Comparison
-from .wording import joined, percent, probability
 
 
 @dataclass(frozen=True)

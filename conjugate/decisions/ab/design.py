@@ -9,11 +9,11 @@ from conjugate.data.parameters import scalar
 from conjugate.distributions import DEFAULT_PROB, check_prob
 from conjugate.errors import InputError
 
-from .best import check_direction
-from .power import LIKELY
+from ..best import check_direction
+from ..power import LIKELY
 from .revenue import OrderValue
 
-THRESHOLD = 0.95
+THRESHOLD = 0.95  # the convention
 _CONTROLS = ("control", "ctrl", "baseline", "original", "old", "current")  # what an unnamed control is taken to be
 
 

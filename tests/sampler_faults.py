@@ -22,8 +22,8 @@ def chains(rng, rho, quantities=1):
     return signal.lfilter([1], [1, -rho], noise)
 
 
-def _autocorrelated(rng, law):
-    return law.ppf(stats.norm.cdf(chains(rng, 0.5)[0]))
+def _autocorrelated(rng, distribution):
+    return distribution.ppf(stats.norm.cdf(chains(rng, 0.5)[0]))
 
 
 def dropped_jacobian(rng):

@@ -14,14 +14,13 @@ from .analysis import Analysis, analyse
 
 
 class Pivot(NamedTuple):
-    """`values` (draws by labels) follow `distribution`, which broadcasts against them."""
+    """`values` (draws by elements) follow `distribution`, which broadcasts against them."""
 
     variable: str
     description: str
-    labels: list[str]
     distribution: Elementwise
     values: Array
-    elements: list[int]  # of the flattened variable, for each label
+    elements: list[int]  # of the flattened variable
 
 
 def pivots(model: pm.Model | Analysis, draws: Mapping[str, Array]) -> list[Pivot]:
@@ -35,7 +34,6 @@ def pivots(model: pm.Model | Analysis, draws: Mapping[str, Array]) -> list[Pivot
         with np.errstate(all="ignore"):
             conditional = block.given(Expressions(block.atoms, list(point)).flat(point))
             for site, description, distribution, values, elements in conditional.residuals(point):
-                labels = analysis.frame.labels(site.name, site.shape)
-                if own := list(range(len(labels)) if elements is None else map(int, elements)):
-                    found.append(Pivot(site.name, description, [labels[i] for i in own], distribution, values, own))
+                if own := list(range(site.size) if elements is None else map(int, elements)):
+                    found.append(Pivot(site.name, description, distribution, values, own))
     return found

@@ -10,7 +10,7 @@ from conjugate.distributions import check_prob
 from conjugate.errors import InputError
 from conjugate.numerics import Seed
 from conjugate.verification import Verification, verify
-from conjugate.verification.rendering import WIDTH
+from conjugate.verification.output.rendering import WIDTH
 
 from .reference_models import REFERENCE_MODELS
 

@@ -4,6 +4,6 @@ from .checks import Check
 from .result import Verification
 from .run import verify
 from .samplers import SAMPLERS
-from .sensitivity import Detectable
+from .statistics.sensitivity import Detectable
 
 __all__ = ["SAMPLERS", "Check", "Detectable", "Verification", "verify"]

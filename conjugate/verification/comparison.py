@@ -9,20 +9,22 @@ from conjugate.distributions import InverseWishartEntries, WishartEntries
 from conjugate.inference import Analysis, Pivot, Solution, pivots
 from conjugate.numerics import Array
 
-from .normal_scores import exact_scores, simulated_scores
-from .normal_tests import measure
-from .quantities import JOINT_DENSITY, NO_POSITION, Kind, Quantities
+from .draws.rounding import Draws, Rounding, spaced
+from .draws.sample import Sample, columns
+from .draws.sources import FEWEST_DRAWS
 from .reference import Reference
-from .rounding import Draws, Rounding, spaced
-from .sample import Sample, columns
-from .sensitivity import gains
-from .sources import FEWEST_DRAWS
+from .statistics.normal_scores import exact_scores, simulated_scores
+from .statistics.normal_tests import blocks, joined, measure
+from .statistics.quantities import JOINT_DENSITY, NO_POSITION, Kind, Quantities
+from .statistics.sensitivity import gains
 
 LEVELS = np.linspace(0.01, 0.99, 34)  # of the quantiles that outline a simulated density
 _OUTLINED_DRAWS = 10_000
 _MOST_PAIRED = 1000  # columns among which every pair is searched
+_PAIRED_RATIO = 4  # of reference draws to the draws under test
 _MOST_BLUR = 0.02  # the variance that rounding may add to normal scores; a 1% scale error
 _BLURRED_EXTREME = 4.0  # rounding next to a boundary can throw one score far out
+_DENSITY_TERMS = 500_000  # evaluated at once, and in all unless the draws under test have more
 _DENSITY_DECIMALS = 7  # the last digits are noise, and all that a flat density would have to show
 
 
@@ -34,11 +36,12 @@ def scored(
     if sample.blurred and kind != "marginal":
         scores = scores.clip(-_BLURRED_EXTREME, _BLURRED_EXTREME)
     series, values = sample.by_chain(scores), sample.draws[name]
-    measured = measure(series, size, sample.repeats)
+    measured = measure(series, size, sample.inflation)
     if kind == "marginal" and values.dtype.kind == "f" and not sample.rounding[name].blurs(values):
         measured |= {"gain_mean": np.ones(len(series)), "gain_spread": np.full(len(series), np.sqrt(2))}
     else:
-        measured |= gains(series, series**2, columns(values)[:, chosen].T)
+        own = columns(values)[:, chosen].T
+        measured |= joined([gains(series[at], series[at] ** 2, own[at]) for at in blocks(*own.shape)])
     labels = sample.labels[name] if elements is None else [sample.labels[name][at] for at in elements]
     return Quantities(
         kind, name, labels, sample.positions[name][chosen], series, measured, start=sample.positions[name][0]
@@ -67,14 +70,17 @@ def marginals(
             yield replace(found, distribution=distribution, quantiles=quantiles)
 
 
-def unblurred(
-    sample: Sample, score: Callable[[Draws, np.random.Generator], Iterator[Quantities]], rng: np.random.Generator
+def unblurred[T](
+    score: Callable[[T, np.random.Generator], Iterator[Quantities]],
+    draws: T,
+    blurred: T | None,
+    rng: np.random.Generator,
 ) -> list[Quantities]:
-    """What `score` finds in the draws, less the quantities that rounding disturbs: a second rounding shows which."""
-    if not sample.blurred:
-        return list(score(sample.draws, rng))
-    draws, seed = sample.jittered(rng), rng.integers(2**32)
-    once, twice = (list(score(x, np.random.default_rng(seed))) for x in (draws, sample.jittered(rng, draws)))
+    """What `score` finds in the draws, less the quantities that differ in the same draws when `blurred` once more."""
+    if blurred is None:
+        return list(score(draws, rng))
+    seed = rng.integers(2**32)
+    once, twice = (list(score(x, np.random.default_rng(seed))) for x in (draws, blurred))
     again = {(group.variable, group.description, *group.labels): group.series for group in twice}
     return [
         group.only(((group.series - other) ** 2).mean(axis=(1, 2)) < _MOST_BLUR)
@@ -115,14 +121,22 @@ def _repeats(pivot: Pivot, marginal: Quantities | None, draws: Draws) -> bool:
 def joint_density(
     sample: Sample, solution: Solution, reference: Reference, draws: Draws, rng: np.random.Generator
 ) -> Iterator[Quantities]:
+    size = min(int(reference.size), max(_DENSITY_TERMS // sample.parameters, sample.size))
     for name in sample.continuous:  # at 0 or 1 the density may be infinite
-        if any(end.any() for end in Rounding(sample.rounding[name].precision).at_the_ends(reference.draws[name])):
+        if np.any(Rounding(sample.rounding[name].precision).at_the_ends(reference.draws[name][:size])):
             return
     points = {name: _onto_simplex(x, reference.draws[name], sample.rounding[name]) for name, x in draws.items()}
-    simulated, drawn = (np.asarray(solution.logpdf(**at))[:, None] for at in (reference.draws, points))
-    simulated, drawn = (np.where(np.isnan(x), -np.inf, x.round(_DENSITY_DECIMALS)) for x in (simulated, drawn))
+    simulated, drawn = _log_density(solution, reference.draws, size), _log_density(solution, points, sample.size)
     if np.isfinite(simulated).all():
-        yield _joint(sample, JOINT_DENSITY, simulated_scores(drawn, simulated, Rounding(), rng), reference.size)
+        yield _joint(sample, JOINT_DENSITY, simulated_scores(drawn, simulated, Rounding(), rng), size)
+
+
+def _log_density(solution: Solution, draws: Draws, count: int) -> Array:
+    """A column, for the first `count` draws."""
+    step = max(_DENSITY_TERMS // max(x[0].size for x in draws.values()), 1)
+    parts = ({name: x[:count][at : at + step] for name, x in draws.items()} for at in range(0, count, step))
+    found = np.concatenate([np.asarray(solution.logpdf(**part)) for part in parts])[:, None]
+    return np.where(np.isnan(found), -np.inf, found.round(_DENSITY_DECIMALS))
 
 
 def _onto_simplex(values: Array, reference: Array, rounding: Rounding) -> Array:
@@ -138,9 +152,10 @@ def worst_pair(sample: Sample, reference: Reference, rng: np.random.Generator) -
     """One test for all pairs: half of the draws choose the worst correlation, the rest test it."""
     step = -(-sample.parameters // _MOST_PAIRED)
     names = [label for labels in sample.labels.values() for label in labels][::step]
+    some = {name: x[: _PAIRED_RATIO * sample.size] for name, x in reference.draws.items()}
     drawn, simulated, widths = (
         np.concatenate([columns(at[name])[:, own % step == 0] for name, own in sample.positions.items()], axis=1)
-        for at in (sample.draws, reference.draws, {n: _rounding_width(sample, n) for n in sample.draws})
+        for at in (sample.draws, some, {n: _rounding_width(sample, n) for n in sample.draws})
     )
     low, centre, high = np.quantile(simulated[:200].astype(float), [0.1, 0.5, 0.9], axis=0)
     width = np.where(high > low, high - low, 1.0)
@@ -158,7 +173,9 @@ def worst_pair(sample: Sample, reference: Reference, rng: np.random.Generator) -
     if sample.blurred:  # rounded products tie at zero; their sizes matter, and not their ranks among the smallest
         late, testing = (v + rng.normal(0, np.sqrt(_MOST_BLUR), v.shape) for v in (late, testing))
     label = f"correlation of {names[sharp[i]]} and {names[sharp[j]]}"
-    found = _joint(sample, label, simulated_scores(late, testing, Rounding(), rng), reference.size / 2)
+    found = _joint(
+        sample, label, simulated_scores(late, testing, Rounding(), rng), min(reference.size / 2, len(testing))
+    )
     yield replace(found, description=f"{seen:.2f} in the draws, {exact:.2f} in the exact posterior")
 
 
@@ -169,7 +186,7 @@ def _rounding_width(sample: Sample, name: str) -> Array:
 
 def _joint(sample: Sample, label: str, scores: Array, size: float) -> Quantities:
     series = sample.by_chain(scores.clip(-_BLURRED_EXTREME, _BLURRED_EXTREME) if sample.blurred else scores)
-    return Quantities("joint", "", [label], np.array([NO_POSITION]), series, measure(series, size, sample.repeats))
+    return Quantities("joint", "", [label], np.array([NO_POSITION]), series, measure(series, size, sample.inflation))
 
 
 def _correlations(values: Array) -> Array:

@@ -9,7 +9,7 @@ from conjugate.data import listed
 from conjugate.numerics import Array
 
 from .checks import Check
-from .sample import Sample, columns
+from .draws.sample import Sample, columns
 
 FEWEST_EFFECTIVE = 100
 LARGEST_R_HAT = 1.05
@@ -20,14 +20,14 @@ _SHORTEST_FREEZE = 50  # draws
 _UNEVEN = 1.5  # a sampler's rejections cluster, so its stays are longer than if they were independent
 
 
-def check_convergence(
-    sample: Sample, table: pd.DataFrame, tests: pd.DataFrame, divergences: int | None, fixed: Collection[int]
-) -> Check:
+def check_convergence(sample: Sample, table: pd.DataFrame, tests: pd.DataFrame, fixed: Collection[int]) -> Check:
     """`fixed` are the positions of elements that cannot vary, such as the diagonal of a correlation matrix."""
     r_hat, bulk, tail = table["r_hat"].max(), table["ess_bulk"].min(), table["ess_tail"].min()
+    divergences = sample.divergences
     facts = [] if np.isnan(r_hat) else [f"R-hat at most {r_hat:.3f}"]
     facts += [f"bulk ESS at least {bulk:,.0f}", f"tail ESS at least {tail:,.0f}"]
     facts += [] if divergences is None else [f"{divergences:,} divergence{'' if divergences == 1 else 's'}"]
+    facts += ["particles of SMC, each counted as a fraction of a draw"] if sample.particles else []
     summary = ", ".join(facts)
 
     faults = []

@@ -3,8 +3,6 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar.math import GammaLn
 
@@ -15,7 +13,8 @@ from conjugate.inference import Solution
 from conjugate.numerics import Array
 
 from .checks import Check
-from .rounding import Draws
+from .draws.rounding import Draws
+from .scores.terms import log_terms
 
 _POINTS = 24
 _LEAST_TOLERANCE = 1e-8
@@ -51,10 +50,7 @@ def check_density(model: pm.Model, solution: Solution | None, rng: np.random.Gen
 def _logp(model: pm.Model, points: Draws) -> tuple[Array, Array]:
     """PyMC's logp in the variables as declared, and a bound on its rounding error."""
     inputs = {variable: variable.type() for variable in model.free_RVs}
-    values = model.rvs_to_values | inputs
-    terms = transformed_conditional_logp(model.basic_RVs, rvs_to_values=values, rvs_to_transforms={})
-    terms += replace_rvs_by_values(model.potentials, rvs_to_values=values)
-    terms = [pt.as_tensor(term, allow_xtensor_conversion=True) for term in terms]
+    terms = list(log_terms(model, inputs, {}, jacobian=False).values())
     terms = [term.astype("float64") if term.dtype[0] != "f" else term for term in terms]
     # Rounding is one ulp of each term, of the log-gammas that cancel in it, and of what PyTensor folds in float32.
     parts = [*terms, *filter(_loses_digits, ancestors(terms))]

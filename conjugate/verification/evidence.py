@@ -9,19 +9,19 @@ import pandas as pd
 
 from conjugate.graph.refusal import Refusal
 from conjugate.inference import Analysis, Solution
-from conjugate.numerics import IntArray
+from conjugate.numerics import Array, IntArray
 
 from .comparison import joint_density, marginals, residuals, scored, unblurred, worst_pair
-from .full_conditionals import conditional_scores
-from .points import Points
-from .quantities import Quantities, tabulate
+from .draws.rounding import spaced
+from .draws.sample import Sample, columns
 from .reference import Reference, draw_reference
-from .rounding import Draws, spaced
-from .sample import Sample, columns
-from .score_tests import ScoreTests
+from .scores.full_conditionals import conditional_scores
+from .scores.points import Points
+from .scores.score_tests import ScoreTests
+from .statistics.quantities import Quantities, tabulate
 
 _STARTS = 200  # draws from which a numerical route also searches for mass
-_MOST_ACCUSED = 3  # parameters on which the reference's alarm is put to the other tests
+_MOST_RETESTED = 3  # parameters on which the reference's alarm is put to the other tests
 
 
 class Evidence:
@@ -48,18 +48,19 @@ class Evidence:
         self.points: Points | None = None
         self.gaps: dict[str, str] = {}
         self.fixed: list[int] = []
+        self._draws = sample.once_and_twice(rng)
         self._scores: ScoreTests | None = None
         self._conditionals = self._against_density() if solution is None else []
 
         usable = np.arange(sample.size) if self.points is None else np.flatnonzero(self.points.usable)
         self._against_reference(spaced(usable, _STARTS) if len(usable) else usable)
-        self._conditionals += unblurred(sample, partial(residuals, analysis, sample, self._compared), rng)
+        self._conditionals += unblurred(partial(residuals, analysis, sample, self._compared), *self._draws, rng)
         self._tabulate()
         if self._is_disputed():
             # The draws that the reference finds least likely are where it may have missed mass.
             scores = np.concatenate([group.series for group in self._compared if group.kind == "marginal"])
-            oddness = np.abs(scores).max(axis=0).ravel()[usable]
-            self._against_reference(np.union1d(usable[np.argsort(-oddness)[:_STARTS]], spaced(usable, _STARTS)))
+            extremity = np.abs(scores).max(axis=0).ravel()[usable]
+            self._against_reference(np.union1d(usable[np.argsort(-extremity)[:_STARTS]], spaced(usable, _STARTS)))
             self._tabulate()
         self.disputed = self._is_disputed()
 
@@ -74,11 +75,8 @@ class Evidence:
         if sample.continuous:
             self._scores = ScoreTests(sample, points, self._rng)
             self.gaps, self.fixed = self._scores.gaps, self._scores.lines.fixed
-        coordinates = iter([points.values, points.blurred])
 
-        def full_conditionals(_: Draws, rng: np.random.Generator) -> Iterator[Quantities]:
-            values = next(coordinates)
-            assert values is not None
+        def full_conditionals(values: Array, rng: np.random.Generator) -> Iterator[Quantities]:
             for name in filter(sample.labels.get, points.density.discrete):
                 try:
                     scores = conditional_scores(points.density, values, name, rng)
@@ -90,7 +88,7 @@ class Evidence:
                 found = scored(sample, "conditional", name, np.nan_to_num(scores))
                 yield replace(found, description="given all else").only(~tied)
 
-        return unblurred(sample, full_conditionals, self._rng)
+        return unblurred(full_conditionals, points.values, points.blurred, self._rng)
 
     def _against_reference(self, starts: IntArray) -> None:
         sample, solution, rng = self._sample, self._solution, self._rng
@@ -103,7 +101,7 @@ class Evidence:
         self._compared = list(marginals(sample, solution, self.reference, rng))
         if self.reference is not None and sample.parameters > 1:
             if solution is not None:
-                self._compared += unblurred(sample, partial(joint_density, sample, solution, self.reference), rng)
+                self._compared += unblurred(partial(joint_density, sample, solution, self.reference), *self._draws, rng)
             self._compared += worst_pair(sample, self.reference, rng)
 
     def _tabulate(self) -> None:
@@ -117,14 +115,14 @@ class Evidence:
         if self.reference is None or not self.reference.numerical or wrong.empty or _needs_no_reference(wrong).any():
             return False
         ranked = wrong.iloc[np.lexsort([-wrong["shift"].abs(), wrong["p_alone"]])]
-        accused = ranked.loc[ranked["kind"] == "marginal", "position"][:_MOST_ACCUSED].tolist()
+        worst = ranked.loc[ranked["kind"] == "marginal", "position"][:_MOST_RETESTED].tolist()
         if self._scores:
-            self._scores.confirm(accused)
+            self._scores.confirm(worst)
             self._tabulate()
-        witnesses = self.tests[_needs_no_reference(self.tests)]
-        if accused:
-            witnesses = witnesses[witnesses["position"].isin(accused)]
-        return not witnesses.empty and not (accused and witnesses["p_alone"].min() * len(witnesses) <= self._alpha)
+        others = self.tests[_needs_no_reference(self.tests)]
+        if worst:
+            others = others[others["position"].isin(worst)]
+        return not others.empty and not (worst and others["p_alone"].min() * len(others) <= self._alpha)
 
 
 def _needs_no_reference(tests: pd.DataFrame) -> "pd.Series[bool]":

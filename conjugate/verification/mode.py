@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -15,11 +16,11 @@ from conjugate.inference import Solution
 from conjugate.numerics import Array
 
 from .checks import Check
-from .log_density import LogDensity
+from .draws.rounding import Draws, spaced
 from .reference import Reference
-from .rounding import Draws, spaced
+from .scores.log_density import LogDensity
 
-_SAME_HEIGHT = 1e-3  # in log density: within about 0.05 sd of a Gaussian's mode
+_SAME_LOGP = 1e-3  # in log density: within about 0.05 sd of a Gaussian's mode
 _CANDIDATES, _STARTS = 1000, 4  # the search starts from the highest of these reference draws
 _FARTHEST = 12.0  # standard deviations; a search that gets so far from the mass is on its way to a boundary
 _FLAT = 1e-2  # the slope at a mode, per standard deviation
@@ -62,7 +63,7 @@ def _against_closed_form(solution: Solution, found: Draws) -> Check:
             "mode", "note", f"The mode of {', '.join(edges)} lies on the boundary, which find_MAP can only approach."
         )
     shortfall = float(solution.logpdf(**mode) - solution.logpdf(**found))
-    if shortfall < -_SAME_HEIGHT:
+    if shortfall < -_SAME_LOGP:
         return Check(
             "mode", "fail", f"find_MAP found a point {-shortfall:.2g} higher in log density than the closed-form mode."
         )
@@ -79,8 +80,8 @@ def _against_search(model: pm.Model, reference: Reference, found: Draws) -> tupl
         centre, sd = np.median(points, axis=0), points.std(axis=0)
 
         def cost(z: Array) -> tuple[float, Array]:
-            height, score = density.with_score((centre + sd * z)[None])
-            return (-height[0], -sd * score[0]) if np.isfinite(height[0]) else (np.inf, np.zeros_like(z))
+            logp, score = density.with_score((centre + sd * z)[None])
+            return (-logp[0], -sd * score[0]) if np.isfinite(logp[0]) else (np.inf, np.zeros_like(z))
 
         starts = (np.vstack([points[np.argsort(-density(points))[:_STARTS]], np.nan_to_num(end)]) - centre) / sd
         bounds = [(-_FARTHEST, _FARTHEST)] * len(sd)
@@ -91,33 +92,26 @@ def _against_search(model: pm.Model, reference: Reference, found: Draws) -> tupl
     mode = centre + sd * best.x
     shortfall = float(-best.fun - density(end)[0])
     around = density(mode + np.vstack([np.diag(sd), -np.diag(sd)]))
-    if (
-        np.abs(cost(best.x)[1]).max() > _FLAT
-        or (around > -best.fun - _SAME_HEIGHT).any()
-        or not shortfall >= -_SAME_HEIGHT
-    ):
+    if np.abs(cost(best.x)[1]).max() > _FLAT or (around > -best.fun - _SAME_LOGP).any() or not shortfall >= -_SAME_LOGP:
         return Check("mode", "note", _NO_MODE), {}
     return _compared(shortfall, "highest"), {name: x[0] for name, x in density.constrain(mode[None]).items()}
 
 
 def _compared(shortfall: float, which: str) -> Check:
-    if shortfall <= _SAME_HEIGHT:
+    if shortfall <= _SAME_LOGP:
         return Check("mode", "pass", f"find_MAP reaches the {which} mode, to {abs(shortfall):.1g} in log density.")
     message = f"find_MAP stopped early, {shortfall:.2g} below the {which} mode in log density. Use the table's MAP."
     return Check("mode", "note", message)
 
 
 def _find_map(model: pm.Model) -> Draws:
+    search = partial(pm.find_MAP, model=model, return_inferencedata=True, jitter=False, progressbar=False, tol=1e-13)
     # How far it got is judged against the exact mode, so the optimiser's own complaints add nothing.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"), config.change_flags(cxx=""):
-        result = pm.find_MAP(
-            model=model,
-            return_inferencedata=True,
-            jitter=False,
-            progressbar=False,
-            tol=1e-13,
-            compile_kwargs={"mode": "FAST_COMPILE"},  # a few hundred evaluations do not repay compiling
-        )
+        try:
+            result = search(compile_kwargs={"mode": "FAST_COMPILE"})  # a few hundred evaluations do not repay compiling
+        except NotImplementedError:  # uncompiled, PyTensor cannot add more than 32 terms
+            result = search()
     return {variable.name: result.posterior[variable.name].to_numpy()[0, 0] for variable in model.free_RVs}
 
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from conjugate.inference import Analysis
 
-from .rounding import Draws, Rounding
-from .sample import Sample, repeat_factor
+from .draws.rounding import Draws, Rounding
+from .draws.sample import Sample, repeat_factor
 
 _RATIO = 10  # to the draws under test; the reference then adds a tenth to their variance
+_NUMERICAL_RATIO = 4  # such draws are dearer, and the score tests stand beside them
 _FEWEST = 1000
 _MOST_NUMBERS = 10_000_000
 _NUMERICAL_WORTH = 0.8  # of an independent draw: some routes move their draws by a short Markov chain
@@ -30,7 +31,8 @@ def draw_reference(analysis: Analysis, sample: Sample, starts: Draws, rng: np.ra
     route = next(analysis.routes(), None)
     if route is None or not route.independent:
         return None
-    count = min(_RATIO * sample.size, _MOST_NUMBERS // max(sample.parameters, 1))
+    ratio = _RATIO if route.method == "exact" else _NUMERICAL_RATIO
+    count = min(ratio * sample.size, _MOST_NUMBERS // max(sample.parameters, 1))
     while count > _FEWEST and route.cost(count) > route.cost(_FEWEST) + _SPARE_SECONDS:
         count //= 2
     count = max(count, _FEWEST)

@@ -11,10 +11,10 @@ import xarray as xr
 from conjugate.data import listed
 
 from .checks import Check
-from .quantities import Quantities
-from .rendering import as_html, as_text
-from .sensitivity import Detectable
-from .table import EVIDENCE, evidence_of
+from .output.rendering import as_html, as_text
+from .output.table import EVIDENCE, evidence_of
+from .statistics.quantities import Quantities
+from .statistics.sensitivity import Detectable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,7 +154,7 @@ class Verification:
         labels : str or sequence of str, optional
             Rows of `tests`, or whole variables. Defaults to the six quantities that fit worst.
         """
-        from .plot import plot_quantities  # matplotlib loads only for those who plot
+        from .output.plot import plot_quantities  # matplotlib loads only for those who plot
 
         return plot_quantities(
             self._quantities, self.tests, self.idata.children["posterior"].dataset, self.alpha, labels
@@ -163,7 +163,7 @@ class Verification:
     def to_dict(self) -> dict[str, object]:
         """Plain data that `json.dumps` takes; what is not a finite number becomes None."""
         table = self.table.rename_axis("label").reset_index().replace([np.inf, -np.inf], np.nan)
-        reach = self.detectable
+        detectable = self.detectable
         return {
             "verdict": self.verdict,
             "headline": self.headline,
@@ -177,7 +177,7 @@ class Verification:
             "unchecked": list(self.unchecked),
             "evidence": {name: list(kinds) for name, kinds in self.evidence.items()},
             "caveats": list(self.caveats),
-            "detectable": reach and {name: x if np.isfinite(x) else None for name, x in asdict(reach).items()},
+            "detectable": detectable and {k: x if np.isfinite(x) else None for k, x in asdict(detectable).items()},
             "table": table.astype(object).where(table.notna(), None).to_dict("records"),
         }
 

@@ -13,14 +13,14 @@ from conjugate.numerics import Seed
 
 from .convergence import check_convergence
 from .density import check_density
+from .draws.sample import Sample
+from .draws.sources import read_draws
 from .evidence import Evidence
-from .findings import check_draws, findings, unchecked
 from .mode import check_mode
+from .output.findings import check_draws, findings, unchecked
+from .output.table import describe, mark
 from .result import Verification
-from .sample import Sample
 from .samplers import SAMPLERS, run_sampler
-from .sources import read_draws
-from .table import describe, mark
 
 
 def verify(
@@ -98,13 +98,12 @@ def verify(
     tree = read_draws(analysis, idata)
 
     with np.errstate(all="ignore"):  # wrong draws may lie anywhere, and a constant has no R-hat
-        sample = Sample(tree["posterior"].to_dataset(), analysis.frame)
+        sample = Sample(tree, analysis.frame)
         density = check_density(model, solution, rng)
         evidence = Evidence(analysis, solution, sample, alpha, rng)
         mode, estimates = check_mode(model, solution, evidence.reference, sampled if find_map is None else find_map)
         table = mark(describe(sample, solution, evidence.reference, estimates), evidence, alpha, sample.size)
-        divergences = _divergences(tree)
-        convergence = check_convergence(sample, table, evidence.tests, divergences, evidence.fixed)
+        convergence = check_convergence(sample, table, evidence.tests, evidence.fixed)
     faults = [check.message for check in (density, mode) if check.status == "fail"]
     return Verification(
         (density, mode, check_draws(evidence, table, alpha), convergence),
@@ -113,7 +112,7 @@ def verify(
         idata if sampled and isinstance(idata, xr.DataTree) else tree,
         alpha,
         source,
-        divergences,
+        sample.divergences,
         findings=(*faults, *findings(evidence, table, alpha)),
         unchecked=tuple(unchecked(table, evidence.gaps)),
         _quantities=tuple(evidence.quantities),
@@ -134,8 +133,3 @@ def _solution(analysis: Analysis) -> Solution | None:
         raise
     except NotConjugateError:
         return None
-
-
-def _divergences(tree: xr.DataTree) -> int | None:
-    stats = tree.children.get("sample_stats")
-    return int(stats["diverging"].sum()) if stats is not None and "diverging" in stats else None

@@ -9,7 +9,7 @@ import xarray as xr
 import conjugate as cj
 from conjugate.errors import InputError
 from conjugate.inference import analyse
-from conjugate.verification.sources import read_draws
+from conjugate.verification.draws.sources import read_draws
 
 VALUES = np.random.default_rng(0).normal(size=(2, 10, 3, 3))
 COORDS = {"row": ["a", "b", "c"], "day": pd.date_range("2020-01-01", periods=3)}
@@ -145,11 +145,25 @@ def test_tables_and_emcees_array(model, source):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"sep": ";"}, {"sep": "\t", "lineterminator": "\r\n", "encoding": "utf-8-sig"}]
+    "options",
+    [{}, {"sep": ";"}, {"sep": ";", "decimal": ","}, {"sep": "\t", "lineterminator": "\r\n", "encoding": "utf-8-sig"}],
 )
 def test_a_csv_file_keeps_every_digit(model, tmp_path, options):
     table(lambda i, j: f"x[{i + 1},{j + 1}]").to_csv(tmp_path / "draws.csv", **options)
     np.testing.assert_array_equal(align(model, tmp_path / "draws.csv")["posterior"]["x"], VALUES)
+
+
+def test_a_compressed_csv_file(model, tmp_path):
+    table(stan).to_csv(tmp_path / "draws.csv.gz")
+    np.testing.assert_array_equal(align(model, tmp_path / "draws.csv.gz")["posterior"]["x"], VALUES)
+
+
+def test_stans_indices_count_even_where_the_labels_are_those_numbers():
+    with pm.Model(coords={"county": [2, 1]}) as model:
+        pm.Normal("x", dims="county")
+    for names, first in ((["x.1", "x.2", "n"], 0), (["x[1]", "x[2]", "lp__"], 0), (["x[1]", "x[2]", "n"], 1)):
+        draws = pd.DataFrame(VALUES[0, :, 0], columns=names)
+        np.testing.assert_array_equal(align(model, draws)["posterior"]["x"][0, :, 0], draws.iloc[:, first])
 
 
 def test_cmdstans_files_lose_their_warmup_and_keep_their_divergences(model, tmp_path):

@@ -4,17 +4,19 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sampler_faults import chains
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from conjugate.verification import multiplicity, normal_tests
-from conjugate.verification.autocorrelation import agreement, effective_size
-from conjugate.verification.sensitivity import reach
+from conjugate.verification.statistics import multiplicity, normal_tests
+from conjugate.verification.statistics.autocorrelation import agreement, effective_size
+from conjugate.verification.statistics.diagnostics import diagnostics
+from conjugate.verification.statistics.sensitivity import detectable_error
 
-SHARES = {test: multiplicity.SHARES[test] for test in ("mean", "spread", "lower", "upper", "extreme")}
+SHARES = multiplicity.NORMAL_SHARES
 
 
 def measure(scores):
@@ -66,7 +68,9 @@ def test_power_among_a_hundred_parameters(rho, shift, scale, power):
 
 def test_the_detectable_error_is_found_nine_times_in_ten():
     rng = np.random.default_rng(3)
-    shift, scale = (reach(adjust(measure(chains(rng, 0.0))), test, 0.01, 4000) for test in ("mean", "spread"))
+    shift, scale = (
+        detectable_error(adjust(measure(chains(rng, 0.0))), test, 0.01, 4000) for test in ("mean", "spread")
+    )
     for wrong in (chains(rng, 0.0, 200) + shift, chains(rng, 0.0, 200) * (1 + scale)):
         assert 0.84 < rejected(measure(wrong), parameters=1).mean() < 0.98
 
@@ -85,7 +89,7 @@ def test_equal_weights_give_holms_procedure(p_values):
         shift=[0, 1], scale=1, ess_mean=1, kind="marginal"
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(multiplicity, "SHARES", dict.fromkeys(SHARES, 0.2))
+        patch.setattr(multiplicity, "NORMAL_SHARES", dict.fromkeys(SHARES, 0.2))
         ours = adjust(measured)[columns].to_numpy().ravel()
     np.testing.assert_allclose(ours, multipletests(p_values, method="holm")[1])
 
@@ -95,3 +99,16 @@ def test_a_mirror_image_costs_no_power():
     alone = adjust(measure(scores))["p_value"].item()
     together = adjust(measure(np.concatenate([scores, -scores, scores])))["p_value"]
     np.testing.assert_allclose(together, alone, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(4, 1000), (1, 301), (3, 7), (2, 4)])
+def test_diagnostics_are_arvizs(size):
+    rng = np.random.default_rng(6)
+    smooth = np.concatenate([chains(rng, rho, 3) for rho in (-0.6, 0.0, 0.7, 0.999)])[:, : size[0], : size[1]]
+    series = np.concatenate([smooth, np.exp(smooth).round(), smooth > 1, 0 * smooth[:1]])
+    draws = xr.DataArray(series, dims=("parameter", "chain", "draw"), name="x")
+    with np.errstate(all="ignore"):
+        found = diagnostics(series)
+        np.testing.assert_allclose(found["r_hat"], az.rhat(draws))
+        for method in ("bulk", "tail"):
+            np.testing.assert_allclose(found[f"ess_{method}"], az.ess(draws, method=method))

@@ -16,7 +16,8 @@ import conjugate as cj
 from conjugate.errors import NotConjugateError
 from conjugate.graph.refusal import NotEvaluable
 from conjugate.inference import Analysis
-from conjugate.verification import log_density, run
+from conjugate.verification import run
+from conjugate.verification.scores import log_density
 
 pytestmark = pytest.mark.filterwarnings("error")
 STRICT = 1e-3  # so that all the right draws of this file together pass

@@ -184,6 +184,25 @@ def test_an_optimiser_that_stops_early_is_not_blamed_on_the_draws(rng, monkeypat
     assert result.verdict == "pass" and "stopped early" in result.checks[1].message
 
 
+def test_the_particles_of_smc_count_for_less_than_independent_draws(rng):
+    draws = {"x": rng.standard_normal(SIZE)}
+    draws["x"] += 0.06 - draws["x"].mean()  # 3.8 standard errors of independent draws
+    marks = dict.fromkeys(["beta", "log_marginal_likelihood"], np.ones((4, 4)))
+    particles = verify(standard_normal(), az.from_dict({"posterior": draws, "sample_stats": marks}))
+    assert (verify(standard_normal(), draws).verdict, particles.verdict) == ("fail", "pass")
+    assert particles.detectable.shift > 0.1
+
+
+@pytest.mark.slow
+def test_find_map_on_a_model_of_many_terms(rng):
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        for row in range(35):
+            pm.Normal(f"y{row}", mu, observed=row / 17)
+    result = verify(model, {"mu": rng.normal(35 / 36, 1 / 6, SIZE)}, find_map=True)
+    assert [check.status for check in result.checks] == ["pass"] * 4
+
+
 def test_a_wrong_closed_form_fails_the_density_and_mode_checks(rng):
     model = coin(1, 1, 6, 9)
     assert check_density(model, cj.solve(coin(1.0001, 1, 6, 9)), rng).status == "fail"
@@ -346,3 +365,4 @@ def test_pymcs_samplers(sampler):
     result = cj.verify(model, sampler=sampler, random_seed=0, progressbar=False, **options)
     assert (status(result, "density"), status(result, "mode")) == ("pass", "pass")
     assert result.verdict == ("fail" if sampler == "advi" else "pass")
+    assert ("particles" in result.checks[3].message) == (sampler == "smc")

@@ -19,14 +19,14 @@ TAIL = 0.05
 _CELLS_PER_BLOCK = 250_000  # temporaries stay in the cache
 
 
-def measure(scores: Array, reference_size: float = np.inf, repeats: float = 1.0) -> Measured:
+def measure(scores: Array, reference_size: float = np.inf, inflation: float = 1.0) -> Measured:
     """Tests scores shaped (quantity, chain, draw).
 
     `reference_size` is the number of simulated values that stood in for the exact cdf; their noise is added.
-    `repeats` is the factor by which repeated draws, which the order does not show, inflate variances.
+    `inflation` multiplies variances, for a dependence that the order does not show.
     """
     return joined(
-        [_measure_block(scores[part], reference_size, repeats) for part in blocks(len(scores), scores[0].size)]
+        [_measure_block(scores[part], reference_size, inflation) for part in blocks(len(scores), scores[0].size)]
     )
 
 
@@ -38,16 +38,17 @@ def blocks(quantities: int, draws: int) -> list[slice]:
 def joined(parts: Sequence[Measured]) -> Measured:
     """End to end, with NaN for what a part lacks."""
     names = dict.fromkeys(name for part in parts for name in part)
+    blanks = [np.full(len(next(iter(part.values()))), np.nan) for part in parts]
     return {
-        name: np.concatenate([part.get(name, np.full(len(part["shift"]), np.nan)) for part in parts]) for name in names
+        name: np.concatenate([p.get(name, blank) for p, blank in zip(parts, blanks, strict=True)]) for name in names
     }
 
 
-def _measure_block(scores: Array, reference_size: float, repeats: float) -> Measured:
+def _measure_block(scores: Array, reference_size: float, inflation: float) -> Measured:
     flat = scores.reshape(len(scores), -1)
     draws = flat.shape[1]
     squares = scores**2
-    ess_mean, ess_spread = effective_size(scores) / repeats, effective_size(squares) / repeats
+    ess_mean, ess_spread = effective_size(scores) / inflation, effective_size(squares) / inflation
 
     def tested(deviate: Array, ess: Array, short: BoolArray | bool = False) -> Array:
         """`deviate` is the signed root of the likelihood ratio per effective draw."""
@@ -65,7 +66,7 @@ def _measure_block(scores: Array, reference_size: float, repeats: float) -> Meas
         "ess_spread": ess_spread,
         "reference_size": np.full(len(flat), reference_size, dtype=float),
         "tolerance": np.zeros(len(flat)),
-        "agreement": agreement(scores),
+        "agreement": agreement(scores, inflation),
         "p_mean": tested(shift, ess_mean),
         "p_spread": tested(np.sqrt(special.kl_div(1, square).clip(min=0)), ess_spread, square < 1),
         # A union bound, which holds whatever the autocorrelation: it finds stray and impossible draws.
@@ -75,7 +76,7 @@ def _measure_block(scores: Array, reference_size: float, repeats: float) -> Meas
     rank = int(TAIL * draws)
     for side, sign, own in (("lower", 1, ordered[:, rank]), ("upper", -1, ordered[:, -1 - rank])):
         share = (sign * flat < special.ndtri(TAIL)).mean(axis=1)
-        ess = np.minimum(effective_size(sign * scores <= sign * own[:, None, None]) / repeats, ess_spread)
+        ess = np.minimum(effective_size(sign * scores <= sign * own[:, None, None]) / inflation, ess_spread)
         divergence = special.rel_entr(share, TAIL) + special.rel_entr(1 - share, 1 - TAIL)
         found |= {side: share, f"p_{side}": tested(np.sqrt(2 * divergence.clip(min=0)), ess, share < TAIL)}
     return found

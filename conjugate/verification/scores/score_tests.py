@@ -13,16 +13,16 @@ from scipy import special
 from conjugate.graph.refusal import Refusal
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from . import stein
+from ..draws.rounding import spaced
+from ..draws.sample import Sample
+from ..statistics import stein
+from ..statistics.multiplicity import STEIN_SHARES
+from ..statistics.normal_tests import Measured, blocks
+from ..statistics.quantities import Quantities
 from .jumps import jumping
 from .lines import Lines
 from .moves import MOST_WORK, changes
-from .multiplicity import SHARES
-from .normal_tests import Measured, blocks
 from .points import Points
-from .quantities import Quantities
-from .rounding import spaced
-from .sample import Sample
 
 ALONE, FOLLOWED = "given the others", "with the others following"
 _SUSPECTS = 1.0  # lines that right draws are expected to send to the second test
@@ -30,7 +30,9 @@ _HEAVY = 30.0  # a score's kurtosis, beyond which its own noise drowns the test
 _MOST_SINGLY = 8  # a variable with more lines to retest has all of them moved at once
 _ENOUGH_ALARMS = 4  # once so many are confirmed, the gradient speaks for the other suspects
 _SURE = 1e-4  # over all lines: an alarm that no usual alpha would overturn
+_STEP = 0.5  # standard deviations: on a smooth density, within 3% of the gradient's power
 _ACCEPTANCE = 0.33  # of Barker's rule; a Gaussian has 0.4 at a step of one standard deviation
+_WORTH_FOLLOWING = 0.8  # the mean square of the second line's slope, over that of the first's
 _TUNING_DRAWS, _MOST_HALVINGS = 100, 30
 
 
@@ -41,7 +43,7 @@ class _Results:
         self.measured: Measured = {}
         self.series = np.zeros((len(lines.w), chains, lines.w.shape[1] // chains), np.float32)
         self.tested = np.zeros(len(lines.w), bool)
-        self.final = np.zeros(len(lines.w), bool)  # tested in finite steps
+        self.final = np.zeros(len(lines.w), bool)  # tested in finite steps, or not wanted
 
     def record(self, rows: IntArray, series: list[Array], measured: Measured) -> None:
         telling = np.argmin([measured[f"p_{test}"] for test in stein.TESTS], axis=0)
@@ -55,7 +57,8 @@ class _Results:
         """Of each line, over its four tests."""
         if not self.measured:
             return np.full(len(self.tested), np.nan)
-        return np.where(self.tested, np.min([self.measured[f"p_{t}"] / SHARES[t] for t in stein.TESTS], axis=0), np.nan)
+        least = np.min([self.measured[f"p_{test}"] / share for test, share in STEIN_SHARES.items()], axis=0)
+        return np.where(self.tested, least, np.nan)
 
 
 class ScoreTests:
@@ -76,8 +79,8 @@ class ScoreTests:
         if not self._count:
             return
         try:
-            heavy = self._screen()
             rough = np.isin(lines.names, jumping(self._density, points.values, list(dict.fromkeys(lines.names)), rng))
+            heavy = self._screen(smooth=not rough.any())
         except Refusal:  # there is no gradient
             heavy = rough = np.ones(len(lines.w), bool)
         self._results[0].tested[rough] = False
@@ -117,19 +120,26 @@ class ScoreTests:
     def _by_chain(self, values: Array) -> Array:
         return values.reshape(len(values), self._sample.chains, -1)
 
-    def _screen(self) -> BoolArray:
-        """Tests every line by the gradient. Returns those along which the score has heavy tails."""
-        _, score = self._density.with_score(self._points.values)
-        heavy = np.zeros(len(self.lines.w), bool)
-        for results, slopes in zip(self._results, self.lines.derivatives(score), strict=True):
-            for part in blocks(*slopes.shape):
-                w, slope = (self._by_chain(x[part].astype(np.float32)) for x in (self.lines.w, slopes))
-                series = stein.by_gradient(w, slope)
-                results.record(np.arange(len(heavy))[part], series, stein.measure(series, w, self._sample.repeats))
-                if results is self._results[0]:
-                    squares = np.square(slopes[part])
-                    heavy[part] = np.square(squares).mean(axis=1) > _HEAVY * squares.mean(axis=1) ** 2
-        return heavy
+    def _screen(self, smooth: bool) -> BoolArray:
+        """Tests the lines by the gradient. Returns those along which the score has heavy tails."""
+        alone, *followed = self.lines.derivatives(self._density.with_score(self._points.values)[1])
+        information = np.vecdot(alone, alone) / self._sample.size
+        heavy = np.einsum("ij,ij,ij,ij->i", *[alone] * 4) / self._sample.size > _HEAVY * information**2
+        self._by_gradient(self._results[0], alone, np.arange(len(alone)))
+        for slopes in followed:
+            # A shift moves the mean slope on both lines alike. So the second repays its share of alpha only if its
+            # slope varies less: that is, on a ridge.
+            idle = smooth & ~heavy & (np.vecdot(slopes, slopes) / self._sample.size > _WORTH_FOLLOWING * information)
+            self._results[1].final |= idle
+            self._count -= int(idle.sum())
+            self._by_gradient(self._results[1], slopes, np.flatnonzero(~idle))
+        return np.asarray(heavy)
+
+    def _by_gradient(self, results: _Results, slopes: Array, rows: IntArray) -> None:
+        for part in blocks(len(rows), self._sample.size):
+            w, slope = (self._by_chain(x[rows[part]].astype(np.float32)) for x in (self.lines.w, slopes))
+            series = stein.by_gradient(w, slope)
+            results.record(rows[part], series, stein.measure(series, w, self._sample.inflation))
 
     def _retest_variables(self, wanted: BoolArray) -> None:
         for name, rows in self._by_variable(wanted).items():
@@ -191,7 +201,7 @@ class ScoreTests:
             calls = 2 * self._sample.size // len(draws)
             return [changes(self._density, at, name, values + sign * move, calls)[:, elements].T for sign in (1, -1)]
 
-        step = np.ones(len(rows))
+        step = np.full(len(rows), _STEP)
         for _ in range(_MOST_HALVINGS):
             acceptance = special.expit(change(points, spaced(everything, _TUNING_DRAWS), step)).mean(axis=(0, 2))
             if (acceptance >= _ACCEPTANCE).all():
@@ -204,7 +214,7 @@ class ScoreTests:
         w, again = self.lines.w[rows], self._points.blurred
         series, results = statistics(points, w), self._results[kind]
         blurred = None if again is None else statistics(again, self.lines.coordinate(again)[rows])
-        measured = stein.measure(series, self._by_chain(w), self._sample.repeats, blurred)
+        measured = stein.measure(series, self._by_chain(w), self._sample.inflation, blurred)
         for size in ("shift", "scale") if results.measured else ():  # bounded terms understate a large error
             measured[size] = np.where(results.tested[rows], results.measured[size][rows], measured[size])
         results.record(rows, series, measured)

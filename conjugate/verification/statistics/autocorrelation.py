@@ -19,8 +19,8 @@ _WINDOW = 5  # correlation times, over which an ESS sums
 
 def effective_size(series: NDArray[np.floating | np.bool_]) -> Array:
     """How many independent draws would estimate the mean of each series as well."""
-    halves = _split(series)
-    means, autocovariance = _moments(halves)
+    halves = split(series)
+    means, autocovariance = moments(halves)
     between = means.var(axis=1, ddof=1, keepdims=True)
     size = int(halves[0].size)
     return np.maximum(size / _correlation_time(autocovariance + between, size), 1.0)
@@ -47,28 +47,29 @@ def p_value(t: Array, ess: Array, draws: int, short: BoolArray | bool = False) -
     return np.asarray(2 * special.stdtr(degrees_of_freedom(ess, draws), -np.abs(t) / margin(ess, draws, short)))
 
 
-def agreement(series: Array) -> Array:
+def agreement(series: Array, inflation: float = 1.0) -> Array:
     """The p-value of an F test that the half chains share one mean, given the autocorrelation within them."""
-    halves = _split(series)
+    halves = split(series)
     size, count = halves[0].size, halves.shape[1]
-    means, autocovariance = _moments(halves)
+    means, autocovariance = moments(halves)
     ess = size / _correlation_time(autocovariance, size)
     expected = np.maximum(autocovariance[:, 0] * count / ess, np.finfo(np.float32).tiny)
-    ratio = means.var(axis=1, ddof=1) / expected
+    ratio = means.var(axis=1, ddof=1) / (inflation * expected)
     return np.asarray(special.fdtrc(count - 1, degrees_of_freedom(ess, size), ratio))
 
 
-def _split(series: NDArray[np.floating | np.bool_]) -> NDArray[np.float32]:
+def split(series: NDArray[np.floating | np.bool_], dtype: type[np.floating] = np.float32) -> Array:
+    """Each chain as two."""
     half = series.shape[-1] // 2
-    return np.concatenate([series[..., :half], series[..., -half:]], axis=1, dtype=np.float32)
+    return np.concatenate([series[..., :half], series[..., -half:]], axis=1, dtype=dtype)
 
 
-def _moments(halves: NDArray[np.float32]) -> tuple[Array, Array]:
+def moments(halves: Array) -> tuple[Array, Array]:
     """Each half chain's mean, and the autocovariance about those means, averaged over the half chains."""
     length = halves.shape[-1]
     means = halves.mean(axis=-1, dtype=float)
     padded = fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(halves - means[..., None].astype(np.float32), padded)
+    spectrum = fft.rfft(halves - means[..., None].astype(halves.dtype), padded)
     power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1, dtype=float)
     return means, fft.irfft(power, padded)[:, :length] / length
 

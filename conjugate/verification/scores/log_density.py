@@ -20,7 +20,8 @@ from conjugate.graph.refusal import Refusal
 from conjugate.numerics import Array
 from conjugate.numerics.batches import batches
 
-from .rounding import Draws
+from ..draws.rounding import Draws
+from .terms import log_terms, unlabelled
 
 
 class _Function:
@@ -71,9 +72,10 @@ class LogDensity:
         self._transforms = {v.name: t for v in model.free_RVs if (t := model.rvs_to_transforms[v]) is not None}
         self.discrete = [variable.name for variable in model.free_RVs if not variable.dtype.startswith("float")]
         try:
-            self._terms = _unlabelled(model.logp(sum=False, jacobian=jacobian))
+            self._own_terms = log_terms(model, {}, {model[n]: t for n, t in self._transforms.items()}, jacobian)
         except NotImplementedError as error:
             raise Refusal(f"PyMC has no density for the model ({error})") from None
+        self._terms = list(self._own_terms.values())
         if any(isinstance(node.op, ops.RNGConsumerOp | ops.MinibatchOp) for node in toposort(self._terms)):
             raise Refusal("the model's density is only estimated, from minibatches or simulations")
         # An angle's density goes round for ever, but its draws stay within one period.
@@ -114,7 +116,7 @@ class LogDensity:
     def prior(self, name: str, points: Array) -> Array:
         """The variable's own terms. Unlike the others, they can be evaluated beyond its support."""
         if name not in self._priors:
-            self._priors[name] = _Function(self._values, [self._terms[list(self._shapes).index(name)]])
+            self._priors[name] = _Function(self._values, [self._own_terms[self._model[name]]])
         return self._batched(self._priors[name], points)
 
     def with_score(self, points: Array) -> tuple[Array, Array]:
@@ -154,13 +156,13 @@ class LogDensity:
         declared = {variable: variable.type() for variable in self._model.free_RVs}
         moved = [t.forward(declared[v := self._model[name]], *v.owner.inputs) for name, t in self._transforms.items()]
         moved = replace_rvs_by_values(moved, rvs_to_values=self._model.rvs_to_values | declared)
-        return _Function(list(declared.values()), _unlabelled(moved))
+        return _Function(list(declared.values()), unlabelled(moved))
 
     @cached_property
     def _backward(self) -> _Function:
         values = self._model.rvs_to_values
         moved = [t.backward(values[v := self._model[name]], *v.owner.inputs) for name, t in self._transforms.items()]
-        return _Function(self._values, _unlabelled(self._model.replace_rvs_by_values(moved)))
+        return _Function(self._values, unlabelled(self._model.replace_rvs_by_values(moved)))
 
     def _forward(self, draws: Mapping[str, Array]) -> Draws:
         declared = {variable.name: draws[variable.name] for variable in self._model.free_RVs}
@@ -177,11 +179,6 @@ class LogDensity:
         # Each batch pays Python for every term of the model, so a model of many terms takes longer ones.
         parts = batches(len(points), self.width / np.sqrt(len(self._terms)))
         return np.concatenate([_side_by_side(function(self._split(points[part]))) for part in parts])
-
-
-def _unlabelled(variables: Sequence[Variable]) -> list[Variable]:
-    """Those of `pymc.dims` as plain tensors."""
-    return [pt.as_tensor(variable, allow_xtensor_conversion=True) for variable in variables]
 
 
 def _side_by_side(arrays: Sequence[Array]) -> Array:

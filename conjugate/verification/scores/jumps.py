@@ -10,8 +10,8 @@ import numpy as np
 
 from conjugate.numerics import Array
 
+from ..draws.rounding import spaced
 from .log_density import LogDensity
-from .rounding import spaced
 
 _SEGMENTS = 512
 _LENGTH = 0.1  # of the distance between two draws: a jump within their bulk is crossed by a few dozen segments
@@ -39,8 +39,8 @@ def _has_jump(density: LogDensity, points: Array, names: Sequence[str], rng: np.
 
     def at(where: Array, span: Array) -> Array:
         """The log density, and its slope along the segment."""
-        height, score = density.with_score(where)
-        return np.stack([height, np.where(moving, score * span, 0.0).sum(axis=1)])
+        logp, score = density.with_score(where)
+        return np.stack([logp, np.where(moving, score * span, 0.0).sum(axis=1)])
 
     def error(left: Array, right: Array, share: float) -> Array:
         gap = np.abs(right[0] - left[0] - share * (left[1] + right[1]) / 2)

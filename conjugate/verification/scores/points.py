@@ -6,9 +6,9 @@ import pymc as pm
 from conjugate.graph.refusal import Refusal
 from conjugate.numerics import Array, BoolArray
 
+from ..draws.rounding import Draws
+from ..draws.sample import Sample, columns
 from .log_density import LogDensity
-from .rounding import Draws
-from .sample import Sample, columns
 
 _TRIES = 8  # to place a rounded draw within the support
 _MOST_UNUSABLE = 0.005  # leaving out this share of draws moves a mean of 4,000 by well under a standard error
@@ -64,12 +64,12 @@ class Points:
         """The coordinates, whether they can be used, and whether they surely lie outside the support."""
         points = self.density.unconstrain(draws)
         finite = np.isfinite(points).all(axis=1)
-        outside, height = np.isnan(points).any(axis=1), np.full(len(points), np.nan)
+        outside, logp = np.isnan(points).any(axis=1), np.full(len(points), np.nan)
         for name in self.density.discrete:  # before they serve as indices
             outside |= np.isneginf(self.density.prior(name, np.nan_to_num(points))).any(axis=1)
         if (rows := finite & ~outside).any():
-            height[rows] = self.density(points[rows])
-        outside |= np.isneginf(height)
+            logp[rows] = self.density(points[rows])
+        outside |= np.isneginf(logp)
         # A transform forgets what its constraint implies, such as the sum of a simplex.
         if constrained := [name for name in draws if not self.density.is_elementwise(name)]:
             restored = self.density.constrain(points)
@@ -78,7 +78,7 @@ class Points:
                 slack = 4 * self._sample.rounding[name].half_width(values).sum(axis=1)
                 slack += _CONSTRAINT_SLACK * np.abs(values).max(axis=1)
                 outside |= finite & (np.abs(columns(restored[name]) - values).max(axis=1) > slack)
-        return points, np.isfinite(height) & ~outside, outside
+        return points, np.isfinite(logp) & ~outside, outside
 
     def _patched(self, points: Array) -> Array:
         if self.usable.all():

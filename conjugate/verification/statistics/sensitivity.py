@@ -14,7 +14,7 @@ from scipy import special
 from conjugate.numerics import Array
 
 from .autocorrelation import degrees_of_freedom, margin
-from .multiplicity import SHARES
+from .multiplicity import shares
 
 POWER = 0.9
 _CLIP = 4.0  # standard deviations; a heavy tail has no covariance to estimate
@@ -70,10 +70,7 @@ def gains(first: Array, second: Array, values: Array) -> dict[str, Array]:
             # A heavy tail's z² is mostly its outliers; a scale error tilts no more than a Gaussian's.
             correlation = np.abs((_standardised(statistic) * _standardised(tilt)).mean(axis=1))
             gain = correlation * np.minimum(tilt.std(axis=1), np.sqrt(2))
-            found[f"gain_{test}"] = np.where(
-                correlation > _NOISE / np.sqrt(z.shape[1]), gain, np.where(defined, 0, np.nan)
-            )
-            found[f"gain_{test}"][~defined] = np.nan
+            found[f"gain_{test}"] = np.select([~defined, correlation > _NOISE / np.sqrt(z.shape[1])], [np.nan, gain])
     return found
 
 
@@ -82,11 +79,12 @@ def _standardised(rows: Array) -> Array:
     return np.asarray(centred / np.sqrt((centred**2).mean(axis=1, keepdims=True)))
 
 
-def reach(tests: pd.DataFrame, test: str, alpha: float, draws: int) -> Array:
+def detectable_error(tests: pd.DataFrame, test: str, alpha: float, draws: int) -> Array:
     """The error that the "mean" or "spread" test of each adjusted row finds with probability `POWER`."""
     ess = tests[f"ess_{test}"].to_numpy(float)
-    level = alpha * SHARES[test] * tests["weight"].to_numpy(float)
-    critical = -margin(ess, draws, test == "spread") * special.stdtrit(degrees_of_freedom(ess, draws), level / 2)
+    level = alpha * shares(test, tests["kind"]) * tests["weight"].to_numpy(float)
+    short = (tests["kind"] != "score").to_numpy() & (test == "spread")
+    critical = -margin(ess, draws, short) * special.stdtrit(degrees_of_freedom(ess, draws), level / 2)
     error = np.sqrt(1 / ess + 1 / tests["reference_size"].to_numpy(float))
     with np.errstate(divide="ignore"):
         moved = (critical + special.ndtri(POWER)) * error + tests["tolerance"].to_numpy(float)

@@ -12,9 +12,9 @@ from scipy import sparse, special
 
 from conjugate.numerics import Array, BoolArray, IntArray
 
+from ..draws.rounding import spaced
+from ..draws.sample import Sample, columns
 from .points import Points
-from .rounding import spaced
-from .sample import Sample, columns
 
 _FOLDS = 3  # with two, each half's noise would come back in the other's
 _MOST_REGRESSED = 2500  # coordinates; beyond that a regression is mostly noise

@@ -8,10 +8,10 @@ import numpy as np
 
 from conjugate.numerics import Array
 
+from ..draws.rounding import spaced
+from ..statistics.normal_scores import normal
 from .log_density import LogDensity
 from .moves import changes, possible
-from .normal_scores import normal
-from .rounding import spaced
 
 _WINDOW = 32  # values
 _SPANNED = 24  # of which the draws take up at most so many; the rest show mass that they never reach

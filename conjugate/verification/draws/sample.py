@@ -12,12 +12,15 @@ from conjugate.numerics import Array, IntArray
 from .rounding import Draws, Rounding, roundings
 
 # Rounding once more adds this many half-widths of uniform noise: the variance of rounding and of jitter together.
-BLUR = np.sqrt(2)
+_BLUR = np.sqrt(2)
 _ALIKE_COLUMNS = 50
 _ODD = np.arange(1, 2 * _ALIKE_COLUMNS, 2, dtype=np.uint64)  # mix the hashes of a row
 _CHANCE_TIES = 0.05  # the share of draws that rounding alone may make equal
 _ALIKE = 0.5  # the correlation of two chains' steps; independent chains have none, however they mix
 _SIGNIFICANT = 8.0  # standard errors
+# Particles share ancestors and a fitted proposal, which neither their order nor their repeats show. Under PyMC's
+# defaults the mean squared error of a population's moments was up to about this many times that of independent draws.
+_PARTICLE_INFLATION = 3.0
 
 
 class Sample:
@@ -31,9 +34,16 @@ class Sample:
         Of each variable's elements among all.
     blurred : bool
         Whether rounding is coarse enough to disturb a function of several variables.
+    divergences : int or None
+        None if the draws carry no such record.
+    particles : bool
+        Whether the chains are populations of `pm.sample_smc`.
     """
 
-    def __init__(self, posterior: xr.Dataset, frame: Frame) -> None:
+    def __init__(self, tree: xr.DataTree, frame: Frame) -> None:
+        posterior, stats = tree["posterior"].to_dataset(), tree.children.get("sample_stats", xr.DataTree())
+        self.divergences = int(stats["diverging"].sum()) if "diverging" in stats else None
+        self.particles = "beta" in stats and "log_marginal_likelihood" in stats
         self.chains, self.size = posterior.sizes["chain"], posterior.sizes["chain"] * posterior.sizes["draw"]
         stored = {str(name): x.to_numpy().reshape(self.size, *x.shape[2:]) for name, x in posterior.items()}
         self.rounding = roundings(stored)
@@ -54,12 +64,23 @@ class Sample:
 
     def jittered(self, rng: np.random.Generator, draws: Draws | None = None) -> Draws:
         """Each value at random within the interval that rounds to it; or such `draws`, blurred once more."""
-        widths, draws = (1.0, self.draws) if draws is None else (BLUR, draws)
+        widths, draws = (1.0, self.draws) if draws is None else (_BLUR, draws)
         return draws | {name: self.rounding[name].jitter(draws[name], rng, widths) for name in self._coarse}
+
+    def once_and_twice(self, rng: np.random.Generator) -> tuple[Draws, Draws | None]:
+        """The draws; and, if rounding matters, the same blurred once more, which shows what it disturbs."""
+        if not self.blurred:
+            return self.draws, None
+        return (once := self.jittered(rng)), self.jittered(rng, once)
 
     @cached_property
     def _coarse(self) -> list[str]:
         return [name for name in self.continuous if self.rounding[name].piles_up(self.draws[name])]
+
+    @property
+    def inflation(self) -> float:
+        """Of the variance of a mean, by what the order of the draws does not show."""
+        return self.repeats * (_PARTICLE_INFLATION if self.particles else 1.0)
 
     @cached_property
     def repeats(self) -> float:

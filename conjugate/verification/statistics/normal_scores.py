@@ -11,7 +11,7 @@ from scipy import special
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, Real
 
-from .rounding import Rounding
+from ..draws.rounding import Rounding
 
 _SMALLEST_TAIL = 2.0**-53  # the least that one minus a cdf can resolve
 
@@ -20,15 +20,15 @@ def exact_scores(values: Array, distribution: Elementwise, rounding: Rounding, r
     """Scores through the cdf; NaN where it is undefined."""
     if not rounding.piles_up(values):
         return normal(distribution.cdf(values))
-    reach = rounding.half_width(values)
-    below, up_to = distribution.cdf(values - reach), distribution.cdf(values + reach)
+    radius = rounding.half_width(values)
+    below, up_to = distribution.cdf(values - radius), distribution.cdf(values + radius)
     return normal(below + _uniform(values, rng) * (up_to - below))
 
 
 def simulated_scores(values: Array, reference: Array, rounding: Rounding, rng: np.random.Generator) -> Array:
     """Scores from the rank of each column's values among that column of `reference`."""
-    reach = rounding.half_width(values) if rounding.piles_up(values) else 0.0
-    low, high = (values - reach).T, (values + reach).T
+    radius = rounding.half_width(values) if rounding.piles_up(values) else 0.0
+    low, high = (values - radius).T, (values + radius).T
     below, up_to = np.empty(low.shape), np.empty(low.shape)
     for column, simulated in enumerate(reference.T):
         ordered, order = np.sort(simulated), np.argsort(low[column])  # sorted keys are found faster

@@ -8,13 +8,13 @@ import pandas as pd
 
 from conjugate.data import listed
 
-from .checks import Check
-from .evidence import Evidence
-from .multiplicity import KIND_SHARES, SHARES
-from .normal_tests import TAIL
-from .quantities import JOINT_DENSITY
+from ..checks import Check
+from ..evidence import Evidence
+from ..scores.score_tests import FOLLOWED
+from ..statistics.multiplicity import KIND_SHARES, TESTS
+from ..statistics.normal_tests import TAIL
+from ..statistics.quantities import JOINT_DENSITY
 from .rendering import significant
-from .score_tests import FOLLOWED
 
 _MOST_FINDINGS = 8
 _SATURATED = 3  # standard deviations
@@ -38,7 +38,7 @@ def check_draws(evidence: Evidence, table: pd.DataFrame, alpha: float) -> Check:
         return Check("draws", "inconclusive", "No part of this model could be tested.")
     counts = tests["kind"].value_counts()
     tested = ", ".join(f"{counts[kind]:,} {kind}" for kind in KIND_SHARES if kind in counts)
-    number = tests[[f"p_{test}" for test in SHARES]].count().sum()
+    number = tests[[f"p_{test}" for test in TESTS]].count().sum()
     message = f"No departure in {number:,} tests of {len(tests):,} quantities ({tested}), {level}."
     if untested := table.loc[table["reference"] == "none", "variable"].unique().tolist():
         return Check("draws", "inconclusive", f"{message} But not all of {listed(untested, 4, text=str)} was tested.")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 
 from conjugate.data import label_text, listed
@@ -21,6 +22,8 @@ from conjugate.numerics import Array, IntArray
 _CHAIN = ("chain", "chain__", ".chain")
 _DRAW = ("draw", "iter__", ".iteration", "iteration", "draw__", ".draw")
 _DIVERGING = ("divergent__", "diverging")
+_SEPARATORS = ",;\t|"
+_STAN_NAME = re.compile(r"^lp__$|\.\d+$")
 _SETTING = re.compile(r"^#\s*(\w+) = (\S+)", re.MULTILINE)  # in the comments of CmdStan's files
 
 
@@ -40,17 +43,26 @@ def read_csv(paths: Sequence[Path]) -> pd.DataFrame:
 
 def _read_one(path: Path) -> pd.DataFrame:
     try:
-        text = path.read_text("utf-8-sig")
-        rows = [line for line in text.splitlines() if line.strip(",;\t ") and not line.startswith("#")]
-        dialect = csv.Sniffer().sniff(rows[1], ",;\t|") if re.search("[,;\t|]", rows[1]) else csv.excel
-        table = pd.read_csv(StringIO("\n".join(rows[1:])), header=None, sep=dialect.delimiter, skipinitialspace=True)
+        with pa.input_stream(path) as stream:  # which unpacks a compressed file
+            text = stream.read().decode("utf-8-sig")
+        lines = [line for line in text.splitlines() if line.strip(",;\t ") and not line.startswith(("#", "sep="))]
+        header, body = lines[0], "\n".join(lines[1:])
+        separator = max(_SEPARATORS, key=re.sub(r'".*?"|\[.*?\]', "", header).count)
+        decimal = "," if separator != "," and "," in body and "." not in body else "."
+        table = pd.read_csv(StringIO(body), header=None, sep=separator, decimal=decimal, skipinitialspace=True)
         # Apart, because pandas would rename a second `theta` to `theta.1`, which is an element's name.
-        table.columns = pd.Index([name.strip() for name in next(csv.reader(rows, delimiter=dialect.delimiter))])
-    except (ValueError, IndexError, csv.Error) as error:
+        names = [name.strip() for name in next(csv.reader([header], delimiter=separator, skipinitialspace=True))]
+    except (OSError, ValueError, IndexError, csv.Error) as error:
         raise InputError(
             f"idata: {str(path)!r} is not a readable CSV file ({str(error).strip()}); expected UTF-8 text with a "
             "header, and then a row of as many numbers for each draw"
         ) from error
+    if len(names) != table.shape[1]:
+        raise InputError(
+            f"idata: {str(path)!r} has {len(names)} names in its first line, {listed(names, 3)}, but "
+            f"{table.shape[1]} cells in the next; expected the header first, and names with commas in quotes"
+        )
+    table.columns = pd.Index(names)
     settings = dict(_SETTING.findall(text))
     if settings.get("method") in ("variational", "optimize"):  # their first row is an estimate, not a draw
         return table.iloc[1:]
@@ -66,9 +78,9 @@ def unflatten(table: pd.DataFrame, shapes: Mapping[str, tuple[int, ...]], frame:
     rows, elements = _rows(table, shapes), _elements(table, shapes)
     if missing := [name for name, shape in shapes.items() if name not in elements and 0 not in shape]:
         raise InputError(f"idata has no draws of {listed(missing)}; its columns are {listed(table.columns)}")
-    posterior = {}
+    posterior, by_stan = {}, any(_STAN_NAME.search(str(column)) for column in table.columns)
     for name, shape in shapes.items():
-        values = _numbers(table.iloc[:, _columns(name, elements[name], frame.axes(name, shape))])
+        values = _numbers(table.iloc[:, _columns(name, elements[name], frame.axes(name, shape), by_stan)])
         dims = ("chain", "draw", *(f"{name}_axis_{axis}" for axis in range(len(shape))))
         posterior[name] = (dims, values[rows].reshape(*rows.shape, *shape))
     groups = {"posterior": xr.Dataset(posterior)}
@@ -112,11 +124,11 @@ def _elements(table: pd.DataFrame, variables: Mapping[str, object]) -> dict[str,
     return found
 
 
-def _columns(name: str, found: Mapping[str, int], axes: Sequence[Sequence[Hashable]]) -> list[int]:
-    """Indices are the model's labels, or else count from 1 as in Stan and R, or from 0."""
+def _columns(name: str, found: Mapping[str, int], axes: Sequence[Sequence[Hashable]], by_stan: bool) -> list[int]:
+    """Indices are the model's labels, or else count from 1 or from 0. Stan's count even if the labels are numbers."""
     counted = ([range(start, start + len(axis)) for axis in axes] for start in (1, 0))
     spellings = [[_compact(",".join(map(label_text, index))) for index in product(*way)] for way in (axes, *counted)]
-    for indices in spellings:
+    for indices in [spellings[1], *spellings] if by_stan else spellings:
         if len(indices) == len(found) and set(indices) == set(found):
             return [found[index] for index in indices]
     have, labels, counts = ([f"{name}[{index}]" if index else name for index in way] for way in (found, *spellings[:2]))

@@ -10,7 +10,7 @@ import pandas as pd
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from .multiplicity import SHARES, adjust
+from .multiplicity import TESTS, adjust
 from .normal_tests import Measured, joined
 
 type Kind = Literal["marginal", "score", "conditional", "joint"]
@@ -19,7 +19,7 @@ JOINT_DENSITY = "joint log density"
 NO_POSITION = -1
 _NUMBERS = [
     *("shift", "scale", "extreme", "lower", "upper", "ess_mean", "ess_spread", "reference_size", "agreement"),
-    *("gain_mean", "gain_spread", "tolerance", *(f"p_{test}" for test in SHARES), "p_value", "p_alone", "weight"),
+    *("gain_mean", "gain_spread", "tolerance", *(f"p_{test}" for test in TESTS), "p_value", "p_alone", "weight"),
 ]
 
 

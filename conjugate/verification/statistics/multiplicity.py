@@ -6,14 +6,22 @@ In the order of p / w, the k-th test's adjusted p-value is the running maximum o
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from conjugate.numerics import Array
 
 # How alpha is divided among the kinds of quantity. The shares of those that a model lacks go to the others.
 KIND_SHARES = {"marginal": 0.75, "score": 0.75, "conditional": 0.2, "joint": 0.05}
 # And a quantity's part among its tests. Most faults move the mean or the spread first.
-# Normal scores have tests of each tail, and Stein's identities of the skew and the kurtosis in their place.
-SHARES = {"mean": 0.44, "spread": 0.44, "lower": 0.05, "upper": 0.05, "extreme": 0.02, "skew": 0.06, "kurtosis": 0.06}
+NORMAL_SHARES = {"mean": 0.44, "spread": 0.44, "lower": 0.05, "upper": 0.05, "extreme": 0.02}
+# NUTS mixes far better in a slope than in its square, so it is the test of the spread that needs alpha.
+STEIN_SHARES = {"mean": 0.2, "spread": 0.7, "skew": 0.05, "kurtosis": 0.05}
+TESTS = tuple(NORMAL_SHARES | STEIN_SHARES)
+
+
+def shares(test: str, kinds: ArrayLike) -> Array:
+    """The test's part of the alpha of a quantity of each of these kinds; NaN if it has no such test."""
+    return np.where(np.asarray(kinds) == "score", STEIN_SHARES.get(test, np.nan), NORMAL_SHARES.get(test, np.nan))
 
 
 def adjust(measured: Mapping[str, Array], kinds: Sequence[str]) -> dict[str, Array]:
@@ -27,11 +35,11 @@ def adjust(measured: Mapping[str, Array], kinds: Sequence[str]) -> dict[str, Arr
     weight = (np.array([KIND_SHARES[name] for name in names]) / members)[kind]
     weight /= weight.sum()
 
-    columns, shares = [f"p_{test}" for test in SHARES], np.array(list(SHARES.values()))
-    alone = np.column_stack([measured.get(column, np.full(len(kinds), np.nan)) for column in columns]) / shares
+    columns, parts = [f"p_{test}" for test in TESTS], np.column_stack([shares(test, kinds) for test in TESTS])
+    alone = np.column_stack([measured.get(column, np.full(len(kinds), np.nan)) for column in columns]) / parts
     ratios = alone / weight[twin, None]
     present = ~np.isnan(ratios[first])
-    adjusted = _holm(ratios, ratios[first][present], np.outer(weight, shares)[present])
+    adjusted = _holm(ratios, ratios[first][present], (weight[:, None] * parts[first])[present])
     return {
         **measured,
         **dict(zip(columns, adjusted.T, strict=True)),

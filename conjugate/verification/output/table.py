@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 
-import arviz as az
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import ArrayLike
 
 from conjugate.inference import Solution
+from conjugate.numerics import Array
 
-from .convergence import poorly_mixed, unmixed
-from .evidence import Evidence
-from .quantities import NO_POSITION
-from .reference import Reference
-from .rounding import Draws
-from .sample import Sample
-from .sensitivity import reach
+from ..convergence import poorly_mixed, unmixed
+from ..draws.rounding import Draws
+from ..draws.sample import Sample, columns
+from ..evidence import Evidence
+from ..reference import Reference
+from ..statistics.diagnostics import diagnostics
+from ..statistics.normal_tests import blocks, joined
+from ..statistics.quantities import NO_POSITION
+from ..statistics.sensitivity import detectable_error
 
 _COLUMNS = [
     *("variable", "exact_mean", "mcmc_mean", "exact_sd", "mcmc_sd", "error_mcse", "mle", "map", "find_map"),
@@ -28,28 +29,24 @@ EVIDENCE = ("exact", "simulated", "score", "conditional")  # strongest first
 def describe(
     sample: Sample, solution: Solution | None, reference: Reference | None, estimates: Mapping[str, Draws]
 ) -> pd.DataFrame:
-    # One array for all, since ArviZ's overhead for each variable exceeds its work on a scalar.
-    series = np.concatenate([sample.by_chain(values) for values in sample.draws.values() if values.size], dtype=float)
-    draws = xr.DataArray(series, dims=("parameter", "chain", "draw"), name="draws")
-    found = {column: np.full(sample.parameters, np.nan) for column in ("exact_mean", "exact_sd", *estimates)}
-    found |= {
-        "mcmc_mean": series.mean(axis=(1, 2)),
-        "mcmc_sd": series.std(axis=(1, 2), ddof=1),
-        "ess_bulk": az.ess(draws, method="bulk").to_numpy(),
-        "ess_tail": az.ess(draws, method="tail").to_numpy(),
-    }
-    if sample.chains > 1:
-        found["r_hat"] = az.rhat(draws).to_numpy()
+    values = np.concatenate([columns(x) for x in sample.draws.values()], axis=1, dtype=float)
+    parts = (sample.by_chain(values[:, part]) for part in blocks(sample.parameters, sample.size))
+    found = joined([_summary(series) for series in parts])
+    found |= {column: np.full(sample.parameters, np.nan) for column in ("exact_mean", "exact_sd", *estimates)}
     for name, positions in sample.positions.items():
         own: dict[str, ArrayLike] = {column: point[name] for column, point in estimates.items() if name in point}
         if solution is not None and name in solution.variables:
             own |= {"exact_mean": (marginal := solution[name]).mean(), "exact_sd": marginal.std()}
         elif reference is not None:
             own |= {"exact_mean": reference.draws[name].mean(axis=0), "exact_sd": reference.draws[name].std(axis=0)}
-        for column, values in own.items():
-            found[column][positions] = np.ravel(values)
+        for column, exact in own.items():
+            found[column][positions] = np.ravel(exact)
     table = pd.DataFrame(found, [label for labels in sample.labels.values() for label in labels])
     return table.assign(variable=[name for name, own in sample.labels.items() for _ in own]).reindex(columns=_COLUMNS)
+
+
+def _summary(series: Array) -> dict[str, Array]:
+    return {"mcmc_mean": series.mean(axis=(1, 2)), "mcmc_sd": series.std(axis=(1, 2), ddof=1)} | diagnostics(series)
 
 
 def evidence_of(tests: pd.DataFrame) -> "pd.Series[str]":
@@ -64,8 +61,8 @@ def mark(table: pd.DataFrame, evidence: Evidence, alpha: float, draws: int) -> p
     tests = tests[tests["position"] != NO_POSITION]
     tests = tests.assign(
         error_mcse=tests["shift"] * np.sqrt(tests["ess_mean"]),
-        detectable_shift=reach(tests, "mean", alpha, draws),
-        detectable_scale=reach(tests, "spread", alpha, draws),
+        detectable_shift=detectable_error(tests, "mean", alpha, draws),
+        detectable_scale=detectable_error(tests, "spread", alpha, draws),
     )
     marginal = tests["kind"] == "marginal"
     if (tests.loc[marginal, "p_value"] <= alpha).any():  # a wrong marginal spoils the others' conditionals

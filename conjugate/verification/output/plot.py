@@ -18,9 +18,9 @@ from conjugate.errors import InputError
 from conjugate.numerics import Array, BoolArray
 from conjugate.plots.canvas import shortened, text_style
 
-from .autocorrelation import effective_size
-from .comparison import LEVELS
-from .quantities import Quantities
+from ..comparison import LEVELS
+from ..statistics.autocorrelation import effective_size
+from ..statistics.quantities import Quantities
 
 _DEFAULT_ROWS = 6
 _MOST_ROWS = 40

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from conjugate.data import printable, text_table
 
-from .checks import Check
+from ..checks import Check
 
 WIDTH = 100
 _LABEL_WIDTH = 32

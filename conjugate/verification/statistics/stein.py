@@ -24,10 +24,11 @@ from scipy import special
 from conjugate.numerics import Array
 
 from .autocorrelation import effective_size, p_value
+from .multiplicity import STEIN_SHARES
 from .normal_tests import Measured
 from .sensitivity import gains
 
-TESTS = ("mean", "spread", "skew", "kurtosis")
+TESTS = tuple(STEIN_SHARES)
 _SATURATION = 4.0  # standard deviations, beyond which the test of the spread levels off
 # The means of exp(-w²/2) and of w² exp(-w²/2): taking them out makes the four tests uncorrelated on a Gaussian.
 _BUMP, _WAVE = 2**-0.5, 2**-1.5
@@ -57,7 +58,7 @@ def by_steps(w: Array, step: Array, up: Array, down: Array) -> list[Array]:
     return [(below * down - above * up) / size for (above, _), (below, _) in pairs]
 
 
-def measure(series: list[Array], w: Array, repeats: float, blurred: list[Array] | None = None) -> Measured:
+def measure(series: list[Array], w: Array, inflation: float, blurred: list[Array] | None = None) -> Measured:
     """Whether each series has a mean of zero. `blurred` are the series of draws that were rounded once more."""
     draws = w[0].size
     found = {"reference_size": np.full(len(w), np.inf), "tolerance": np.zeros(len(w))} | gains(series[0], series[1], w)
@@ -66,12 +67,13 @@ def measure(series: list[Array], w: Array, repeats: float, blurred: list[Array] 
         centred = values - mean[:, None, None].astype(values.dtype)
         sd = np.sqrt(np.square(centred).mean(axis=(1, 2), dtype=float)) + np.finfo(np.float32).eps
         centred /= sd[:, None, None]
-        ess = effective_size(centred) / repeats
+        ess = effective_size(centred) / inflation
         bias = 0.0 if blurred is None else _ROUNDING_ALLOWANCE * np.abs(blurred[number].mean(axis=(1, 2)) - mean)
         excess = np.sign(mean) * (np.abs(mean) - bias).clip(min=0) / sd
         skewness = (centred * centred * centred).mean(axis=(1, 2), dtype=float)
-        short = test == "spread" and mean < 0
-        found[f"p_{test}"] = p_value(_unskewed(excess, skewness) * np.sqrt(ess), ess, draws, short)
+        # Under geometric autocorrelation, a mean's third cumulant grows as (3τ² − 1) / 2, not as the τ² of its ESS.
+        skewness *= (3 - np.minimum(ess / draws, 1) ** 2) / 2
+        found[f"p_{test}"] = p_value(_unskewed(excess, skewness) * np.sqrt(ess), ess, draws)
         if test in ("mean", "spread"):
             found |= {f"ess_{test}": ess, "tolerance": np.maximum(found["tolerance"], 2 * bias / sd)}
             found |= {"shift": mean / sd} if test == "mean" else {"scale": np.sqrt((1 + mean).clip(min=0))}

@@ -1,0 +1,1 @@
+"""From the tests to a table, sentences and plots."""

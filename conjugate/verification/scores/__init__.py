@@ -1,0 +1,1 @@
+"""Tests against the model's own density, which need no reference."""

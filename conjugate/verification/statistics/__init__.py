@@ -1,0 +1,1 @@
+"""Tests of series of numbers, which know nothing of models or labels."""

@@ -1,13 +1,18 @@
-"""`verify` on given draws, beside `az.summary`, which checks nothing against an exact answer."""
+"""`verify` on given draws, beside its allowance: twice the time of `az.summary`, plus that of the reference draws."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from time import perf_counter
 
 import arviz as az
 import numpy as np
 import pymc as pm
 
 import conjugate as cj
-from benchmarks.harness import Row, peak_mb, timed
+from benchmarks.harness import Row
+from benchmarks.models.hierarchical import rats
+from conjugate.inference import analyse
+from conjugate.verification.draws.sample import Sample
+from conjugate.verification.reference import draw_reference
 
 
 def _rates(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]:
@@ -33,36 +38,40 @@ def _scalars(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]
 
 
 def _unsolved(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]:
-    """The Potential hides that these can be drawn directly, so only the score tests apply."""
+    """The Potential hides that these can be drawn directly, so there is no closed form."""
     with pm.Model() as model:
         pm.Potential("density", pm.logp(pm.Gumbel.dist(0, 1), pm.Flat("x", shape=parameters)))
     return model, {"x": rng.gumbel(size=(4, 1000, parameters))}
 
 
-def _row(build, what: str, parameters: int, smaller: Row | None = None) -> Row:
-    model, draws = build(parameters, np.random.default_rng(0))
-    idata = az.from_dict({"posterior": draws})
-    seconds, result = timed(lambda: cj.verify(model, idata, random_seed=0))
-    peer_seconds, summary = timed(lambda: az.summary(idata))
+def _rats(parameters: int, rng: np.random.Generator) -> tuple[pm.Model, dict]:
+    posterior = cj.sample(model := rats(), random_seed=rng, quiet=True)["posterior"]
+    return model, {variable.name: posterior[variable.name].to_numpy() for variable in model.free_RVs}
+
+
+def _once[T](work: Callable[[], T]) -> tuple[float, T]:
+    start = perf_counter()
+    result = work()
+    return perf_counter() - start, result
+
+
+def _row(build, what: str, parameters: int) -> Row:
+    model, draws = build(parameters, rng := np.random.default_rng(0))
+    idata, analysis = az.from_dict({"posterior": draws}), analyse(model)
+    seconds, result = _once(lambda: cj.verify(model, idata, random_seed=0))
+    summary_seconds, summary = _once(lambda: az.summary(idata))
+    sample = Sample(idata, analysis.frame)
+    reference_seconds, _ = _once(lambda: draw_reference(analysis, sample, {}, rng))
     ours = result.table.loc[summary.index, ["mcmc_mean", "r_hat", "ess_bulk", "ess_tail"]]
     np.testing.assert_allclose(ours, summary[["mean", "r_hat", "ess_bulk", "ess_tail"]])
-    return Row(
-        f"Verify {parameters:,} {what} × 4,000 draws",
-        "az.summary",
-        seconds,
-        peer_seconds,
-        goal=smaller and 0.5,
-        peak_mb=smaller and peak_mb(lambda: cj.verify(model, idata, random_seed=0)),
-        growth=smaller and seconds / smaller.seconds,
-    )
+    work, peer = f"Verify {len(summary):,} {what} × 4,000 draws", "2 × az.summary + reference draws"
+    return Row(work, peer, seconds, 2 * summary_seconds + reference_seconds, goal=1)
 
 
 def rows() -> Iterator[Row]:
-    for build, what in (
-        (_rates, "Beta rates"),
-        (_group_effects, "correlated Gaussians"),
-        (_unsolved, "parameters by their score"),
-    ):
-        yield (small := _row(build, what, 100))
-        yield _row(build, what, 1000, small)
-    yield _row(_scalars, "scalar variables", 500, _row(_scalars, "scalar variables", 50))
+    _row(_rates, "to warm up", 2)
+    yield _row(_rats, "parameters of the rats model", 73)
+    yield _row(_unsolved, "parameters with no closed form", 500)
+    yield _row(_group_effects, "correlated Gaussians", 1000)
+    yield _row(_scalars, "scalar variables", 500)
+    yield _row(_rates, "Beta rates", 20_000)

@@ -22,6 +22,7 @@ from conjugate.numerics import Array, IntArray
 _CHAIN = ("chain", "chain__", ".chain")
 _DRAW = ("draw", "iter__", ".iteration", "iteration", "draw__", ".draw")
 _DIVERGING = ("divergent__", "diverging")
+_COMMENT = re.compile(r"#(?![A-Z/]{3})|sep=")  # a spreadsheet's #N/A or #DIV/0! is a cell
 _SEPARATORS = ",;\t|"
 _STAN_NAME = re.compile(r"^lp__$|\.\d+$")
 _SETTING = re.compile(r"^#\s*(\w+) = (\S+)", re.MULTILINE)  # in the comments of CmdStan's files
@@ -45,7 +46,7 @@ def _read_one(path: Path) -> pd.DataFrame:
     try:
         with pa.input_stream(path) as stream:  # which unpacks a compressed file
             text = stream.read().decode("utf-8-sig")
-        lines = [line for line in text.splitlines() if line.strip(",;\t ") and not line.startswith(("#", "sep="))]
+        lines = [line for line in text.splitlines() if line.strip(",;\t ") and not _COMMENT.match(line)]
         header, body = lines[0], "\n".join(lines[1:])
         separator = max(_SEPARATORS, key=re.sub(r'".*?"|\[.*?\]', "", header).count)
         decimal = "," if separator != "," and "," in body and "." not in body else "."

@@ -242,9 +242,9 @@ def gaussian_process(rows=60):
 # Mixtures, covariances and recursions.
 
 
-def normal_mixture(components=2, transform=None, rows=300):
+def normal_mixture(components=2, transform=None, rows=300, gap=5):
     rng = np.random.default_rng(0)
-    y = rng.normal(5 * rng.integers(components, size=rows) - 4, 1)
+    y = rng.normal(gap * rng.integers(components, size=rows) - 4, 1)
     with pm.Model() as model:
         means = pm.Normal("means", 0, 10, shape=components, default_transform=transform, initval=np.arange(components))
         weights, spreads = pm.Dirichlet("weights", np.ones(components)), pm.HalfNormal("spreads", 3, shape=components)
@@ -314,11 +314,54 @@ def logit_normal():
     return model
 
 
+# Ridges, cones and several modes.
+
+
+def product_ridge():
+    """Only the product of two factors is seen, so the mass lies along both branches of a hyperbola."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Logistic("first") * pm.Logistic("second"), 0.07, observed=[1.8, 2.3, 2.0, 1.9])
+    return model
+
+
+def salaries():
+    rng = np.random.default_rng(0)
+    years = rng.uniform(0, 30, 120)
+    with pm.Model() as model:
+        line = pm.StudentT("start", nu=3, sigma=10) + years * pm.Cauchy("rise", 0, 2.5)
+        dollars = 40_000 + 1500 * years + 6000 * rng.standard_t(4, 120)
+        pm.StudentT("y", nu=pm.Gamma("tails", 2, 0.1), mu=line, sigma=pm.HalfCauchy("noise", 5), observed=dollars)
+    return model
+
+
+def separated_logistic(columns=2):
+    """With the priors of Gelman et al. (2008)."""
+    _, x, signal = _design(40, columns)
+    with pm.Model() as model:
+        logit = pm.Cauchy("intercept", 0, 10) + x @ pm.Cauchy("slopes", 0, 2.5, shape=columns)
+        pm.Bernoulli("y", logit_p=logit, observed=signal > 0.1)
+    return model
+
+
+def smooth_switchpoint():
+    year = np.arange(110)
+    counts = np.random.default_rng(0).poisson(np.where(year < 40, 3, 1))
+    with pm.Model() as model:
+        late = pm.math.sigmoid(2 * (year - pm.Uniform("switch", 0, 110)))
+        pm.Poisson("y", (1 - late) * pm.Exponential("before", 1) + late * pm.Exponential("after", 1), observed=counts)
+    return model
+
+
+def overlapping_mixture():
+    return normal_mixture(2, ORDERED, rows=150, gap=2.7)
+
+
 SMALL = (wells, robust_kidiq, overdispersed_ticks)
 KINDS = (
     *(logistic, wide_logistic, bioassay, probit, poisson, negative_binomial, robust, quantile, lasso, beta_regression),
     *(ordinal, multinomial_logit, monotonic_effect, zero_inflated, tobit, truncated, weibull_survival),
     *(survival_by_potential, growth_curve, dose_response, two_decays, gaussian_process, normal_mixture),
     *(ordered_mixture, three_labels, robust_covariance, two_groups, garch, arma, logit_normal),
+    *(product_ridge, salaries, separated_logistic, smooth_switchpoint, overlapping_mixture),
 )
 LONG = (logistic, poisson, negative_binomial, robust)  # each takes its number of rows

@@ -28,6 +28,8 @@ from .rows import Selection, distinct_rows
 _MANY_ROWS = 64  # fewer are summed as they are
 _WORTH_MERGING = 0.7  # the share of distinct rows
 _CHUNK = 8192
+_EXTREME = 1e9  # values beyond this or its reciprocal may cause huge parts; a sum below minus this is no mode
+_LARGEST_PARTS, _MOST_CANCELLED = 1e15, 1e12  # rounding then costs about 0.1, or 1e-4 of the total
 _WORTH_SAMPLING = 3  # times as many rows as the sample would have
 
 
@@ -50,7 +52,7 @@ class Sum:
         self._totals = [make("sum", [cast(x, FLOAT)], (1,) * x.ndim, FLOAT, tuple(range(x.ndim))) for x in terms]
         self._rows = rows
         rewriter = _Rewriter(rows, fuse=True)
-        total = rewriter.total(self._totals)
+        self._total = total = rewriter.total(self._totals)
         self._schedule, self.sampled = Schedule([total], list(self._inputs.values())), rewriter.sampled
         usual = usual_terms(total)
         self.cost = sum(map(point_cost, usual))
@@ -58,7 +60,24 @@ class Sum:
         self.overhead = sum(map(call_cost, usual))
 
     def __call__(self, point: Point) -> Array:
-        return self._run(self._schedule, point)[0]
+        """NaN where the parts are so large that the sum is mostly their rounding error (Higham 2002, section 4.2).
+
+        At a Weibull shape of 1e-17, say, PyMC's formula loses whole terms, and has a mode far above the true one.
+        """
+        [totals] = self._run(self._schedule, point)
+        extreme = np.zeros(1, bool)
+        for site in self._inputs:
+            sizes = np.abs(point[site]).reshape(len(point[site]), site.size)
+            extreme = extreme | ((sizes > _EXTREME) | (sizes < 1 / _EXTREME) & (sizes > 0)).any(axis=1)
+        if (rows := np.flatnonzero(extreme & (totals > -_EXTREME))).size:
+            totals = np.array(np.broadcast_to(totals, max(len(totals), len(extreme))))
+            [parts] = self._run(self._magnitude, {s: point[s].take(rows, axis=0, mode="clip") for s in self._inputs})
+            totals[rows[parts > _LARGEST_PARTS + _MOST_CANCELLED * np.abs(totals[rows])]] = np.nan
+        return totals
+
+    @cached_property
+    def _magnitude(self) -> Schedule:
+        return Schedule([_magnitude(self._total)], list(self._inputs.values()))
 
     @property
     def concave(self) -> bool:
@@ -187,6 +206,21 @@ def _added(terms: Sequence[Term]) -> Term:
     for term in terms:
         total = apply("add", total, term)
     return total
+
+
+def _magnitude(total: Term) -> Term:
+    """The same sum of the absolute values of its parts."""
+    found: dict[Term, Term] = {}
+    for term in in_order([total]):
+        if term.dtype != FLOAT:
+            found[term] = term
+        elif term.op in ("add", "sub", "neg"):
+            found[term] = _added([found[arg] for arg in term.args])
+        elif term.op in ("sum", "switch", "take", "join", "reshape", "broadcast"):
+            found[term] = remake(term, [found[arg] for arg in term.args])
+        else:
+            found[term] = make("abs", [term], term.shape, FLOAT)
+    return found[total]
 
 
 def _only_seeks_nan(term: Term) -> bool:

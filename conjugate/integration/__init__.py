@@ -1,7 +1,7 @@
 """The mass of a density of a few dimensions, and independent draws from it, without MCMC.
 
-`integrate` joins the pieces, and each can be called alone: `find_modes`, then a `Lattice` or a `StudentMixture` for
-proposals, then `draw_independent`. A `Budget` limits their work.
+`integrate` finds the modes, makes proposals from a `Lattice` or a `StudentMixture`, and turns them into draws by
+`draw_independent`. A `Budget` limits the work.
 """
 
 from collections.abc import Sequence
@@ -9,17 +9,18 @@ from contextlib import suppress
 from itertools import permutations
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from conjugate.numerics import Array
 
 from .budget import Budget, LogDensity
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
+from .importance import importance_sample
 from .lattice import Lattice, TooRough
-from .lines import check_tails, uncovered
+from .lines import uncovered
+from .mixture import StudentMixture, log_student, tempered
 from .modes import Differentiable, Mode, ascend
-from .proposal import StudentMixture, importance_sample, log_student, log_sum, tempered
-from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent, select
+from .rejection import Integral, UnevenWeights, draw_independent
 from .search import Target, find_modes
 
 __all__ = [
@@ -36,14 +37,9 @@ __all__ = [
     "Unbounded",
     "Uncomputable",
     "UnevenWeights",
-    "acceptance_rate",
     "ascend",
-    "check_tails",
     "draw_independent",
-    "find_modes",
-    "importance_sample",
     "integrate",
-    "select",
     "tempered",
 ]
 
@@ -99,7 +95,7 @@ def _on_lattices(
         Lattice(_share_of(target.density, modes, mode), mode, centres, stretch, cells, budget) for mode in modes
     ]
     log_masses = np.array([lattice.log_mass for lattice in lattices])
-    log_mass, shares = float(log_sum(log_masses)), softmax(log_masses)
+    log_mass, shares = float(logsumexp(log_masses)), softmax(log_masses)
 
     def propose(count: int) -> tuple[Array, Array]:
         counts = rng.multinomial(count, shares)
@@ -135,6 +131,6 @@ def _share_of(density: LogDensity, modes: Sequence[Mode], own: Mode) -> LogDensi
 
     def part(points: Array) -> Array:
         logs = [mode.log_mass + log_student(points, mode, _PARTITION_NU) for mode in modes]
-        return density(points) + logs[modes.index(own)] - log_sum(logs)
+        return density(points) + logs[modes.index(own)] - np.logaddexp.reduce(logs)
 
     return part

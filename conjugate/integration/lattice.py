@@ -7,14 +7,13 @@ cell to cell follows ridges, and a sinh stretch of each axis makes heavy tails s
 from itertools import product
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from conjugate.numerics import Array, BoolArray, IntArray
 
 from .budget import Budget, LogDensity
 from .errors import IntegrationError, Unbounded, Uncomputable
 from .modes import Mode
-from .proposal import log_sum
 
 _FIRST_STEP, _FIRST_RADIUS = 0.7, 5  # in standard deviations, and in steps
 _DEPTH = 18.0  # cells this far below the top, in log mass, do not grow
@@ -55,7 +54,7 @@ class Lattice:
             if self.error <= (_FINE_TOLERANCE if len(self._keys) < _FEW_CELLS else _TOLERANCE):
                 break
             self._halve_step()
-        self.log_mass = float(log_sum(self._logs[np.isfinite(self._logs)]) + dims * np.log(self._step))
+        self.log_mass = float(logsumexp(self._logs[np.isfinite(self._logs)]) + dims * np.log(self._step))
         self._fit_cells()
 
     def _key(self, cells: IntArray) -> IntArray:
@@ -152,7 +151,7 @@ class Lattice:
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Independent points, each with the log of its weight, whose mean is the mass."""
-        total = log_sum(self._log_masses)
+        total = logsumexp(self._log_masses)
         chosen = rng.choice(len(self._live), count, p=np.exp(self._log_masses - total))
         slopes = self._slopes[chosen]
         offsets = np.log1p(rng.random(slopes.shape) * np.expm1(slopes)) / slopes - 0.5

@@ -64,11 +64,11 @@ class Mode:
         return self.log_density + self.log_volume
 
     @cached_property
-    def _whitening(self) -> Array:
-        return np.linalg.inv(self.scale).T
+    def whitening(self) -> Array:
+        return np.linalg.inv(self.scale)
 
     def whiten(self, points: Array) -> Array:
-        return (points - self.centre) @ self._whitening
+        return (points - self.centre) @ self.whitening.T
 
     def explains(self, points: Array, logs: Array) -> BoolArray:
         """Whether points with these log densities lie on this mode: very near, or near and as low as it predicts."""

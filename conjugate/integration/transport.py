@@ -1,8 +1,11 @@
 """A triangular map, fitted to weighted points, that takes them close to a standard normal (Marzouk et al. 2016).
 
-After a linear whitening to u, coordinate i is  zᵢ = unskew((uᵢ − mᵢ(z)) exp(−sᵢ(z))),  where the quadratic mᵢ
-straightens a ridge and the log scale sᵢ a funnel. Both depend only on a few leading coordinates before i. Terms that
-the points do not bear out are shrunk to zero, so a Gaussian keeps its Laplace approximation.
+Heavy tails are shortened, and the points are whitened to u. Then coordinate i is
+
+    zᵢ = unskew((uᵢ − mᵢ(z)) exp(−sᵢ(z))),
+
+where the quadratic mᵢ straightens a ridge and the log scale sᵢ a funnel. Both depend only on a few leading coordinates
+before i. Terms that the points do not bear out are shrunk to zero, so a Gaussian keeps its Laplace approximation.
 """
 
 from collections.abc import Sequence
@@ -26,6 +29,10 @@ _LARGEST_SCORE = 4.0  # of one point, so that an outlier does not set a scale
 _CONDITIONS, _FEW_DIMENSIONS = (8, 4), 12  # leading coordinates: in up to this many dimensions, and in more
 _MEAN_ABSOLUTE = np.sqrt(2 / np.pi)  # of a standard normal
 _QUANTILES, _QUANTILE_SPAN = (0.025, 0.5, 0.975), 3.92
+_PASSES = 2
+_TAIL_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
+_HEAVY_TAIL = 3.5  # interquartile ranges from the median to the outer quantile: 1.7 if normal, 3.6 if exponential
+_LARGEST_ANGLE = 300.0  # beyond it, the square of a sinh overflows
 
 
 class _Step(NamedTuple):
@@ -37,15 +44,57 @@ class _Step(NamedTuple):
     width: float
     skew: float
 
-    def location_and_log_scale(self, features: tuple[Array, Array]) -> tuple[Array, Array]:
-        return self.mean @ features[0], np.clip(self.log_scale @ features[1], -_LOG_SCALE_RANGE, _LOG_SCALE_RANGE)
+    def forward(self, u: Array, features: tuple[Array, Array]) -> tuple[Array, Array]:
+        """The images, and the log slope of the map."""
+        location, log_scale = self._location_and_log_scale(features)
+        z = ((u - location) * np.exp(-log_scale) - self.centre) / self.width
+        if not self.skew:
+            return z, -log_scale - np.log(self.width)
+        z += self.skew
+        z = (z - self.skew * np.sqrt(z**2 + 1 - self.skew**2)) / (1 - self.skew**2)
+        return z, -log_scale - np.log(self.width * (1 + self.skew * z / np.sqrt(z**2 + 1)))
 
-    def skewed(self, z: Array) -> Array:
-        return np.asarray(self.centre + self.width * (z + self.skew * (np.sqrt(z * z + 1) - 1)))
+    def backward(self, z: Array, features: tuple[Array, Array]) -> Array:
+        location, log_scale = self._location_and_log_scale(features)
+        skewed = self.centre + self.width * (z + self.skew * (np.sqrt(z * z + 1) - 1))
+        return np.asarray(location + np.exp(log_scale) * skewed)
 
-    def unskewed(self, residuals: Array) -> Array:
-        v = (residuals - self.centre) / self.width + self.skew
-        return np.asarray((v - self.skew * np.sqrt(v**2 + 1 - self.skew**2)) / (1 - self.skew**2))
+    def _location_and_log_scale(self, features: tuple[Array, Array]) -> tuple[Array, Array]:
+        mean, log_scale = (
+            slopes @ terms if slopes[1:].any() else slopes[:1]
+            for slopes, terms in zip((self.mean, self.log_scale), features, strict=True)
+        )
+        return mean, log_scale.clip(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE)
+
+
+class _Tails(NamedTuple):
+    """x = centre + width sinh((y − centre) / width) along some axes: a power tail in x is an exponential one in y."""
+
+    axes: IntArray
+    centres: Array
+    widths: Array
+
+    def shortened(self, points: Array) -> tuple[Array, Array]:
+        """With the log Jacobian."""
+        ratios, points = (points[:, self.axes] - self.centres) / self.widths, points.copy()
+        points[:, self.axes] = self.centres + self.widths * np.arcsinh(ratios)
+        return points, -np.log1p(ratios**2).sum(axis=1) / 2
+
+    def lengthened(self, points: Array) -> Array:
+        angles = (points[:, self.axes] - self.centres) / self.widths
+        points[:, self.axes] = self.centres + self.widths * np.sinh(angles.clip(-_LARGEST_ANGLE, _LARGEST_ANGLE))
+        return points
+
+
+def _fit_tails(points: Array, weights: Array) -> _Tails:
+    far_low, low, centre, high, far_high = np.array([_quantiles(x, weights, _TAIL_QUANTILES) for x in points.T]).T
+    axes = np.flatnonzero(np.maximum(far_high - centre, centre - far_low) > _HEAVY_TAIL * (high - low))
+    return _Tails(axes, centre[axes], (high - low)[axes])
+
+
+def _quantiles(values: Array, weights: Array, shares: Sequence[float]) -> Array:
+    order = np.argsort(values)
+    return np.interp(shares, np.cumsum(weights[order]) - weights[order] / 2, values[order])
 
 
 class Transport:
@@ -53,25 +102,23 @@ class Transport:
 
     def __init__(self, mode: Mode, leading: Sequence[int] = ()) -> None:
         dims = len(mode.centre)
-        self._order = np.array([*leading, *(axis for axis in range(dims) if axis not in leading)])
-        self._linear = self._triangular(mode.centre, mode.scale)
+        order = np.array([*leading, *(axis for axis in range(dims) if axis not in leading)])
+        upper = np.linalg.qr(mode.scale[order].T, mode="r")
+        self._linear = Mode(mode.centre, (upper.T * np.sign(upper.diagonal()))[np.argsort(order)])
+        self._tails = _Tails(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
         self._steps: list[_Step] = []
         self._conditions = 0
 
-    def _triangular(self, centre: Array, scale: Array) -> Mode:
-        upper = np.linalg.qr(scale[self._order].T, mode="r")
-        return Mode(centre, (upper.T * np.sign(upper.diagonal()))[np.argsort(self._order)])
-
     def to_normal(self, points: Array) -> tuple[Array, Array]:
         """The images, and the log Jacobian of the map."""
-        z = np.ascontiguousarray(self._linear.whiten(points).T)
-        log_jacobian = np.full(len(points), -self._linear.log_volume)
+        points, log_jacobian = self._tails.shortened(points)
+        z = self._linear.whitening @ (points - self._linear.centre).T
+        log_jacobian -= self._linear.log_volume
         for i, step in enumerate(self._steps):
             if i <= self._conditions:
                 features = _features(z[:i])
-            location, log_scale = step.location_and_log_scale(features)
-            z[i] = step.unskewed((z[i] - location) * np.exp(-log_scale))
-            log_jacobian -= log_scale + np.log(step.width * (1 + step.skew * z[i] / np.sqrt(z[i] ** 2 + 1)))
+            z[i], log_slope = step.forward(z[i], features)
+            log_jacobian += log_slope
         return z.T, log_jacobian
 
     def from_normal(self, images: Array) -> Array:
@@ -80,25 +127,25 @@ class Transport:
         for i, step in enumerate(self._steps):
             if i <= self._conditions:
                 features = _features(z[:i])
-            location, log_scale = step.location_and_log_scale(features)
-            u[i] = location + np.exp(log_scale) * step.skewed(z[i])
-        return self._linear.centre + u.T @ self._linear.scale.T
+            u[i] = step.backward(z[i], features)
+        return self._tails.lengthened(self._linear.centre + u.T @ self._linear.scale.T)
 
-    def refit(self, points: Array, weights: Array) -> None:
-        """The weights sum to one."""
+    def refit(self, points: Array, weights: Array, bend: bool) -> Array:
+        """The weights sum to one. Without `bend`, no coordinate is conditioned on. Returns the points' images."""
         effective, dims = float(1 / (weights @ weights)), points.shape[1]
+        self._tails = _fit_tails(points, weights)
+        points, _ = self._tails.shortened(points)
         self._refit_linear(points, weights, effective)
-        self._conditions = min(
-            dims - 1, _CONDITIONS[dims > _FEW_DIMENSIONS], int(np.sqrt(2 * effective / _POINTS_PER_TERM)) - 1
-        )
-        self._conditions, self._steps = max(self._conditions, 0), []
-        z = np.ascontiguousarray(self._linear.whiten(points).T)
+        affordable = max(int(np.sqrt(2 * effective / _POINTS_PER_TERM)) - 1, 0) if bend else 0
+        self._conditions, self._steps = min(dims - 1, _CONDITIONS[dims > _FEW_DIMENSIONS], affordable), []
+        z = self._linear.whitening @ (points - self._linear.centre).T
         for i in range(dims):
             if i <= self._conditions:
                 features = _features(z[:i])
-            self._steps.append(step := _fit_step(z[i], features, weights, effective))
-            location, log_scale = step.location_and_log_scale(features)
-            z[i] = step.unskewed((z[i] - location) * np.exp(-log_scale))
+                regressions = [_Regression(terms, weights, effective) for terms in features]
+            self._steps.append(step := _fit_step(z[i], *regressions))
+            z[i], _ = step.forward(z[i], features)
+        return z.T
 
     def _refit_linear(self, points: Array, weights: Array, effective: float) -> None:
         """Correlations in the old coordinates are shrunk by the share that is noise (Ledoit and Wolf 2004)."""
@@ -127,43 +174,47 @@ def _features(z: Array) -> tuple[Array, Array]:
     return np.concatenate([*linear, products]), np.concatenate([*linear, np.sqrt(z * z + 1) - _MEAN_HYPERBOLA])
 
 
-def _fit_step(u: Array, features: tuple[Array, Array], weights: Array, effective: float) -> _Step:
-    of_mean, of_scale = features
-    mean, log_scale = np.zeros(len(of_mean)), np.zeros(len(of_scale))
-    residuals, precision = u, np.ones(len(u))
-    # Least squares for the mean in turn with Fisher scoring for the scale, until a scale stays constant.
-    for _ in range(3 if len(of_mean) > 1 else 0):
-        mean = _shrunk_regression(of_mean, u, weights * precision**2, effective)
-        residuals = u - mean @ of_mean
-        for _ in range(2):
-            working = log_scale @ of_scale + np.minimum(
-                np.abs(residuals) * precision / _MEAN_ABSOLUTE - 1, _LARGEST_SCORE
-            )
-            log_scale = _shrunk_regression(of_scale, working, weights, effective)
-            precision = np.exp(-np.clip(log_scale @ of_scale, -_LOG_SCALE_RANGE, _LOG_SCALE_RANGE))
+class _Regression:
+    """Weighted least squares on the constant and on those terms that are significant."""
+
+    def __init__(self, terms: Array, weights: Array, effective: float) -> None:
+        self.terms, self.weights, self.effective = terms, weights / weights.sum(), effective
+        self._gram = (terms * self.weights) @ terms.T + np.eye(len(terms)) / effective / 100
+        self._inverse = np.linalg.inv(self._gram)
+
+    def __call__(self, values: Array) -> Array:
+        moments = self.terms @ (self.weights * values)
+        coefficients = self._inverse @ moments
+        noise = (self.weights @ values**2 - coefficients @ moments) / self.effective
+        kept = coefficients**2 > _SHRINKAGE * noise * self._inverse.diagonal()
+        kept[0] = True
+        result = np.zeros(len(kept))
+        result[kept] = np.linalg.solve(self._gram[kept][:, kept], moments[kept])
+        return result
+
+
+def _fit_step(u: Array, of_mean: _Regression, of_scale: _Regression) -> _Step:
+    weights, effective = of_mean.weights, of_mean.effective
+    log_scale, precision = np.zeros(len(of_scale.terms)), np.ones(len(u))
+    # Least squares for the mean in turn with Fisher scoring for the scale, unless the scale is constant.
+    for again in range(_PASSES):
+        mean = (_Regression(of_mean.terms, weights * precision**2, effective) if again else of_mean)(u)
+        residuals = u - mean @ of_mean.terms
+        for _ in range(_PASSES):
+            scores = np.minimum(np.abs(residuals) * precision / _MEAN_ABSOLUTE - 1, _LARGEST_SCORE)
+            log_scale = of_scale(log_scale @ of_scale.terms + scores)
+            precision = np.exp(-(log_scale @ of_scale.terms).clip(-_LOG_SCALE_RANGE, _LOG_SCALE_RANGE))
             if not log_scale[1:].any():
-                break
-        if not log_scale[1:].any():
-            break
-    residuals = residuals * precision
-    order = np.argsort(residuals)
-    low, centre, high = np.interp(_QUANTILES, np.cumsum(weights[order]) - weights[order] / 2, residuals[order])
+                return _Step(mean, log_scale, *_fit_skew(residuals * precision, weights, effective))
+    return _Step(mean, log_scale, *_fit_skew(residuals * precision, weights, effective))
+
+
+def _fit_skew(residuals: Array, weights: Array, effective: float) -> tuple[float, float, float]:
+    """The centre, width and skew of a `_Step`."""
+    low, centre, high = _quantiles(residuals, weights, _QUANTILES)
     skew = _SKEW_PER_ASYMMETRY * (high + low - 2 * centre) / (high - low)
     skew *= max(0.0, 1 - _SHRINKAGE * _SKEW_VARIANCE / effective / max(skew**2, TINY))
-    if not skew:  # then moments are more precise than quantiles
-        average = float(weights @ residuals)
-        return _Step(mean, log_scale, average, float(np.sqrt(weights @ (residuals - average) ** 2)), 0.0)
-    return _Step(mean, log_scale, centre, (high - low) / _QUANTILE_SPAN, np.clip(skew, -_MOST_SKEW, _MOST_SKEW))
-
-
-def _shrunk_regression(terms: Array, values: Array, weights: Array, effective: float) -> Array:
-    """Weighted least squares on the constant and those terms that are significant."""
-    weighted = terms * (weights / weights.sum())
-    gram, moments = weighted @ terms.T + np.eye(len(terms)) / effective / 100, weighted @ values
-    inverse = np.linalg.inv(gram)
-    coefficients = inverse @ moments
-    variances = inverse.diagonal() * (weighted[0] @ (values - coefficients @ terms) ** 2) / effective
-    kept = np.append(0, 1 + np.flatnonzero((coefficients**2 > _SHRINKAGE * variances)[1:]))
-    result = np.zeros(len(terms))
-    result[kept] = np.linalg.solve(gram[np.ix_(kept, kept)], moments[kept])
-    return result
+    if skew:
+        return centre, (high - low) / _QUANTILE_SPAN, np.clip(skew, -_MOST_SKEW, _MOST_SKEW)
+    average = float(weights @ residuals)  # moments are more precise than quantiles
+    return average, float(np.sqrt(weights @ (residuals - average) ** 2)), 0.0

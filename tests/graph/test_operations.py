@@ -120,7 +120,8 @@ def assert_same(ours, theirs, rtol=1e-9, atol=1e-12):
 
 @pytest.mark.parametrize("name", STABILISED)
 def test_stabilised_forms_agree_in_the_tails(name):
-    outputs = STABILISED[name]()
+    with pytensor.config.change_flags(cast_policy="numpy+floatX"):  # or PyTensor 3.3 makes √2 a float32
+        outputs = STABILISED[name]()
     points = {v: np.concatenate([ORDINARY[v], EXTREME[v]]) for v in ORDINARY}
     theirs = [compiled([output], points)[0] for output in outputs]
     assert_same(evaluate(outputs, points), theirs, atol=1e-15 if name in ("softmax", "logsumexp", "erfc") else 0)

@@ -168,6 +168,29 @@ def test_five_scalars_against_a_million_prior_draws():
     assert_share(result["s"].values < 0.1, weights @ (s < 0.1) / weights.sum())
 
 
+@pytest.mark.slow
+def test_both_ends_of_a_thin_ridge():
+    """The truth is from a grid in the log of the first factor and in the product."""
+    model, first, product = small.product_ridge(), np.geomspace(1e-3, 60, 3000)[:, None], np.linspace(1.7, 2.3, 200)
+    likelihood = stats.norm.pdf(model.rvs_to_values[model["y"]].data[:, None], product, 0.07).prod(axis=0)
+    masses = 2 * (stats.logistic.pdf(first) * stats.logistic.pdf(product / first)) @ likelihood
+    masses *= np.log(first[1] / first[0]) * (product[1] - product[0])
+    result = posterior(model)
+    assert result.attrs["log_evidence"] == pytest.approx(np.log(masses.sum()), abs=result.attrs["log_evidence_error"])
+    assert_share(np.abs(result["first"].values) > 5, masses[first[:, 0] > 5].sum() / masses.sum())
+
+
+def test_rounding_error_is_not_taken_for_a_mode():
+    """At a shape of 1e-17 the log of the scale is 1e17, and absorbs the other terms."""
+    rng = np.random.default_rng(0)
+    times = 25 * rng.weibull(3, 80)
+    with pm.Model() as model:
+        shape = pm.Exponential("shape", 0.001)
+        pm.Weibull("time", shape, pt.exp(-pm.Normal("level", 0, 30) / shape), observed=times)
+    assert np.isnan(CollapsedDensity(whole(model))(np.array([[-39.0, -9.0]])))
+    assert posterior(model)["shape"].median() == pytest.approx(stats.weibull_min.fit(times, floc=0)[0], abs=0.1)
+
+
 def test_ordered_variables_have_draws_but_no_evidence():
     with pm.Model() as model:
         pm.Potential("nothing", 0 * pm.Normal("x", 1000, shape=4, transform=small.ORDERED).sum())

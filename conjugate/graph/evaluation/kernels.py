@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 type Shape = tuple[int, ...]
 
 _SHORT = 16  # along an axis shorter than this, NumPy's inner loops are mostly overhead
+_LEAST_EXPONENT = -500.0  # beside 1 a smaller exponential is nothing, and takes four times as long
 
 
 @cache
@@ -100,9 +101,9 @@ def _banded_solve(band: Tensor, right: Tensor, transposed: bool) -> Tensor:
 def _shifted(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
     """x less its maximum, the log sum of the exponentials of that, and the maximum."""
     largest = x.max(axis=axes, keepdims=True, initial=-np.inf)
-    largest[~np.isfinite(largest)] = 0.0
-    shifted = x - largest
-    return shifted, np.log(np.exp(shifted).sum(axis=axes, keepdims=True)), largest
+    shifted = x - np.where(np.isfinite(largest), largest, 0.0)
+    shares = np.maximum(shifted, _LEAST_EXPONENT)
+    return shifted, np.log(np.exp(shares, out=shares).sum(axis=axes, keepdims=True)), largest
 
 
 def _reduction(term: "Term") -> Kernel:

@@ -110,7 +110,7 @@ class Quadrature(Route):
             images=partial(images, coordinates),
             scales=coordinates.scales,
             seconds=self._seconds(density.cost),
-            rough=rough and self._metered(rough, request, budget),
+            rough=self._metered(rough, request, budget) if rough else None,
             concave=concave,
         )
 

@@ -1,0 +1,177 @@
+"""Adaptive importance sampling: refit a proposal to its own weighted draws for as long as that saves work.
+
+A density that takes many refits has ridges or necks, whose ends a proposal can miss with no sign in its weights. So
+its draws are then moved by Metropolis steps. If they are right, that leaves their distribution as it is; if they drift
+to where the proposal is thin, it is fitted again.
+"""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+import numpy as np
+
+from conjugate.numerics import Array
+
+from .budget import Budget, LogDensity
+from .errors import IntegrationError
+from .metropolis import metropolis
+from .mixture import StudentMixture, tempered
+from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent
+
+_ROUND_PER_DIMENSION, _ROUND_SIZES, _MOST_MODES = 150, (1000, 4000), 3  # points for each mode, up to so many modes
+_GROWTH, _PROGRESS = 1.4, 1.15  # of the rounds, after a poor one that failed to improve on the best by that factor
+_ROUNDS, _POOLED_ROUNDS = 16, 3
+_EASY_ROUNDS = 2  # after more refits than these, modes get several components and the draws are tested
+_LEAST_EFFECTIVE, _LEAST_PER_DIMENSION = 0.1, 10  # effective points for a fit, as a share of a round and at least
+_FAIR, _POOR = 0.2, 0.04  # acceptance rates: enough to stop refitting; enough when nothing better can be had
+_BEST, _GAINS = 0.8, (2.0, 1.4)  # the rate that a refit may reach, and by what factor: the first, and later ones
+_RESERVE = 3  # rounds that the budget must hold, or adaptation stops with what it has
+_HEAVY = 15.0  # a weight this many times the mean calls for the test too
+_POPULATION, _CHAINS = 4000, 400  # of the test: draws, and those of the largest weights, which are moved
+_DRIFT = 1e-3  # the share of the draws that may end at twice the largest weight that was seen
+_DRIFTED_WEIGHT = 4.0  # in the next fit, since short chains reach only part of the mass that is missing
+_FEW_DIMENSIONS = 8  # in more, short chains go too little way to help a fit, and heavy weights are usual
+# For one coordinate of one point: under one mode's transport, under one component, and in a refit.
+_TRANSPORT_SECONDS, _COMPONENT_SECONDS, _FIT_SECONDS = 5e-8, 6e-9, 2e-7
+_FIT_OVERHEAD = 3000  # in points, for each mode
+
+
+def importance_sample(
+    density: LogDensity, proposal: StudentMixture, draws: int, rng: np.random.Generator, budget: Budget
+) -> tuple[Integral, StudentMixture]:
+    """The draws and the mass of the density, and the proposal that gave them."""
+    sampler = _Adaptation(density, proposal, draws, rng, budget)
+    while True:
+        sampler.adapt()
+        try:
+            integral = draw_independent(sampler.propose, draws, rng, budget=budget)
+        except UnevenWeights:  # more proposals showed a region that the fit had missed
+            sampler.refit()
+        else:
+            if not (sampler.doubtful and sampler.refit_if_draws_drift()):
+                return integral, sampler.proposal
+
+
+class _Adaptation:
+    def __init__(
+        self, density: LogDensity, proposal: StudentMixture, draws: int, rng: np.random.Generator, budget: Budget
+    ) -> None:
+        self._density, self.proposal, self._draws, self._rng, self._budget = density, proposal, draws, rng, budget
+        modes = min(1 / (proposal.shares @ proposal.shares), _MOST_MODES)
+        self._count = int(np.clip(_ROUND_PER_DIMENSION * proposal.dims, *_ROUND_SIZES) * modes)
+        self._rounds: list[tuple[Array, Array]] = []  # points, and weights that sum to their effective number
+        self._batches: list[tuple[Array, Array]] = []  # from the proposal as it is: points and log weights
+        self._handed_out = 0  # how many of those batches
+
+    @property
+    def refits(self) -> int:
+        return len(self._rounds)
+
+    @property
+    def doubtful(self) -> bool:
+        weights = tempered(_joined(self._batches)[1], 0)
+        uneven = weights.max() > _HEAVY * weights.mean() and self.proposal.dims <= _FEW_DIMENSIONS
+        return self.refits > _EASY_ROUNDS or bool(uneven)
+
+    def adapt(self) -> None:
+        self._budget.stage = "fitting a proposal"
+        best, kept, idle = 0.0, self.proposal, 0
+        while True:
+            spent = self._budget.spent
+            self._draw(self._count)
+            rate, seconds = self._rate(), self._budget.spent - spent
+            idle = 0 if rate > _PROGRESS * best else idle + 1
+            if rate > best:
+                best, kept = rate, deepcopy(self.proposal)
+            gain = 1.0 if idle > 1 else _GAINS[bool(self._rounds)]
+            if rate > _FAIR and not self._saves_work(rate, min(gain * rate, _BEST), seconds / self._count):
+                return
+            short = self._budget.left < _RESERVE * (seconds + self._fit_seconds())
+            if best > _POOR and (short or self.refits == _ROUNDS):
+                if rate < best:
+                    self.proposal, self._batches = kept, []
+                return
+            self.refit()
+            if idle and self.refits > _EASY_ROUNDS and rate < _FAIR:
+                self._count = int(_GROWTH * self._count)
+
+    def propose(self, count: int) -> tuple[Array, Array]:
+        """The last round's points count towards the first call. A later one gives up if the rate has fallen far."""
+        first = self._handed_out
+        spare = self._budget.left > 2 * _RESERVE * self._fit_seconds() and self.refits < _ROUNDS
+        if first and spare and count > self._points() and self._rate() < _FAIR / 2:
+            raise UnevenWeights("a better fit would cost less than going on")
+        if (missing := count - self._points(first)) > 0:
+            self._draw(missing)
+        self._handed_out = len(self._batches)
+        return _joined(self._batches[first:])
+
+    def refit(self) -> None:
+        points, logs = _joined(self._batches)
+        weights = tempered(logs, max(_LEAST_EFFECTIVE * len(logs), _LEAST_PER_DIMENSION * self.proposal.dims))
+        effective = 1 / (weights @ weights)
+        # Chains spread the few heavy points over the region that they stand for.
+        if self.refits > _EASY_ROUNDS and self._rate() < _FAIR / 2 and self.proposal.dims <= _FEW_DIMENSIONS:
+            points, weights = self._moved(weights), np.full(_POPULATION, 1 / _POPULATION)
+        self._learn(points, weights * effective)
+
+    def refit_if_draws_drift(self) -> bool:
+        self._budget.stage = "testing the draws"
+        _, logs = _joined(self._batches)
+        points = self._moved(tempered(logs, 0))
+        ends = points[:_CHAINS]
+        drifted = np.flatnonzero(self._density(ends) - self.proposal.logpdf(ends) > np.nanmax(logs) + np.log(2))
+        if len(drifted) <= _DRIFT * _POPULATION:
+            return False
+        counts = np.ones(_POPULATION)
+        counts[drifted] = _DRIFTED_WEIGHT
+        self._learn(points, counts)
+        return True
+
+    def _moved(self, weights: Array) -> Array:
+        """Points resampled by these weights. Those that were heaviest come first, and have been moved."""
+        points, logs = _joined(self._batches)
+        chosen = self._rng.choice(len(points), _POPULATION, p=weights)
+        chosen = chosen[np.argsort(-logs[chosen])]
+        ends = metropolis(self._density, points[chosen[:_CHAINS]], points[np.unique(chosen)], self._rng)
+        return np.concatenate([ends, points[chosen[_CHAINS:]]])
+
+    def _learn(self, points: Array, counts: Array) -> None:
+        """Recent rounds are pooled by how much each knows."""
+        if self.refits == _ROUNDS:
+            raise IntegrationError("no proposal came close to the density")
+        self._budget.spend(self._fit_seconds())
+        self._rounds.append((points, counts))
+        self._batches, self._handed_out = [], 0
+        points, counts = _joined(self._rounds[-_POOLED_ROUNDS:])
+        try:
+            self.proposal.refit(points, counts / counts.sum(), self._rng, split=self.refits > _EASY_ROUNDS)
+        except np.linalg.LinAlgError:
+            raise IntegrationError("no proposal came close to the density") from None
+
+    def _draw(self, count: int) -> None:
+        self._budget.spend(self._seconds_per_point() * count)
+        points, log_proposal = self.proposal.draw(count, self._rng)
+        self._batches.append((points, self._density(points) - log_proposal))
+
+    def _points(self, first_batch: int = 0) -> int:
+        return sum(len(logs) for _, logs in self._batches[first_batch:])
+
+    def _rate(self) -> float:
+        return acceptance_rate(tempered(_joined(self._batches)[1], 0))
+
+    def _saves_work(self, rate: float, hoped: float, per_point: float) -> bool:
+        going_on = max(self._draws / rate - self._count, 0)
+        return per_point * (going_on - max(self._draws / hoped, self._count)) > self._fit_seconds()
+
+    def _seconds_per_point(self) -> float:
+        each = _TRANSPORT_SECONDS * len(self.proposal.shares) + _COMPONENT_SECONDS * self.proposal.components
+        return each * self.proposal.dims
+
+    def _fit_seconds(self) -> float:
+        points = self._count * min(self.refits + 1, _POOLED_ROUNDS) + _FIT_OVERHEAD * len(self.proposal.shares)
+        return points * (_FIT_SECONDS * self.proposal.dims + self._seconds_per_point())
+
+
+def _joined(batches: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return np.concatenate([points for points, _ in batches]), np.concatenate([weights for _, weights in batches])

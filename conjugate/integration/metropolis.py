@@ -1,0 +1,36 @@
+"""Short Metropolis chains, which creep along a ridge or into a neck beyond the reach of a proposal.
+
+A step is along the difference of two points near the chain's start (ter Braak 2006), so it suits the shape of the
+density there. The chains only test a proposal and help to fit the next, so no draw depends on their convergence.
+"""
+
+import numpy as np
+
+from conjugate.numerics import Array, IntArray
+
+from .budget import LogDensity
+
+_STEPS = 40
+_NEIGHBOURS_PER_DIMENSION = 10
+_STEP_RANGE = (0.3, 6.0)  # multiples of the step that is best for a Gaussian with the neighbours' spread
+
+
+def metropolis(density: LogDensity, starts: Array, population: Array, rng: np.random.Generator) -> Array:
+    """The end of a chain from each start. The points of `population` are distinct."""
+    count, dims = starts.shape
+    near = _neighbours(starts, population, min(_NEIGHBOURS_PER_DIMENSION * dims, len(population) - 1))
+    points, logs = starts, density(starts)
+    for _ in range(_STEPS):
+        first, second = population[near[np.arange(count), rng.integers(near.shape[1], size=(2, count))]]
+        lengths = 2.38 / np.sqrt(2 * dims) * np.exp(rng.uniform(*np.log(_STEP_RANGE), (count, 1)))
+        proposed = points + lengths * (first - second)
+        new = density(proposed)
+        accepted = new - logs > -rng.standard_exponential(count)
+        points, logs = np.where(accepted[:, None], proposed, points), np.where(accepted, new, logs)
+    return points
+
+
+def _neighbours(starts: Array, population: Array, count: int) -> IntArray:
+    low, centre, high = np.quantile(population, [0.25, 0.5, 0.75], axis=0)
+    own, others = (np.arcsinh((points - centre) / (high - low)) for points in (starts, population))
+    return np.argpartition((others**2).sum(axis=1) - 2 * own @ others.T, count, axis=1)[:, :count]

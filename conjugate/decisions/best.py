@@ -71,7 +71,7 @@ def compare(
         rivals = positions if include_empty else positions[quantity.take(positions).with_data]
         for name, values in compare_all(quantity.take(rivals), lower_is_better).items():
             columns[name][rivals] = values
-    return pd.DataFrame(columns, index=group_index(quantity.labels), copy=False)
+    return pd.DataFrame(np.transpose([*columns.values()]), group_index(quantity.labels), list(columns), copy=False)
 
 
 def check_direction(lower_is_better: object) -> None:

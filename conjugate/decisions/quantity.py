@@ -66,6 +66,8 @@ class Quantity:
 
     def take(self, positions: IntArray, labels: Labels | None = None) -> "Quantity":
         """Some of the groups, perhaps under other labels."""
+        if labels is None and np.array_equal(positions, range(len(self.labels))):
+            return self
         old = [self.labels[position] for position in positions]
         was = dict(zip(old if labels is None else labels, old, strict=True))
         marginals = None if self.marginals is None else self.marginals[positions]

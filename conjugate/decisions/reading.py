@@ -58,16 +58,16 @@ type Names = str | Sequence[str] | None
 
 def read_quantity(result: Result, variable: Names, draws: int | None = None, random_seed: Seed = 0) -> Quantity:
     """The vector `variable`, or the several scalars that it names. `draws` are made only if they are needed."""
+    if isinstance(result, Family) and isinstance(variable, str | None):
+        return _of_posterior(result, variable, draws, random_seed)
     if isinstance(result, Solved):
         return _of_solution(result, variable, draws, random_seed)
     if (dataset := posterior_draws(result)) is not None:
         return _of_draws(dataset, variable)
-    if not (variable is None or isinstance(variable, str)):
+    if not isinstance(variable, str | None):
         raise InputError("`variable` must be one name; only a PyMC model's scalars can be listed.")
     if isinstance(result, HasQuantities):
         return result.quantity(variable)
-    if isinstance(result, Family):
-        return _of_posterior(result, variable, draws, random_seed)
     if not (isinstance(result, Mapping) and result):
         raise InputError(
             "`posterior` must be a posterior with groups, a mapping from label to posterior, a result of `solve` or a "

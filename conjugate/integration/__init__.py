@@ -20,7 +20,7 @@ from .lattice import Lattice, TooRough
 from .lines import uncovered
 from .mixture import StudentMixture, log_student, tempered
 from .modes import Differentiable, Mode, ascend
-from .rejection import Integral, UnevenWeights, draw_independent
+from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent
 from .search import Target, find_modes
 
 __all__ = [
@@ -37,8 +37,10 @@ __all__ = [
     "Unbounded",
     "Uncomputable",
     "UnevenWeights",
+    "acceptance_rate",
     "ascend",
     "draw_independent",
+    "importance_sample",
     "integrate",
     "tempered",
 ]
@@ -46,8 +48,8 @@ __all__ = [
 MOST_DIMENSIONS = 56
 _TYPICAL_CELLS = {1: 200, 2: 2500, 3: 25_000}  # of a lattice, by its dimensions
 _LATTICE_SECONDS = 0.04  # a lattice is worth this much for its precision, or as many points as the draws take anyway
-_MOST_CELLS, _SHARE_OF_BUDGET = 150_000, 0.25  # for one attempt at lattices
-_STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow ridge that bends
+_MOST_CELLS, _SHARE_OF_BUDGET = 80_000, 0.15  # for one attempt at lattices
+_STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow ridge that bends in a plane
 _LATTICE_REPEATS = 0.001
 _PARTITION_NU = 8  # of the Student-t distributions that divide the density among its modes
 _UNSEEN_SHARE = 2e-3  # of the mass: what the fewest proposals could miss altogether
@@ -67,7 +69,7 @@ def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budg
     modes = find_modes(target, rng)
     cells = len(modes) * _TYPICAL_CELLS.get(target.dims, np.inf)
     if cells <= max(_TYPICAL_CELLS[2], min(_LATTICE_SECONDS / max(target.seconds, 1e-9), _MOST_CELLS)):
-        for stretch in _STRETCHES:
+        for stretch in _STRETCHES[: 2 if target.dims < 3 else 1]:
             with suppress(TooRough, UnevenWeights), np.errstate(all="ignore"):
                 return _on_lattices(target, modes, stretch, draws, rng, budget)
     return _by_importance(target, modes, draws, rng, budget)
@@ -75,10 +77,14 @@ def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budg
 
 @np.errstate(all="ignore")
 def _by_importance(target: Target, modes: list[Mode], draws: int, rng: np.random.Generator, budget: Budget) -> Integral:
+    def weigh(proposal: StudentMixture, count: int) -> tuple[Array, Array]:
+        points, log_proposal = proposal.draw(count, rng)
+        return points, target.density(points) - log_proposal
+
     shoulders: list[Mode] = []
     for _ in range(_REPAIRS + 1):
         proposal = StudentMixture([*modes, *shoulders], target.scales)
-        integral, proposal = importance_sample(target.density, proposal, draws, rng, budget)
+        integral, proposal = importance_sample(weigh, proposal, draws, rng, budget, target.density)
         if target.concave or not (missed := uncovered(target.density, proposal.logpdf, integral.log_mass, modes)):
             return integral
         shoulders += missed

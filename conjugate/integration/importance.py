@@ -5,7 +5,7 @@ its draws are then moved by Metropolis steps. If they are right, that leaves the
 to where the proposal is thin, it is fitted again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 
 import numpy as np
@@ -36,11 +36,20 @@ _TRANSPORT_SECONDS, _COMPONENT_SECONDS, _FIT_SECONDS = 5e-8, 6e-9, 2e-7
 _FIT_OVERHEAD = 3000  # in points, for each mode
 
 
+# So many points of a proposal, which may carry further columns, and their log weights, which may be noisy.
+type Weigh = Callable[[StudentMixture, int], tuple[Array, Array]]
+
+
 def importance_sample(
-    density: LogDensity, proposal: StudentMixture, draws: int, rng: np.random.Generator, budget: Budget
+    weigh: Weigh,
+    proposal: StudentMixture,
+    draws: int,
+    rng: np.random.Generator,
+    budget: Budget,
+    density: LogDensity | None = None,
 ) -> tuple[Integral, StudentMixture]:
-    """The draws and the mass of the density, and the proposal that gave them."""
-    sampler = _Adaptation(density, proposal, draws, rng, budget)
+    """The draws and their mass, and the proposal that gave them. Metropolis steps take the `density` itself."""
+    sampler = _Adaptation(weigh, density, proposal, draws, rng, budget)
     while True:
         sampler.adapt()
         try:
@@ -48,15 +57,22 @@ def importance_sample(
         except UnevenWeights:  # more proposals showed a region that the fit had missed
             sampler.refit()
         else:
-            if not (sampler.doubtful and sampler.refit_if_draws_drift()):
+            if not (density and sampler.doubtful and sampler.refit_if_draws_drift(density)):
                 return integral, sampler.proposal
 
 
 class _Adaptation:
     def __init__(
-        self, density: LogDensity, proposal: StudentMixture, draws: int, rng: np.random.Generator, budget: Budget
+        self,
+        weigh: Weigh,
+        density: LogDensity | None,
+        proposal: StudentMixture,
+        draws: int,
+        rng: np.random.Generator,
+        budget: Budget,
     ) -> None:
-        self._density, self.proposal, self._draws, self._rng, self._budget = density, proposal, draws, rng, budget
+        self._weigh, self._density, self.proposal = weigh, density, proposal
+        self._draws, self._rng, self._budget = draws, rng, budget
         modes = min(1 / (proposal.shares @ proposal.shares), _MOST_MODES)
         self._count = int(np.clip(_ROUND_PER_DIMENSION * proposal.dims, *_ROUND_SIZES) * modes)
         self._rounds: list[tuple[Array, Array]] = []  # points, and weights that sum to their effective number
@@ -111,16 +127,17 @@ class _Adaptation:
         weights = tempered(logs, max(_LEAST_EFFECTIVE * len(logs), _LEAST_PER_DIMENSION * self.proposal.dims))
         effective = 1 / (weights @ weights)
         # Chains spread the few heavy points over the region that they stand for.
-        if self.refits > _EASY_ROUNDS and self._rate() < _FAIR / 2 and self.proposal.dims <= _FEW_DIMENSIONS:
-            points, weights = self._moved(weights), np.full(_POPULATION, 1 / _POPULATION)
-        self._learn(points, weights * effective)
+        struggling = self.refits > _EASY_ROUNDS and self._rate() < _FAIR / 2
+        if self._density and struggling and self.proposal.dims <= _FEW_DIMENSIONS:
+            points, weights = self._moved(self._density, weights), np.full(_POPULATION, 1 / _POPULATION)
+        self._learn(points[:, : self.proposal.dims], weights * effective)
 
-    def refit_if_draws_drift(self) -> bool:
+    def refit_if_draws_drift(self, density: LogDensity) -> bool:
         self._budget.stage = "testing the draws"
         _, logs = _joined(self._batches)
-        points = self._moved(tempered(logs, 0))
+        points = self._moved(density, tempered(logs, 0))
         ends = points[:_CHAINS]
-        drifted = np.flatnonzero(self._density(ends) - self.proposal.logpdf(ends) > np.nanmax(logs) + np.log(2))
+        drifted = np.flatnonzero(density(ends) - self.proposal.logpdf(ends) > np.nanmax(logs) + np.log(2))
         if len(drifted) <= _DRIFT * _POPULATION:
             return False
         counts = np.ones(_POPULATION)
@@ -128,12 +145,12 @@ class _Adaptation:
         self._learn(points, counts)
         return True
 
-    def _moved(self, weights: Array) -> Array:
+    def _moved(self, density: LogDensity, weights: Array) -> Array:
         """Points resampled by these weights. Those that were heaviest come first, and have been moved."""
         points, logs = _joined(self._batches)
         chosen = self._rng.choice(len(points), _POPULATION, p=weights)
         chosen = chosen[np.argsort(-logs[chosen])]
-        ends = metropolis(self._density, points[chosen[:_CHAINS]], points[np.unique(chosen)], self._rng)
+        ends = metropolis(density, points[chosen[:_CHAINS]], points[np.unique(chosen)], self._rng)
         return np.concatenate([ends, points[chosen[_CHAINS:]]])
 
     def _learn(self, points: Array, counts: Array) -> None:
@@ -151,8 +168,7 @@ class _Adaptation:
 
     def _draw(self, count: int) -> None:
         self._budget.spend(self._seconds_per_point() * count)
-        points, log_proposal = self.proposal.draw(count, self._rng)
-        self._batches.append((points, self._density(points) - log_proposal))
+        self._batches.append(self._weigh(self.proposal, count))
 
     def _points(self, first_batch: int = 0) -> int:
         return sum(len(logs) for _, logs in self._batches[first_batch:])

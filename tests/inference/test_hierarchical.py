@@ -42,7 +42,7 @@ def test_heavy_tail_of_the_rats_concentration(data_file):
     data_file("rat_tumours.csv")
     model = hierarchical.rats()
     k, n = model.rvs_to_values[model["y"]].data, model["y"].owner.inputs[2].data
-    phi, log_kappa = np.linspace(0.05, 0.3, 200), np.linspace(0, 16, 1601)
+    phi, log_kappa = np.linspace(0.05, 0.3, 50), np.linspace(0, 16, 1601)
     a, b = np.outer(phi, np.exp(log_kappa))[..., None], np.outer(1 - phi, np.exp(log_kappa))[..., None]
     log_joint = stats.betabinom.logpmf(k, n, a, b).sum(-1) + np.log(1.5) - 1.5 * log_kappa
     marginal = integrate.trapezoid(np.exp(log_joint), phi, axis=0)

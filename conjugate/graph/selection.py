@@ -1,5 +1,6 @@
 """Operations that only move elements about: indexing, broadcasting, reshaping, stacking."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -9,17 +10,19 @@ from conjugate.numerics import IntArray
 
 from . import ops
 from .evaluation import carried_inputs, selected_positions
-from .ops import Variable
+from .ops import Apply, Variable
 from .snapshot import Snapshot
 
 
-def selection(snapshot: Snapshot, variable: Variable) -> tuple[list[Variable], IntArray] | None:
+def selection(
+    snapshot: Snapshot, variable: Variable, carried_by: Callable[[Apply], list[int]] = carried_inputs
+) -> tuple[list[Variable], IntArray] | None:
     """The inputs that `variable` copies from, and where each of its elements lies in them, laid end to end.
 
     None if it is no selection, or if what it selects is itself random.
     """
     node = variable.owner
-    if node is None or not (carried := carried_inputs(node)):
+    if node is None or not (carried := carried_by(node)):
         return None
     known = {i: v.data for i, v in enumerate(node.inputs) if isinstance(v, ops.Constant)}
     if len({*carried, *known}) < len(node.inputs):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ from conjugate.graph.forward import Forward
 from conjugate.graph.precision import in_double
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
 from conjugate.structures import Block
-from conjugate.structures.choice import choose
+from conjugate.structures.choice import Choice, choose
 from conjugate.structures.gaussian.match import is_gaussian
 from conjugate.structures.matching import has_conjugate_prior
 from conjugate.structures.pieces import whole_of
@@ -25,21 +25,11 @@ type Status = Literal["exact", "collapsed", "sampled"]
 
 
 @dataclass
-class Plan:
+class Plan(Choice):
     """The free variables in three kinds: those of `blocks`, `forward` and `remaining`."""
 
     snapshot: Snapshot
-    sites: list[Site]  # those whose densities make up the posterior: all but `forward`, some in pieces
-    forward: list[Site]  # no data depend on them, so they are drawn from their own distributions, last
-    candidates: list[Block] = field(default_factory=list)  # all that is conjugate given the rest
-    blocks: list[Block] = field(default_factory=list)  # those chosen, which share no site
-    reasons: dict[Site, str] = field(default_factory=dict)  # why a variable remains
-    improper: str | None = None  # why the posterior is improper, if that is known
-
-    @property
-    def remaining(self) -> list[Site]:
-        solved = {site for block in self.blocks for site in block.match.latents}
-        return [site for site in self.sites if site.free and site not in solved]
+    forward: list[Site]  # no data depend on them: they are not among `sites`, and are drawn last, given their parents
 
     @property
     def solved(self) -> list[Site]:
@@ -112,7 +102,7 @@ def _barren(snapshot: Snapshot, sites: list[Site]) -> set[Site]:
 def _plan(snapshot: Snapshot, sites: list[Site], forward: set[Site]) -> Plan:
     with in_double():
         choice = choose(snapshot, [site for site in sites if site not in forward])
-    plan = Plan(snapshot, forward=[site for site in sites if site in forward], **vars(choice))
+    plan = Plan(**vars(choice), snapshot=snapshot, forward=[site for site in sites if site in forward])
     with_children = {parent for site in plan.sites for parent in site.parents}
     for site in plan.sites:
         if site.free and is_flat(site) and site not in with_children:

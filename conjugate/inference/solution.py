@@ -78,10 +78,9 @@ class Solution:
     def _marginal(self, expression: Variable, name: str) -> Elementwise:
         sources = self._plan.snapshot.sources(expression)
         for block in self._plan.blocks:
-            if (
-                sources.intersection(block.match.latents)
-                and (distribution := block.exact.marginal(expression)) is not None
-            ):
+            if sources.isdisjoint(block.match.latents):
+                continue
+            if (distribution := block.exact.marginal(expression)) is not None:
                 return distribution
         raise NoClosedFormError(f"{name} has no closed-form marginal; to_datatree() holds exact draws of it.")
 
@@ -199,12 +198,9 @@ class Solution:
     ) -> pd.DataFrame:
         """Exact means, standard deviations and intervals, under ArviZ's column names."""
         wanted = [*self.variables, *self._listed] if var_names is None else var_names
-        return summary_table(
-            {name: self[name] for name in wanted},
-            {name: self.labels(name) for name in wanted},
-            ci_prob,
-            ci_kind,
-        )
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        marginals, labels = {name: self[name] for name in wanted}, {name: self.labels(name) for name in wanted}
+        return summary_table(marginals, labels, ci_prob, ci_kind)
 
 
 def solve(model: pm.Model | Analysis | None = None) -> Solution:

@@ -28,13 +28,13 @@ _MOST_FOR_FEWER_DIMENSIONS = 64  # and if it only leaves less.
 _MOST_SWITCHPOINTS = 4  # in one vector; a longer one holds indicators
 
 
-@dataclass(frozen=True)
+@dataclass
 class Choice:
-    sites: list[Site]  # with observed ones perhaps in pieces
+    sites: list[Site]  # those whose densities make up the posterior, with observed ones perhaps in pieces
     candidates: list[Block]  # all that is conjugate given the rest
     blocks: list[Block]  # those chosen, which share no site
     reasons: dict[Site, str]  # why a variable remains
-    improper: str | None
+    improper: str | None  # why the posterior is improper, if that is known
 
     @property
     def remaining(self) -> list[Site]:
@@ -92,9 +92,8 @@ def _parts(sites: list[Site]) -> Iterator[list[Site]]:
     number = {site: i for i, site in enumerate(sites)}
     links = [(number[site], number[parent]) for site in sites for parent in site.parents if has_conjugate_prior(parent)]
     first, second = np.array(links, np.intp).reshape(-1, 2).T
-    _, labels = connected_components(
-        coo_array((np.ones(len(links)), (first, second)), shape=(len(sites), len(sites))), False
-    )
+    graph = coo_array((np.ones(len(links)), (first, second)), shape=(len(sites), len(sites)))
+    _, labels = connected_components(graph, directed=False)
     for label in dict.fromkeys(labels[number[site]] for site in sites if site.free and is_finite(site)):
         yield [sites[i] for i in np.flatnonzero(labels == label)]
 
@@ -157,11 +156,9 @@ def _solved(snapshot: Snapshot, sites: list[Site]) -> list[Block]:
 def _merged(choice: Choice, part: list[Site], summed: Choice) -> Choice:
     inside = set(part)
     before, after = set(choice.sites), set(summed.sites)
+    kept = [site for site in choice.sites if site not in inside or site in after]
     return Choice(
-        [
-            *(site for site in choice.sites if site not in inside or site in after),
-            *(s for s in summed.sites if s not in before),
-        ],
+        [*kept, *(site for site in summed.sites if site not in before)],
         [*(block for block in choice.candidates if block.match.latents[0] not in inside), *summed.candidates],
         [*(block for block in choice.blocks if block.match.latents[0] not in inside), *summed.blocks],
         choice.reasons | summed.reasons,

@@ -92,9 +92,8 @@ class _NormalGammaPosterior(GammaPosterior):
 
     def logpdf(self, point: Point) -> Array:
         own, sd = super().logpdf(point), self._sd(point)
-        given = self._gaussian.logpdf(point, self._gaussian.deviations_of(point) / sd) - np.log(sd[:, ONE + 1 :]).sum(
-            axis=1
-        )
+        standardised = self._gaussian.deviations_of(point) / sd
+        given = self._gaussian.logpdf(point, standardised) - np.log(sd[:, ONE + 1 :]).sum(axis=1)
         return np.where(np.isfinite(own), own + given, own)
 
     def mode(self) -> Point:

@@ -80,13 +80,11 @@ class Reader:
 
     def check_children(self, site: Site, reads_regimes: bool = False) -> None:
         for child in self.children(site):
-            if isinstance(child, Piece) and child.op is None:
-                if not (reads_regimes and isinstance(child, Switched)):
-                    raise Refusal(
-                        f"{child.whole.name} ({child.whole.kind}) uses {site.name} in a form that is not conjugate"
-                    )
-            elif child.op is None:
+            if child.op is not None or (reads_regimes and isinstance(child, Switched)):
+                continue
+            if (whole := whole_of(child)) is child:
                 raise Refusal(f"the Potential {child.name} depends on {site.name}")
+            raise Refusal(f"{whole.name} ({whole.kind}) uses {site.name} in a form that is not conjugate")
 
     def check_only_in(self, site: Site, child: Site, parameter: Variable, others: Iterable[Variable]) -> None:
         """Refuse unless `site` reaches `child` through this one parameter alone."""

@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 from pytensor.graph.traversal import toposort
 
 from conjugate.graph import ops
-from conjugate.graph.evaluation import carried_inputs, perform, selected_positions
+from conjugate.graph.evaluation import carried_inputs, perform
 from conjugate.graph.ops import Apply, Variable, scalar
+from conjugate.graph.selection import selection
 from conjugate.graph.snapshot import Site, Snapshot
 from conjugate.numerics import IntArray
 
@@ -44,15 +45,10 @@ class Layouts:
 
     def _moved(self, variable: Variable) -> tuple[list[Variable], IntArray, IntArray] | None:
         """The inputs that it copies, where each starts if they are laid end to end, and where its elements lie."""
-        node = variable.owner
-        carried = _carried(node)
-        known = {i: v.data for i, v in enumerate(node.inputs) if isinstance(v, ops.Constant)}
-        if not carried or len({*carried, *known}) < len(node.inputs):
+        if not (selected := selection(self.snapshot, variable, _carried)):
             return None
-        shapes = {i: self.snapshot.shape(node.inputs[i]) for i in carried}
-        starts = np.cumsum([0, *map(prod, shapes.values())])
-        where = selected_positions(node, known, shapes)[variable.index].ravel()
-        return [node.inputs[i] for i in carried], starts, where
+        sources, where = selected
+        return sources, np.cumsum([0, *(prod(self.snapshot.shape(source)) for source in sources)]), where.ravel()
 
 
 def _carried(node: Apply) -> list[int]:
@@ -128,9 +124,7 @@ class Picker:
             sources, starts, where = moved
             branch = np.searchsorted(starts, where[index], side="right") - 1
             return self._branch(variable, branch, lambda i: self(sources[i], where[index] - starts[i]))
-        if isinstance(op, ops.AdvancedSubtensor | ops.subtensor.Subtensor) and op.idx_list == tuple(
-            range(len(op.idx_list))
-        ):
+        if isinstance(op, ops.SUBTENSORS) and op.idx_list == tuple(range(len(op.idx_list))):
             return self._looked_up(variable, index)
         if isinstance(op, ops.Sum) and op.axis == ((summed := variable.owner.inputs[0]).ndim - 1,):
             length = self.snapshot.shape(summed)[-1]

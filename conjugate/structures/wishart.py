@@ -37,7 +37,7 @@ from .gaussian.block import Solved
 from .gaussian.match import GaussianMatch
 from .gaussian.noise import cholesky_of_inverse
 from .normal import match_under
-from .reader import Match, Reader, pair_name
+from .reader import Match, Reader, names, pair_name
 
 
 @dataclass(eq=False, kw_only=True)
@@ -60,7 +60,7 @@ def _match(reader: Reader, site: Site) -> WishartMatch:
         if child not in gaussian.sites:
             raise reader.misuse(site, child)
     if site.parents:
-        raise Refusal(f"the prior of {site.name} depends on {', '.join(sorted(p.name for p in site.parents))}")
+        raise Refusal(f"the prior of {site.name} depends on {names(site.parents)}")
     nu, scale = (np.asarray(parameter.data, float) for parameter in site.parameters)
     is_precision = type(site.op) is ops.WishartRV  # which holds the Cholesky factor of its scale
     if is_precision and (np.diagonal(scale, axis1=-2, axis2=-1) > 0).all():
@@ -107,21 +107,23 @@ class WishartPosterior(Posterior):
         """For each vector of unknowns."""
         return (cholesky_of_inverse(declared) if self._is_precision else declared)[:, self._group]
 
+    def _matrices(self, point: Point) -> Array:
+        return point[self._site].reshape(-1, len(self._fitted), self._side, self._side)
+
     def _vectors(self, deviations: Array) -> Array:
         return deviations[:, ONE + 1 :].reshape(len(deviations), -1, self._side)
 
     def _standardised(self, point: Point) -> tuple[Array, Array, Array]:
         """Cholesky factors of the matrices as declared and of the covariances; the deviations in their units."""
-        declared = cholesky_or_nan(point[self._site].reshape(-1, len(self._fitted), self._side, self._side))
+        declared = cholesky_or_nan(self._matrices(point))
         factors, deviations = self._covariance_factors(declared), self._gaussian.deviations_of(point)
         deviations[:, ONE + 1 :] = solve_lower(factors, self._vectors(deviations)[..., None]).reshape(len(factors), -1)
         return declared, factors, deviations
 
     def draw(self, count: int, rng: np.random.Generator) -> Point:
         declared, deviations = self._distribution.sample_cholesky(count, rng), self._gaussian.deviations(count, rng)
-        deviations[:, ONE + 1 :] = np.matvec(self._covariance_factors(declared), self._vectors(deviations)).reshape(
-            count, -1
-        )
+        scaled = np.matvec(self._covariance_factors(declared), self._vectors(deviations))
+        deviations[:, ONE + 1 :] = scaled.reshape(count, -1)
         return {self._site: gram(declared).reshape(count, *self._site.shape), **self._gaussian.at(deviations)}
 
     def residuals(self, point: Point) -> Iterator[Residuals]:
@@ -150,20 +152,14 @@ class WishartPosterior(Posterior):
         return self._gaussian.marginal(expression, InverseGamma(np.append(1, alpha), np.append(1, diagonal / 2)))
 
     def logpdf(self, point: Point) -> Array:
-        own = self._distribution.logpdf(point[self._site].reshape(-1, len(self._fitted), self._side, self._side)).sum(
-            axis=1
-        )
+        own = self._distribution.logpdf(self._matrices(point)).sum(axis=1)
         _, factors, deviations = self._standardised(point)
-        return np.where(
-            np.isfinite(own), own + self._gaussian.logpdf(point, deviations) - log_det(factors).sum(axis=1) / 2, own
-        )
+        given = self._gaussian.logpdf(point, deviations) - log_det(factors).sum(axis=1) / 2
+        return np.where(np.isfinite(own), own + given, own)
 
     def mode(self) -> Point:
         joint = InverseWishart(self._covariance.nu + self._fitted, self._covariance.cholesky)
-        return {
-            self._site: self._as_declared(joint).mode().reshape(self._site.shape),
-            **self._gaussian.mode(),
-        }
+        return {self._site: self._as_declared(joint).mode().reshape(self._site.shape), **self._gaussian.mode()}
 
     def mle(self) -> Point:
         best, errors = self._gaussian.least_squares()
@@ -171,12 +167,8 @@ class WishartPosterior(Posterior):
         cholesky = cholesky_of_sum(scatter)
         refuse(is_singular(cholesky), NoUniqueModeError, "Too few rows, or they do not vary in every direction.")
         cholesky = cholesky / np.sqrt(rows)[:, None, None]
-        return {
-            self._site: gram(cholesky_of_inverse(cholesky) if self._is_precision else cholesky).reshape(
-                self._site.shape
-            ),
-            **best,
-        }
+        declared = gram(cholesky_of_inverse(cholesky) if self._is_precision else cholesky)
+        return {self._site: declared.reshape(self._site.shape), **best}
 
 
 STRUCTURE = Structure(

@@ -203,4 +203,4 @@ def test_jacobian_of_a_cholesky_factors_coordinates():
 def test_recovered_draws_follow_their_conditionals(case):
     model, _, draws = case
     for pivot in pivots(model, draws):
-        assert stats.kstest(pivot.distribution.cdf(pivot.values), "uniform").pvalue.min() > 1e-6, pivot.labels
+        assert stats.kstest(pivot.distribution.cdf(pivot.values), "uniform").pvalue.min() > 1e-6, pivot.variable

@@ -11,7 +11,7 @@ from ..collapsed import Collapsed
 from ..options import for_smaller_model
 from ..plan import Plan, names
 from .base import Request, Route
-from .mcmc import nuts_seconds
+from .mcmc import left_to_nuts, nuts_seconds
 
 # Integrating a block out repays NUTS while an evaluation costs at most this much per term that it replaces,
 _WORK_PER_TERM = 30
@@ -23,7 +23,7 @@ class CollapsedMcmc(Route):
 
     def __init__(self, plan: Plan) -> None:
         while block := _not_worth_collapsing(plan):
-            plan = plan.without(block, f"conjugate given {names(block.match.given)}, but NUTS is faster with it in")
+            plan = left_to_nuts(plan, block)
         if not plan.blocks or not plan.remaining:
             raise Refusal("nothing is conjugate, or worth integrating out")
         super().__init__(plan)
@@ -37,9 +37,8 @@ class CollapsedMcmc(Route):
 
     def run(self, request: Request) -> xr.DataTree:
         collapsed = Collapsed(request.model, self.plan)
-        options = for_smaller_model(collapsed.model, request.options) | {
-            "random_seed": int(request.rng.integers(2**30))
-        }
+        options = for_smaller_model(collapsed.model, request.options)
+        options["random_seed"] = int(request.rng.integers(2**30))
         idata = pm.sample(request.draws, chains=request.chains, model=collapsed.model, **options)
         return collapsed.recover(idata, request.rng, request.wanted)
 

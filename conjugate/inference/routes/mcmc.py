@@ -6,6 +6,7 @@ import pymc as pm
 import xarray as xr
 
 from conjugate.graph.snapshot import Site
+from conjugate.structures import Block
 
 from ..plan import Plan, names
 from .base import Request, Route
@@ -20,7 +21,7 @@ class Mcmc(Route):
 
     def __init__(self, plan: Plan) -> None:
         for block in plan.blocks:
-            plan = plan.without(block, f"conjugate given {names(block.match.given)}, but NUTS is faster with it in")
+            plan = left_to_nuts(plan, block)
         super().__init__(plan)
 
     @property
@@ -32,6 +33,10 @@ class Mcmc(Route):
 
     def run(self, request: Request) -> xr.DataTree:
         return run_pymc(request)
+
+
+def left_to_nuts(plan: Plan, block: Block) -> Plan:
+    return plan.without(block, f"conjugate given {names(block.match.given)}, but NUTS is faster with it in")
 
 
 def nuts_seconds(sites: Iterable[Site], draws: int) -> float:

@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 
 from conjugate.graph.evaluation import Tensor
 from conjugate.graph.linear import ONE, Linear, Linears, NotLinear
-from conjugate.graph.ops import random
+from conjugate.graph.ops import Variable, random
 from conjugate.graph.product import Products
 from conjugate.graph.selection import positions
 from conjugate.graph.snapshot import Refusal, Site, Snapshot
@@ -65,13 +65,11 @@ def condensed(snapshot: Snapshot, piece: Switched) -> list[Site]:
     basis, whitener, fit = _orthonormal(design, y)
     factors = _factors(piece, np.column_stack([basis, y - design @ fit]))
 
+    def element(variable: Variable, position: int) -> Variable:
+        return variable[np.unravel_index(position, snapshot.shape(variable))] if variable.ndim else variable
+
     owner = np.searchsorted(starts, columns, side="right") - 1
-    unknowns = [
-        latents[i].value[np.unravel_index(column - starts[i], latents[i].shape)]
-        if latents[i].shape
-        else latents[i].value
-        for i, column in zip(owner, columns, strict=True)
-    ]
+    unknowns = [element(latents[i].value, column - starts[i]) for i, column in zip(owner, columns, strict=True)]
     deviations, width = pt.stack(unknowns) - fit, len(whitener) + 1
     factor = piece.support.tabulated(factors)
     residuals = -factor[np.arange(width) * width + width - 1]
@@ -79,7 +77,7 @@ def condensed(snapshot: Snapshot, piece: Switched) -> list[Site]:
         residuals += (factor[np.arange(width) * width + j] * (np.arange(width) <= j)) * (deviations * row).sum()
     scale = pt.constant(np.ones(1))
     for atom, index, power in sd.factors:
-        scale = scale * (atom[np.unravel_index(index[0], snapshot.shape(atom))] if atom.ndim else atom) ** power
+        scale = scale * element(atom, index[0]) ** power
     rows = pm.Normal.dist(residuals, scale, size=width)
 
     # The normalising constant of the regime's rows, less that of the few.

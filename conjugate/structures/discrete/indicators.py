@@ -199,10 +199,8 @@ class _ExactLabels(_Labels, Posterior):
         return float(np.sum(logsumexp(self._log_joint, axis=0)))
 
     def marginal(self, expression: Variable) -> Elementwise | None:
-        match = self._match
-        if (own := super().marginal(expression)) is not None or not match.snapshot.sources(expression) <= {
-            *match.latents
-        }:
+        match, own = self._match, super().marginal(expression)
+        if own is not None or not match.snapshot.sources(expression) <= set(match.latents):
             return own
         owner = Owners(match.snapshot, match.latents)(expression) if len(self._logs) > 1 else np.zeros((), np.intp)
         if (owner == SEVERAL).any():

@@ -119,8 +119,8 @@ class ExactMixture(MixtureGiven, Posterior):
             result[rows] = sum(term.sum(axis=1) for term in self._densities.flat(some).values())
         return np.asarray(result - self.log_normaliser)
 
-    def _best(self, which: IntArray, heights: Array) -> int:
-        best = which[is_best(heights)]
+    def _best(self, which: IntArray, logs: Array) -> int:
+        best = which[is_best(logs)]
         if len(best) > 1:
             tied = {site.name: values[:4].tolist() for site, values in self._support.at(best).items()}
             raise NoUniqueModeError(f"These values tie: {tied}.")
@@ -131,29 +131,28 @@ class ExactMixture(MixtureGiven, Posterior):
         point = self._support.at(which)
         for inner in self._parts.given(point):
             point |= inner.mode()
-        shapes = {site: (len(which), *site.shape) for site in point}
-        return {site: np.broadcast_to(values, shapes[site]) for site, values in point.items()}
+        return {site: np.broadcast_to(values, (len(which), *site.shape)) for site, values in point.items()}
 
-    def _heights(self, which: IntArray) -> Array:
+    def _log_densities_at_modes(self, which: IntArray) -> Array:
         try:
             return self.logpdf(self._modes(which))
         except NoUniqueModeError:
             if len(which) > 1:
-                return np.concatenate([self._heights(half) for half in np.array_split(which, 2)])
-            # A regime without rows may leave a flat prior flat, and then any draw shows its height.
+                return np.concatenate([self._log_densities_at_modes(half) for half in np.array_split(which, 2)])
+            # A regime without rows may leave a flat prior flat, and then any draw shows its density.
             point = self._support.at(np.repeat(which, 2))
             for inner in self._parts.given(point):
                 try:
                     point |= {s: np.broadcast_to(v, (2, *s.shape)) for s, v in inner.mode().items()}
                 except NoUniqueModeError:
                     point |= inner.draw(2, np.random.default_rng(0))
-            if not is_best(heights := self.logpdf(point)).all():
+            if not is_best(logs := self.logpdf(point)).all():
                 raise
-            return heights[:1]
+            return logs[:1]
 
     def mode(self) -> Point:
         likely = np.flatnonzero(self._logs[0] > _UNLIKELY)
-        best = self._modes(np.array([self._best(likely, self._heights(likely))]))
+        best = self._modes(np.array([self._best(likely, self._log_densities_at_modes(likely))]))
         return {site: values[0] for site, values in best.items()}
 
     def mle(self) -> Point:

@@ -44,10 +44,8 @@ def _truncation(site: Site) -> list[Variable]:
     assert site.distribution is not None
     lower, upper = site.distribution.owner.inputs[-2:]
     counts_from_zero = type(site.op.base_rv_op) in (random.PoissonRV, random.NegBinomialRV, random.GeometricRV)
-    return [
-        pt.constant(0) if counts_from_zero and isinstance(lower, ops.Constant) and (lower.data < 0).all() else lower,
-        upper,
-    ]
+    below_zero = isinstance(lower, ops.Constant) and (lower.data < 0).all()
+    return [pt.constant(0) if counts_from_zero and below_zero else lower, upper]
 
 
 def values_of(snapshot: Snapshot, site: Site, parents: Point | None = None) -> range:
@@ -68,12 +66,8 @@ def log_density_by_row(snapshot: Snapshot, site: Site) -> Variable:
     while checks := [node for node in toposort([density]) if isinstance(node.op, ops.CheckParameterValue)]:
         value, *conditions = checks[-1].inputs
         for condition in (part for whole in conditions for part in _conjuncts(whole)):
-            by_row = (
-                condition.all(axis=tuple(range(value.ndim, condition.ndim)))
-                if condition.ndim > value.ndim
-                else condition
-            )
-            value = pt.where(by_row, value, -np.inf)
+            within_row = tuple(range(value.ndim, condition.ndim))
+            value = pt.where(condition.all(axis=within_row) if within_row else condition, value, -np.inf)
         density = value if checks[-1].outputs[0] is density else graph_replace(density, {checks[-1].outputs[0]: value})
     return _folded(snapshot, density)
 
@@ -83,12 +77,11 @@ def _folded(snapshot: Snapshot, expression: Variable) -> Variable:
     copies: dict[Variable, Variable] = {}
     for node in toposort([expression]):
         inputs = [copies.get(v, v) for v in node.inputs]
+        is_integer = "float" not in getattr(node.outputs[0], "dtype", "float")
         if isinstance(node.op, ops.Shape | ops.Shape_i):
             shape = np.array(snapshot.shape(inputs[0]), "int64")
             copies[node.outputs[0]] = pt.constant(shape if isinstance(node.op, ops.Shape) else shape[node.op.i])
-        elif all(isinstance(v, ops.Constant) for v in inputs) and "float" not in getattr(
-            node.outputs[0], "dtype", "float"
-        ):
+        elif is_integer and all(isinstance(v, ops.Constant) for v in inputs):
             results = perform(node, [v.data for v in inputs])
             copies |= {v: v.type.make_constant(result) for v, result in zip(node.outputs, results, strict=True)}
         elif inputs != node.inputs:
@@ -126,9 +119,7 @@ class Support:
         waiting = [*sites, *(other for other in others if other.op is None)]
         for site in sites:
             self._extend(site, values_of(snapshot, site, self.point))
-            for ready in [
-                s for s in waiting if {s, *s.parents} - self.point.keys() <= ({s} if s.op is None else set())
-            ]:
+            for ready in [s for s in waiting if s.parents <= self.point.keys() and (s.op is None or s in self.point)]:
                 waiting.remove(ready)
                 self._count(ready)
 
@@ -138,9 +129,8 @@ class Support:
     def _extend(self, site: Site, values: range) -> None:
         self.ranges.append(values)
         # By logarithms, since a long vector has a number of values with a million digits.
-        if sum(s.size * np.log(max(len(r), 1)) for s, r in zip(self.sites, self.ranges, strict=False)) > np.log(
-            self._most + 0.5
-        ):
+        log_count = sum(s.size * np.log(max(len(r), 1)) for s, r in zip(self.sites, self.ranges, strict=False))
+        if log_count > np.log(self._most + 0.5):
             raise Refusal(f"there are more than {self._most:,} joint values")
         count = len(values) ** site.size
         digits = np.arange(count)[:, None] // len(values) ** np.arange(site.size)[::-1] % max(len(values), 1)

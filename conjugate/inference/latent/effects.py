@@ -23,11 +23,12 @@ from .axes import Axes
 from .interpolation import SiteInterpolation
 from .model import LatentModel
 
-_WORTHWHILE = 100_000  # elements that a factorisation must cost
+_WORTHWHILE, _SAVING = 100_000, 3  # elements that a factorisation must cost; and how many times an interpolation
 _DEGREES = (2, 4, 6, 8)  # tried in turn along each axis
-# Squared distances in whitened units from the factorised map, which bound the variance that the log weights gain:
-_AT_A_FACE, _TYPICAL = 0.2, 0.2  # at a face of the box; and on average over the proposal
-_PROBES, _TESTS = 4, 12  # values of z, and of u, at which they are taken
+# An error is a squared distance in whitened units from the factorised map, about the variance that log weights gain.
+_AT_A_FACE, _AT_THE_RIM = 0.2, 1.0  # the most that is allowed along one axis, and where several are far out together
+_PROBES, _TESTS = 4, 16  # values of z, and of u, at which it is taken
+_RIMS = (0.99, 0.95, 0.8)  # shares of the proposal that may be interpolated, tried in turn
 _POINTS_PER_PRODUCT = 3
 
 
@@ -59,7 +60,7 @@ class _Node(NamedTuple):
 
 
 class Interpolated:
-    """Outside the box, where few proposals fall, the map is factorised. `cost` is that of one point inside."""
+    """Outside the region where it was tested the map is factorised, so no tail is lost. `cost` is that inside."""
 
     def __init__(self, exact: Factorised, axes: Axes, rng: np.random.Generator) -> None:
         self._exact, self._axes, self._probes = exact, axes, exact.model.prior.noise(_PROBES, rng)
@@ -67,24 +68,44 @@ class Interpolated:
         self._diagonal_at = exact.model.problem.diagonal(exact.sites(centre).weight[0])
         self._nodes, self._bases = [self._node(centre)], list[BarycentricInterpolator[np.float64]]()
         self._interactions: Array | None = None
-        for axis in range(len(axes.centre)):
-            self._add(axis)
-        self.cost = len(self._nodes) * exact.model.problem.solve_cost
+        self._rim = np.inf
+
+    @property
+    def cost(self) -> float:
+        return len(self._nodes) * self._exact.model.problem.solve_cost
 
     def __call__(self, u: Array, z: Array) -> tuple[Array, Array]:
         x, volume = self._interpolate(u, z)
-        if len(outside := np.flatnonzero(~self._axes.holds(u))):
+        if len(outside := np.flatnonzero(~self._axes.holds(u) | (self._remoteness(u) > self._rim))):
             x[outside], volume[outside] = self._exact(u[outside], z[outside])
         return x, volume
 
-    def error(self, u: Array, factor: Factor) -> float:
+    def _error(self, u: Array, factor: Factor) -> float:
         """At one u, from its own factor."""
         x, _ = self._interpolate(u.repeat(_PROBES, axis=0), self._probes)
         return float(np.square(factor.whiten(x - factor.mean) - self._probes).sum() / _PROBES)
 
-    def interact(self, sample: Array) -> None:
-        """Fit what the axes alone leave out of the mean, at the first of these points."""
-        u = sample[: _POINTS_PER_PRODUCT * self._products(sample[:1]).size]
+    def fit(self, sample: Array) -> bool:
+        """Place the nodes, and find how far out the map holds. Returns whether it is quick, and holds in the bulk."""
+        if not all(self._add(axis) and _SAVING * self.cost < self._exact.cost for axis in range(sample.shape[1])):
+            return False
+        sample = sample[self._axes.holds(sample)]
+        if sample.shape[1] > 1:
+            self._fit_products(sample[: _POINTS_PER_PRODUCT * self._products(sample[:1]).size])
+        sample = sample[np.argsort(self._remoteness(sample), kind="stable")]
+        for share in _RIMS:
+            rim = sample[: int(share * len(sample))][-_TESTS:]
+            if all(self._error(u, self._exact.factor(u)) < _AT_THE_RIM for u in rim[:, None]):
+                self._rim = self._remoteness(rim).max()
+                return True
+        return False
+
+    def _remoteness(self, u: Array) -> Array:
+        """From the axes, on which the map is most accurate: Σ tᵢ² tⱼ² over pairs."""
+        squares = np.square(self._axes(u) / self._axes.spread)
+        return np.asarray(squares.sum(axis=1) ** 2 - np.square(squares).sum(axis=1))
+
+    def _fit_products(self, u: Array) -> None:
         means = np.concatenate([self._exact.factor(own).mean for own in u[:, None]])
         residuals = (means - self._interpolate(u, np.zeros_like(means, order="F"))[0]) * self._units(u)
         self._interactions = np.linalg.lstsq(self._products(u), residuals)[0]
@@ -93,8 +114,8 @@ class Interpolated:
         pairs = combinations((self._axes(u) / self._axes.spread).T, 2)
         return np.column_stack([a * b * factor for a, b in pairs for factor in (1, a, b)])
 
-    def _add(self, axis: int) -> None:
-        """Nodes along one more axis: Chebyshev's, with the centre in place of the nearest."""
+    def _add(self, axis: int) -> bool:
+        """Nodes along one more axis, Chebyshev's with the centre in place of the nearest. Returns if they suffice."""
         low, high = self._axes.low[axis], self._axes.high[axis]
         faces = [(u, self._exact.factor(u)) for u in (self._axes.along(axis, t) for t in (low, high))]
         nodes, bases = self._nodes, self._bases
@@ -103,8 +124,9 @@ class Interpolated:
             t = np.delete(t, np.abs(t).argmin())
             self._nodes = [*nodes, *(self._node(self._axes.along(axis, own)) for own in t)]
             self._bases = [*bases, BarycentricInterpolator(np.append(0, t), np.eye(degree + 1)[:, 1:], rng=0)]
-            if all(self.error(*face) < _AT_A_FACE for face in faces):
-                break
+            if all(self._error(*face) < _AT_A_FACE for face in faces):
+                return True
+        return False
 
     def _interpolate(self, u: Array, z: Array) -> tuple[Array, Array]:
         shares = np.hstack([u[:, :0], *(basis(t) for basis, t in zip(self._bases, self._axes(u).T, strict=False))])
@@ -129,13 +151,9 @@ class Interpolated:
 
 
 def cheapest_map(exact: Factorised, axes: Axes, sample: Array, rng: np.random.Generator) -> Factorised | Interpolated:
-    """The interpolated map, if it is much the cheaper, and accurate where this sample of the proposal lies."""
-    if exact.cost < max(_WORTHWHILE, 2 * (1 + _DEGREES[0] * len(axes.centre)) * exact.model.problem.solve_cost):
+    """The interpolated map, if it is much the cheaper, and accurate over most of this sample of the proposal."""
+    least = (1 + _DEGREES[0] * len(axes.centre)) * exact.model.problem.solve_cost
+    if exact.cost < max(_WORTHWHILE, _SAVING * least):
         return exact
-    if (interpolated := Interpolated(exact, axes, rng)).cost > exact.cost / 2:
-        return exact
-    sample = sample[axes.holds(sample)]
-    if len(axes.centre) > 1:
-        interpolated.interact(sample)
-    errors = [interpolated.error(u, exact.factor(u)) for u in sample[-_TESTS:, None]]
-    return interpolated if np.mean(errors) < _TYPICAL else exact
+    interpolated = Interpolated(exact, axes, rng)
+    return interpolated if interpolated.fit(sample) else exact

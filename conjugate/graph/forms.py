@@ -135,7 +135,9 @@ class Linear:
             matrix.sum_duplicates()
             matrix.eliminate_zeros()
         used = np.zeros(matrix.shape[1], bool)
-        used[matrix.indices] = True
+        used[matrix.indices[: matrix.indptr[min(1, matrix.shape[0])]]] = True  # the first row of a dense one is enough
+        if not used.all():
+            used[matrix.indices] = True
         return Linear(self.shape, _renumbered(matrix, np.cumsum(used) - 1, int(used.sum())), self.features[used])
 
     def design(self, columns: int) -> csr_array:

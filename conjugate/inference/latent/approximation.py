@@ -22,7 +22,7 @@ _HALVINGS = 30
 _SETTLED = 1e-3  # twice the log density that Newton's step promises; what remains after the step is about its square
 _SWEEPS = 12
 _MOVED = 0.05  # standard deviations: expectation propagation stops when no η moves further
-_STEP_COST, _SWEEP_COST = 2, 4  # in proposals
+_STEP_PASSES, _SWEEP_PASSES = 6, 14  # over the likelihood, or as dear
 _SECONDS_PER_STEP = 1e-3  # whatever the points
 _NODES, _NODE_WEIGHTS = hermegauss(7)
 _LOG_NODE_WEIGHTS = np.log(_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
@@ -41,7 +41,7 @@ def laplace(model: LatentModel, u: Array, start: Sites | Array | None = None) ->
     if isinstance(start, Sites) and model.likelihood.is_gaussian:  # one step is exact, from anywhere
         start = start.take(np.zeros(len(u), np.intp))
         gaussian = given.posterior(own := _expansion(given, start.centre, start.weight)[0])
-        seconds = _SECONDS_PER_STEP + len(u) * model.seconds
+        seconds = _seconds(model, len(u), _STEP_PASSES)
         return Approximation(own, gaussian.mean, given.log_joint(gaussian.mean) + gaussian.log_volume, seconds)
     x = model.zero(len(u)) if start is None or isinstance(start, Sites) else start.copy(order="F")
     curvature = np.zeros((len(u), model.rows), order="F")
@@ -51,9 +51,9 @@ def laplace(model: LatentModel, u: Array, start: Sites | Array | None = None) ->
         x[better], curvature[better] = warm[better], start.weight
     sites = Sites(*(np.full_like(curvature, np.nan) for _ in Sites._fields))
     log_marginal, active = np.full(len(u), np.nan), np.arange(len(u))
-    seconds = 0.0
+    seconds = _seconds(model, len(u), _STEP_PASSES / 2)  # of the start
     for _ in range(_NEWTON_STEPS):
-        here, seconds = take_points(x, active), seconds + _SECONDS_PER_STEP + _STEP_COST * len(active) * model.seconds
+        here, seconds = take_points(x, active), seconds + _seconds(model, len(active), _STEP_PASSES)
         own, values = _expansion(given, given.predict(here), curvature)
         height, gaussian = given.log_prior(here) + values.sum(axis=1), given.posterior(own)
         x[active], reached, whole = _backtrack(given, here, gaussian.mean, height)
@@ -75,7 +75,7 @@ def propagate(model: LatentModel, u: Array, start: Approximation) -> Approximati
     """Expectation propagation, with all rows updated together."""
     given, sites, seconds = model.given(u), start.sites, start.seconds
     for sweep in range(_SWEEPS):
-        seconds += _SECONDS_PER_STEP + _SWEEP_COST * len(u) * model.seconds
+        seconds += _seconds(model, len(u), _SWEEP_PASSES)
         gaussian = given.posterior(sites)
         sites = sites.moved(given.predict(gaussian.mean))
         sd = row_deviations(given, gaussian, sites)
@@ -89,6 +89,11 @@ def propagate(model: LatentModel, u: Array, start: Approximation) -> Approximati
         if not (np.maximum(np.abs(shift), np.abs(variance - 1)) > _MOVED).any():
             break
     return Approximation(sites, gaussian.mean, log_marginal, seconds)
+
+
+def _seconds(model: LatentModel, points: int, passes: float) -> float:
+    """Of one factorisation at each point, and so many passes."""
+    return _SECONDS_PER_STEP + points * (model.seconds + passes * model.likelihood_seconds)
 
 
 def row_deviations(given: Conditional, gaussian: Factor, sites: Sites) -> Array:

@@ -78,6 +78,7 @@ class LatentModel:
         self.width = self.rows + self.prior.size  # of the usual array, for one point
         self.cost = self.problem.cost + _PASSES_PER_TERM * self.likelihood.terms + self.hyperprior.cost
         self.seconds = SECONDS_PER_ELEMENT * self.cost  # to weigh one proposal
+        self.likelihood_seconds = SECONDS_PER_ELEMENT * _PASSES_PER_TERM * self.likelihood.terms
         self.gradient_seconds = SECONDS_PER_ELEMENT * (2 * self.problem.solve_cost + _PASSES_PER_TERM * self.width)
 
     def batches(self, points: int, passes: float = 1) -> list[slice]:

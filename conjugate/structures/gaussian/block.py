@@ -55,7 +55,8 @@ def _check_flat_priors(match: GaussianMatch) -> None:
         slots = np.append(1, np.random.default_rng(0).uniform(0.5, 1.5, match.slots.size - 1))
         weighted = csr_array(rows.matrix * slots[rows.features[:, 1:]].prod(axis=1))
         try:
-            solve_once(Linear(rows.shape, weighted, rows.features).design(1 + match.prior.size)[:, columns])
+            design = Linear(rows.shape, weighted, rows.features).design(1 + match.prior.size)[:, columns]
+            solve_once(design, np.arange(len(columns)), len(columns))
         except Singular:
             raise _undetermined(match) from None
 
@@ -65,13 +66,12 @@ class Solved:
 
     def __init__(self, match: GaussianMatch) -> None:
         self.match, self.unknowns = match, match.prior
-        self._design = match.rows.design(1 + match.prior.size)
         try:
-            self.factor = solve_once(self._design)
+            self.factor = solve_once(match.rows.matrix, match.rows.columns, 1 + match.prior.size)
         except Singular:
             raise _undetermined(match) from None
         self.mean = self.factor.mean
-        self.errors = self._design @ self.mean[0]
+        self.errors = match.rows.matrix @ self.mean[0, match.rows.columns]
         # The log integral over the unknowns, but for the least sum of squares.
         self.log_volume = (
             match.log_normaliser({}, NUMPY) + (match.prior.size * LOG_2PI - self.factor.log_det) / 2
@@ -92,13 +92,13 @@ class Solved:
 
     def least_squares(self) -> tuple[Point, Array]:
         """The values that fit the data best without the priors, and the errors of the data's rows there."""
-        design = self._design[: self.match.data_rows]
+        design, columns = self.match.rows.matrix[: self.match.data_rows], self.match.rows.columns
         try:
-            best = solve_once(design).mean
+            best = solve_once(design, columns, 1 + self.match.prior.size).mean
         except Refusal:
             names = ", ".join(site.name for site in self.match.latents)
             raise NoUniqueModeError(f"The data alone do not determine {names}: many values fit equally well.") from None
-        return {site: value[0] for site, value in self.unknowns.to_latents(best, {}).items()}, design @ best[0]
+        return {site: value[0] for site, value in self.unknowns.to_latents(best, {}).items()}, design @ best[0, columns]
 
     def logpdf(self, point: Point, deviations: Array) -> Array:
         """Of the deviations of a point, in units of any shared scale."""

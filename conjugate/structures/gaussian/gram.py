@@ -16,7 +16,7 @@ from conjugate.numerics.elimination import WORTH_COMPILING, Elimination, TooDens
 from conjugate.numerics.sparse import apply, pairs_within, summing
 from conjugate.structures.backends import NUMPY, Backend
 
-from .predictor import dense_if_quicker
+from .predictor import dense_if_quicker, is_dense, slabs
 
 _MOST_PRODUCTS = 3e9  # of entries that share a row, summed once
 _MOST_PAIRS = 5e7  # the same, kept: each takes about 50 bytes while it is laid out
@@ -36,8 +36,8 @@ def plan_elimination(
 def feature_products(matrix: csr_array, columns: IntArray) -> tuple[IntArray, IntArray, Array]:
     """The products of pairs of features, the first of which belongs to the higher (or the same) column."""
     lengths = np.diff(matrix.indptr).astype(float)
-    if isinstance(dense := dense_if_quicker(matrix), np.ndarray) and matrix.shape[1] ** 2 <= _MOST_DENSE:
-        gram = coo_array(dense.T @ dense)
+    if is_dense(matrix) and matrix.shape[1] ** 2 <= _MOST_DENSE:
+        gram = coo_array(sum(slab.T @ slab for slab in map(csr_array.toarray, slabs(matrix, matrix.shape[1]))))
     elif lengths @ lengths > _MOST_PRODUCTS or min(lengths @ lengths, matrix.shape[1] ** 2) > 4 * _MOST_PAIRS:
         raise Refusal("its Gaussian block is too densely coupled")
     else:

@@ -1,5 +1,6 @@
 """A linear predictor, ready to evaluate: a sparse map of the unknowns whose weights depend on other variables."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +13,24 @@ from conjugate.numerics.sparse import apply, summing, take
 from conjugate.structures.backends import NUMPY
 
 _DENSE_SHARE = 0.2  # of nonzero entries, above which a dense product is quicker
+_SLAB = 60_000  # elements, which stay in the processor's cache
+
+
+def is_dense(matrix: csr_array) -> bool:
+    return matrix.nnz > _DENSE_SHARE * matrix.shape[0] * matrix.shape[1]
 
 
 def dense_if_quicker(matrix: csr_array) -> csr_array | Array:
-    return matrix.toarray() if matrix.nnz > _DENSE_SHARE * matrix.shape[0] * matrix.shape[1] else matrix
+    return matrix.toarray() if is_dense(matrix) else matrix
+
+
+def slabs(matrix: csr_array, width: int) -> Iterator[csr_array]:
+    """Its rows, as many at a time as make a small dense array of this width."""
+    step = max(_SLAB // width, 4 * width)
+    for start in range(0, matrix.shape[0], step):
+        starts = matrix.indptr[start : start + step + 1]
+        own = slice(starts[0], starts[-1])
+        yield csr_array((matrix.data[own], matrix.indices[own], starts - starts[0]), (len(starts) - 1, matrix.shape[1]))
 
 
 class Predictor:

@@ -12,4 +12,4 @@ from benchmarks.race import race
 def rows() -> Iterator[Row]:
     yield race("73,421 ratings, 4,100 crossed effects", course_ratings(), 5)
     yield race("BYM2, 3,842 effects", nyc_injuries(), 5)
-    yield race("Logistic, 100,000 rows", logistic(100_000), 10, lambda: logistic(1_000_000))
+    yield race("Logistic, 100,000 rows", logistic(100_000), 10)

@@ -11,7 +11,9 @@ from .decisions import independence as independence
 from .decisions import rank as rank
 from .decisions import sample_size as sample_size
 from .decisions import sensitivity as sensitivity
+from .errors import ConjugateError as ConjugateError
 from .errors import ImproperError as ImproperError
+from .errors import InputError as InputError
 from .errors import NoClosedFormError as NoClosedFormError
 from .errors import NotConjugateError as NotConjugateError
 from .errors import NoUniqueModeError as NoUniqueModeError

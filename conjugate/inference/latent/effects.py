@@ -129,7 +129,7 @@ class Interpolated:
         return False
 
     def _interpolate(self, u: Array, z: Array) -> tuple[Array, Array]:
-        shares = np.hstack([u[:, :0], *(basis(t) for basis, t in zip(self._bases, self._axes(u).T, strict=False))])
+        shares = np.hstack([basis(t) for basis, t in zip(self._bases, self._axes(u).T, strict=False)])
         shares = np.column_stack([1 - shares.sum(axis=1), shares])
         x, units = np.zeros_like(z), self._units(u)
         for node, share in zip(self._nodes, shares.T, strict=True):
@@ -153,7 +153,7 @@ class Interpolated:
 def cheapest_map(exact: Factorised, axes: Axes, sample: Array, rng: np.random.Generator) -> Factorised | Interpolated:
     """The interpolated map, if it is much the cheaper, and accurate over most of this sample of the proposal."""
     least = (1 + _DEGREES[0] * len(axes.centre)) * exact.model.problem.solve_cost
-    if exact.cost < max(_WORTHWHILE, _SAVING * least):
+    if not len(axes.centre) or exact.cost < max(_WORTHWHILE, _SAVING * least):
         return exact
     interpolated = Interpolated(exact, axes, rng)
     return interpolated if interpolated.fit(sample) else exact

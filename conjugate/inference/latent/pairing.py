@@ -16,6 +16,7 @@ from .axes import Axes
 from .remainder import Remainder
 
 _CANDIDATES = 12  # they leave a twelfth of that variance
+_MOST_TILT = 2.0  # of log s; beyond it the line is not to be trusted
 _SLIGHT_REMAINDER = 0.1  # a variance of r whose changes with u cannot matter
 _SLIGHT_CHANGE = 0.015  # a variance of gⱼ that does not repay one more remainder for each z
 
@@ -52,6 +53,6 @@ class Pairing:
             return np.zeros(len(z), np.intp), np.zeros(len(z))
         g = np.column_stack([remainder(z)[0] - values for remainder in self.remainders]) - self._mean
         t = (self._axes(u) / self._axes.spread)[..., self._kept]
-        logs = np.vecdot(t, g[:, None] - t @ self._covariance / 2)
+        logs = np.clip(np.vecdot(t, g[:, None] - t @ self._covariance / 2), -_MOST_TILT, _MOST_TILT)
         chosen = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
         return chosen, logsumexp(logs, axis=1) - np.log(self.candidates) - logs[np.arange(len(z)), chosen]

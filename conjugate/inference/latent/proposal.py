@@ -1,12 +1,11 @@
 """The proposal of the hyperparameters: a Student-t mixture that also covers scales near zero."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import softmax
 
-from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, ascend, tempered
+from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, ascend
 from conjugate.numerics import Array
 
 _DEPTH = 1.5  # below the mode, in the log of a scale: where its shoulder is centred
@@ -17,11 +16,7 @@ _OUT_OF_REACH = 14.0  # in log density below the mode
 _OVERSAMPLING = 8.0
 # Shares of the proposals: what a shoulder must want to get a component; the least that it gets; the most for all.
 _WORTHWHILE, _LEAST_SHARE, _MOST_SHARE = 0.001, 0.02, 0.2
-
-_ROUNDS, _POINTS_PER_DIMENSION, _MOST_POINTS = 6, 200, 4000
-_LEAST_EFFECTIVE = 0.15  # of a round's points, to which its weights are tempered for the fit
-_EVEN, _UNEVEN = 0.7, 0.3  # effective shares of a round: enough at once; enough if more rounds do not help
-_PROGRESS = 1.15
+_MOST_REFITS = 7  # a density that takes more has ridges, whose ends only quadrature's tests would reach
 
 
 class HyperProposal(StudentMixture):
@@ -43,31 +38,15 @@ class HyperProposal(StudentMixture):
         super().__init__([modes[0], *(modes[1 + i] for i in kept)], scales)
         self._least = np.clip(wanted[kept], _LEAST_SHARE, _MOST_SHARE / max(len(kept), 1))
         self.shares = np.append(1 - self._least.sum(), self._least)
-        self._rounds: list[tuple[Array, Array]] = []
+        self.refits = 0
 
-    def adapt(self, pilot: Callable[[int], tuple[Array, Array]], rng: np.random.Generator) -> None:
-        """Refit to a few rounds of draws and log weights from `pilot`, until the weights stop growing more even."""
-        best = 0.0
-        for number in range(_ROUNDS):
-            points, logs = pilot(min(_POINTS_PER_DIMENSION * (self.dims + 1), _MOST_POINTS))
-            efficiency = 1 / np.square(tempered(logs, 0)).sum() / len(logs)
-            self.learn(points, logs, rng)
-            if efficiency > _EVEN or (_UNEVEN < efficiency < _PROGRESS * best):
-                return
-            best = max(best, efficiency)
-            if best < _UNEVEN * (number - 1) / _ROUNDS:
-                break
-        if best < _UNEVEN / 2:
+    def refit(self, points: Array, weights: Array, rng: np.random.Generator, split: bool = False) -> None:
+        if self.refits == _MOST_REFITS:
             raise IntegrationError("no proposal came close to the posterior")
-
-    def learn(self, points: Array, log_weights: Array, rng: np.random.Generator) -> None:
-        """Refit to this round and the two before, pooled by how much each knows."""
-        weights = tempered(log_weights, _LEAST_EFFECTIVE * len(points))
-        self._rounds.append((points, weights / (weights @ weights)))
-        points, weights = map(np.concatenate, zip(*self._rounds[-3:], strict=True))
-        self.refit(points, weights / weights.sum(), rng, split=len(self._rounds) > 2)
+        super().refit(points, weights, rng, split)
         others = np.maximum(self.shares[1:], self._least)
         self.shares = np.append(self.shares[0], others) / (self.shares[0] + others.sum())
+        self.refits += 1
 
 
 def _below(mode: Mode, axis: int) -> Array:

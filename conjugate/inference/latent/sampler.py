@@ -13,11 +13,12 @@ whose variance does not grow. Rejection by that weight gives the draws; its mean
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from conjugate.graph.expressions import Point
-from conjugate.integration import Budget, Integral, Mode, Uncomputable, UnevenWeights, draw_independent
+from conjugate.integration import Budget, Integral, Mode, Uncomputable, draw_independent, importance_sample
 from conjugate.numerics import Array
 
 from .axes import Axes
@@ -34,7 +35,6 @@ from .weights import Weighted
 _ANCHOR_SPREAD = 1.3  # times the proposal's, since the sites must be right in its tails too
 _IRRELEVANT = 15.0  # in log density: an anchor this far down would only bend the interpolation
 _BOX_POINTS = 4000  # of the proposal, to bound it
-_REPEATS = 0.015  # the share of the draws that may repeat another
 
 
 def draw_latent(
@@ -51,11 +51,7 @@ def draw_latent(
     mode = find_mode(marginal, starts, rng) if model.dimensions else Mode(np.zeros(0), np.zeros((0, 0)))
     check_one_mode(model, centre := mode.centre[None], rng)
     proposal = HyperProposal(marginal, mode, model.coordinates.scales) if model.dimensions else None
-
-    def draw(count: int) -> tuple[Array, Array]:
-        return proposal.draw(count, rng) if proposal else (np.zeros((count, 0)), np.zeros(count))
-
-    sample, _ = draw(_BOX_POINTS)
+    sample = proposal.draw(_BOX_POINTS, rng)[0] if proposal else centre
     others = sample[: anchors_needed(model.dimensions) if proposal else 0]
     sites = _fitted_sites(marginal, np.concatenate([centre, centre + _ANCHOR_SPREAD * (others - centre)]))
     budget.stage = "annealing"
@@ -64,32 +60,14 @@ def draw_latent(
     axes = Axes(mode.centre, sample, model.coordinates.scales)
     effects = cheapest_map(Factorised(model, sites), axes, sample, rng)
     pairing = Pairing(axes, lambda u: Remainder(model, u, sites(u)), *population.state)
-    weighted = Weighted(model, population, effects, pairing, draw, budget, cores)
-    integral = _accepted(weighted, proposal, draws, rng, budget)
-    return weighted.values(integral.draws.astype(np.intp)), integral._replace(
+    weighted = Weighted(model, population, effects, pairing, rng, budget, cores)
+    if proposal:
+        integral, _ = importance_sample(weighted, proposal, draws, rng, budget)
+    else:
+        integral = draw_independent(partial(weighted, None), draws, rng, budget=budget)
+    return weighted.values(integral.draws[:, -1].astype(np.intp)), integral._replace(
         log_mass=integral.log_mass + log_mean, error=float(np.hypot(error, integral.error))
     )
-
-
-def _accepted(
-    weighted: Weighted, proposal: HyperProposal | None, draws: int, rng: np.random.Generator, budget: Budget
-) -> Integral:
-    """Fit the proposal, and draw. If the weights then prove uneven, both are done once more."""
-
-    def attempt() -> Integral:
-        if proposal:
-            budget.stage = "fitting a proposal"
-            proposal.adapt(weighted.pilot, rng)
-            budget.commit()  # its weights were even, and on a large model the first draws alone pass the limit
-        return draw_independent(weighted.propose, draws, rng, _REPEATS, budget)
-
-    try:
-        return attempt()
-    except UnevenWeights:
-        if not proposal:
-            raise
-        proposal.learn(*weighted.forget(), rng)
-        return attempt()
 
 
 def _fitted_sites(marginal: Marginal, anchors: Array) -> SiteInterpolation:

@@ -1,13 +1,12 @@
 """Joint proposals of the hyperparameters and the effects, and their weights under the model's own density."""
 
-from collections.abc import Callable
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from conjugate.graph.expressions import Point
-from conjugate.integration import Budget
+from conjugate.integration import Budget, StudentMixture, acceptance_rate, tempered
 from conjugate.numerics import Array, IntArray
 from conjugate.numerics.batches import in_parallel
 from conjugate.numerics.sparse import take_points
@@ -17,8 +16,10 @@ from .hamiltonian import half_square
 from .model import SECONDS_PER_ELEMENT, LatentModel
 from .pairing import Pairing
 from .population import Population
+from .proposal import HyperProposal
 
 _ROUND_SECONDS = 1.0  # of work between reports of progress
+_PROMISING = 0.15  # an acceptance rate that shows that the attempt will succeed
 
 
 class _Batch(NamedTuple):
@@ -29,10 +30,7 @@ class _Batch(NamedTuple):
 
 
 class Weighted:
-    """Pairs the next z of each chain with a u, and remembers what they make.
-
-    `draw` gives so many values of u, and log q at them.
-    """
+    """Pairs the next z of each chain with a u, and remembers what they make."""
 
     def __init__(
         self,
@@ -40,39 +38,36 @@ class Weighted:
         population: Population,
         effects: Factorised | Interpolated,
         pairing: Pairing,
-        draw: Callable[[int], tuple[Array, Array]],
+        rng: np.random.Generator,
         budget: Budget,
         cores: int | None,
     ) -> None:
         self._model, self._population, self._effects = model, population, effects
-        self._pairing, self._draw, self._budget, self._cores = pairing, draw, budget, cores
+        self._pairing, self._rng, self._budget, self._cores = pairing, rng, budget, cores
         self._seconds = model.seconds - SECONDS_PER_ELEMENT * (model.problem.cost - effects.cost)
         self._seconds += population.seconds_per_draw + len(pairing.remainders) * model.gradient_seconds
-        self._batches: list[_Batch] = []
+        self._batches, self._refits = list[_Batch](), 0
 
-    def propose(self, count: int) -> tuple[Array, Array]:
-        """The numbers of some more proposals, and their log weights: log w(u, z) − log q(u) − r(z)."""
+    def __call__(self, proposal: StudentMixture | None, count: int) -> tuple[Array, Array]:
+        """More proposals: rows of u and then a number, and their log weights, log w(u, z) − log q(u) − r(z).
+
+        Those of an earlier fit of the proposal are forgotten.
+        """
+        if isinstance(proposal, HyperProposal) and proposal.refits != self._refits:
+            self._refits, self._batches = proposal.refits, []
         lanes, known = len(self._population.lanes), len(self._batches)
         self._budget.require(count * self._seconds)
         rounds = ceil(count / max(_ROUND_SECONDS / self._seconds, lanes * self._population.batch))
         for size in map(len, np.array_split(np.arange(count), rounds)):
             self._budget.spend(size * self._seconds)
             sizes = map(len, np.array_split(np.arange(size), min(lanes, size)))
-            tasks = [(lane, *self._candidates(own)) for lane, own in enumerate(sizes)]
+            tasks = [(lane, *self._candidates(proposal, own)) for lane, own in enumerate(sizes)]
             self._batches += [batch for own in in_parallel(self._weigh, tasks, self._cores) for batch in own]
+        u, logs = map(np.concatenate, zip(*((own.u, own.log_weights) for own in self._batches[known:]), strict=True))
+        if acceptance_rate(tempered(logs, 0)) > _PROMISING:
+            self._budget.commit()  # on a large model the first draws alone pass the limit
         total = sum(len(batch.u) for batch in self._batches)
-        logs = np.concatenate([batch.log_weights for batch in self._batches[known:]])
-        return np.arange(total - count, total, dtype=float), logs
-
-    def pilot(self, count: int) -> tuple[Array, Array]:
-        """As `forget`, for this many new proposals."""
-        self.propose(count)
-        return self.forget()
-
-    def forget(self) -> tuple[Array, Array]:
-        """Drop the proposals so far. Returns their u and their log weights."""
-        batches, self._batches = self._batches, []
-        return np.concatenate([own.u for own in batches]), np.concatenate([own.log_weights for own in batches])
+        return np.column_stack([u, np.arange(total - count, total)]), logs
 
     def values(self, numbers: IntArray) -> Point:
         """These proposals, chain by chain and in time, so that ArviZ sees what little autocorrelation is left."""
@@ -89,11 +84,12 @@ class Weighted:
             end = start
         return values
 
-    def _candidates(self, count: int) -> tuple[Array, Array]:
+    def _candidates(self, proposal: StudentMixture | None, count: int) -> tuple[Array, Array]:
         """Values of u, by proposal and candidate, and log q at them."""
-        shape = count, self._pairing.candidates
-        u, log_proposal = self._draw(count * self._pairing.candidates)
-        return u.reshape(*shape, u.shape[1]), log_proposal.reshape(shape)
+        if not proposal:
+            return np.zeros((count, 1, 0)), np.zeros((count, 1))
+        u, log_proposal = proposal.draw(count * self._pairing.candidates, self._rng)
+        return u.reshape(count, -1, proposal.dims), log_proposal.reshape(count, -1)
 
     def _weigh(self, lane: int, candidates: Array, log_proposal: Array) -> list[_Batch]:
         batches, population = [], self._population

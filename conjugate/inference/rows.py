@@ -1,7 +1,5 @@
 """The rows of a log density, in the evaluator's terms: which are equal, and the term of only some of them."""
 
-from itertools import count
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -24,8 +22,12 @@ def distinct_rows(x: Term) -> tuple[IntArray, Array]:
     Elements are of a kind if the same operations on the same data give them, which is told by a 64-bit hash.
     """
     hashes: dict[Term, Hashes] = {}
-    for salt, term in zip(count(1), in_order([x]), strict=False):
+    order = in_order([x])
+    last_user = {arg: term for term in order for arg in term.args}
+    for salt, term in enumerate(order, 1):
         hashes[term] = _hashes(term, [hashes[arg] for arg in term.args], np.uint64(salt << 40))
+        for arg in {arg for arg in term.args if last_user[arg] is term}:
+            del hashes[arg]
     kinds, _ = pd.factorize(hashes[x].ravel())
     examples = np.empty(kinds.max() + 1, np.intp)
     examples[kinds] = np.arange(x.size)

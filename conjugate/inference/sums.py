@@ -53,7 +53,8 @@ class Sum:
         self._rows = rows
         rewriter = _Rewriter(rows, fuse=True)
         self._total = total = rewriter.total(self._totals)
-        self._schedule, self.sampled = Schedule([total], list(self._inputs.values())), rewriter.sampled
+        self._schedule = Schedule([total, _largest_gamma_argument(total)], list(self._inputs.values()))
+        self.sampled = rewriter.sampled
         usual = usual_terms(total)
         self.cost = sum(map(point_cost, usual))
         self.width = max((term.size for term in usual), default=1)
@@ -64,8 +65,8 @@ class Sum:
 
         At a Weibull shape of 1e-17, say, PyMC's formula loses whole terms, and has a mode far above the true one.
         """
-        [totals] = self._run(self._schedule, point)
-        extreme = np.zeros(1, bool)
+        totals, largest = self._run(self._schedule, point)
+        extreme = largest > _EXTREME
         for site in self._inputs:
             sizes = np.abs(point[site]).reshape(len(point[site]), site.size)
             extreme = extreme | ((sizes > _EXTREME) | (sizes < 1 / _EXTREME) & (sizes > 0)).any(axis=1)
@@ -206,6 +207,12 @@ def _added(terms: Sequence[Term]) -> Term:
     for term in terms:
         total = apply("add", total, term)
     return total
+
+
+def _largest_gamma_argument(total: Term) -> Term:
+    """log Γ(a + k) − log Γ(a) cancels at a large a, which a log link reaches from ordinary values."""
+    arguments = [reduce("max", term.args[0]) for term in in_order([total]) if term.op == "gammaln"]
+    return reshape(reduce("max", end_to_end([constant(0.0), *arguments])), ())
 
 
 def _magnitude(total: Term) -> Term:

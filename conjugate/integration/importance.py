@@ -20,9 +20,9 @@ from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independen
 
 _ROUND_PER_DIMENSION, _ROUND_SIZES, _MOST_MODES = 150, (1000, 4000), 3  # points for each mode, up to so many modes
 _GROWTH, _PROGRESS = 1.4, 1.15  # of the rounds, after a poor one that failed to improve on the best by that factor
-_ROUNDS, _POOLED_ROUNDS = 16, 3
+_ROUNDS, _POOLED_ROUNDS = 16, 2
 _EASY_ROUNDS = 2  # after more refits than these, modes get several components and the draws are tested
-_LEAST_EFFECTIVE, _LEAST_PER_DIMENSION = 0.1, 10  # effective points for a fit, as a share of a round and at least
+_LEAST_EFFECTIVE, _LEAST_PER_DIMENSION = 0.06, 10  # effective points for a fit, as a share of a round and at least
 _FAIR, _POOR = 0.2, 0.04  # acceptance rates: enough to stop refitting; enough when nothing better can be had
 _BEST, _GAINS = 0.8, (2.0, 1.4)  # the rate that a refit may reach, and by what factor: the first, and later ones
 _RESERVE = 3  # rounds that the budget must hold, or adaptation stops with what it has

@@ -20,7 +20,7 @@ from .modes import Mode
 
 _FEATURE_RANGE = 5.0  # standard deviations, beyond which nothing is extrapolated
 _LOG_SCALE_RANGE = 12.0
-_SHRINKAGE = 5.0  # the squared z-score below which a term is dropped
+_SHRINKAGE = 8.0  # the squared z-score below which a term is dropped
 _POINTS_PER_TERM = 8  # effective ones
 _MOST_SKEW = 0.85
 _SKEW_PER_ASYMMETRY, _SKEW_VARIANCE = 1.6, 3.0  # of the hyperbola, against its quantiles; for one effective point
@@ -31,7 +31,8 @@ _MEAN_ABSOLUTE = np.sqrt(2 / np.pi)  # of a standard normal
 _QUANTILES, _QUANTILE_SPAN = (0.025, 0.5, 0.975), 3.92
 _PASSES = 2
 _TAIL_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
-_HEAVY_TAIL = 3.5  # interquartile ranges from the median to the outer quantile: 1.7 if normal, 3.6 if exponential
+# Interquartile ranges from the median to the outer quantiles (1.7 if normal, 2.8 if Laplace): for both, or for one.
+_HEAVY_TAILS = (2.0, 3.5)
 _LARGEST_ANGLE = 300.0  # beyond it, the square of a sinh overflows
 
 
@@ -88,7 +89,8 @@ class _Tails(NamedTuple):
 
 def _fit_tails(points: Array, weights: Array) -> _Tails:
     far_low, low, centre, high, far_high = np.array([_quantiles(x, weights, _TAIL_QUANTILES) for x in points.T]).T
-    axes = np.flatnonzero(np.maximum(far_high - centre, centre - far_low) > _HEAVY_TAIL * (high - low))
+    lighter, heavier = np.sort([far_high - centre, centre - far_low], axis=0) / (high - low)
+    axes = np.flatnonzero((lighter > _HEAVY_TAILS[0]) | (heavier > _HEAVY_TAILS[1]))
     return _Tails(axes, centre[axes], (high - low)[axes])
 
 

@@ -191,6 +191,17 @@ def test_rounding_error_is_not_taken_for_a_mode():
     assert posterior(model)["shape"].median() == pytest.approx(stats.weibull_min.fit(times, floc=0)[0], abs=0.1)
 
 
+def test_far_tail_of_a_concentration_is_not_taken_for_improper():
+    """At a concentration of e^40, log Γ(a + k) − log Γ(a) is rounding error."""
+    y, log_size = np.array([1, 9, 4, 0, 7, 12, 3, 5]), np.linspace(-6, 16, 2001)
+    with pm.Model() as model:
+        size = pt.exp(pm.Normal("log_size", 0, 3))
+        pm.BetaBinomial("y", n=20, alpha=size, beta=3 * size, observed=y)
+    likelihood = stats.betabinom.pmf(y[:, None], 20, np.exp(log_size), 3 * np.exp(log_size)).prod(axis=0)
+    expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(log_size, 0, 3), log_size))
+    assert posterior(model).attrs["log_evidence"] == pytest.approx(expected, abs=1e-4)
+
+
 def test_ordered_variables_have_draws_but_no_evidence():
     with pm.Model() as model:
         pm.Potential("nothing", 0 * pm.Normal("x", 1000, shape=4, transform=small.ORDERED).sum())

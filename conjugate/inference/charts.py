@@ -43,9 +43,10 @@ class Chart:
         self._snapshot, self._inputs = snapshot, self._distribution.owner.inputs
         self._parents = [parent for parent in sites if parent in site.parents]
         transform = _choose_transform(site, self._distribution)
-        located = type(site.op) in _LOCATION_SCALE and transform is None and site.parents <= set(sites)
-        self.is_effect = located and bool(snapshot.sources(site.parameters[-1]))
-        self._transform = transform = _Standardised(evidence) if self.is_effect else transform
+        in_logs = type(site.op) is ops.random.LogNormalRV and site.transform is _transforms.log
+        located = in_logs or (type(site.op) in _LOCATION_SCALE and transform is None)
+        self.is_effect = located and site.parents <= set(sites) and bool(snapshot.sources(site.parameters[-1]))
+        self._transform = transform = _Standardised(evidence, in_logs) if self.is_effect else transform
         steps = getattr(transform, "transform_list", [transform])
         self.logarithmic = isinstance(steps[0], _LOGARITHMIC)
         self.ordered = isinstance(steps[-1], _transforms.Ordered)
@@ -152,7 +153,8 @@ class _Standardised:
 
     ndim_supp = 0
 
-    def __init__(self, evidence: PseudoObservation | None) -> None:
+    def __init__(self, evidence: PseudoObservation | None, in_logs: bool) -> None:
+        self._in_logs = in_logs  # whether x is the log of the value
         self._precision, self._pull = evidence or PseudoObservation(np.zeros(()), np.zeros(()))
 
     def _mean_and_spread(self, inputs: Sequence[Variable]) -> tuple[Variable, Variable]:
@@ -162,14 +164,15 @@ class _Standardised:
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
         mean, spread = self._mean_and_spread(inputs)
-        return (value - mean) / spread
+        return ((pt.log(value) if self._in_logs else value) - mean) / spread
 
     def backward(self, free: Variable, *inputs: Variable) -> Variable:
         mean, spread = self._mean_and_spread(inputs)
-        return mean + spread * free
+        return pt.exp(mean + spread * free) if self._in_logs else mean + spread * free
 
     def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
-        return pt.log(self._mean_and_spread(inputs)[1]) + pt.zeros(free.type.shape)
+        mean, spread = self._mean_and_spread(inputs)
+        return pt.log(spread) + (mean + spread * free if self._in_logs else pt.zeros(free.type.shape))
 
 
 class _LengthsAndAngles:

@@ -39,10 +39,10 @@ class PlanDensity:
         self.blocks, self._sites = [block for block in plan.blocks if block.match.given], plan.remaining
         self._terms = {site: site.log_density() for site in plan.rest if site.free or site.parents}
         self._atoms = Expressions([atom for block in self.blocks for atom in block.atoms], self._sites)
-        self._use(Sum(list(self._terms.values()), self._sites))
+        self._sum_over(None)
 
-    def _use(self, rest: Sum) -> None:
-        self.rest = rest
+    def _sum_over(self, rows: int | None) -> None:
+        self.rest = Sum(list(self._terms.values()), self._sites, rows, any(site.parents for site in self._terms))
         collapsed = sum(block.cost for block in self.blocks)
         self.cost, self.width = self.rest.cost + collapsed, max(self.rest.width, int(collapsed / _TEMPORARIES))
         self.overhead = self.rest.overhead + _BLOCK_OVERHEAD * len(self.blocks)
@@ -63,6 +63,8 @@ class PlanDensity:
     @cached_property
     def prior(self) -> Sum:
         """Of the remaining variables whose own densities no block covers."""
+        if all(site.free for site in self._terms):
+            return self.rest
         return Sum([term for site, term in self._terms.items() if site.free], self._sites)
 
     def sampled(self, rows: int) -> "PlanDensity | None":
@@ -70,7 +72,7 @@ class PlanDensity:
         if self.blocks or self.width < 3 * rows:
             return None
         rough = copy(self)
-        rough._use(Sum(list(self._terms.values()), self._sites, rows))
+        rough._sum_over(rows)
         return rough if rough.rest.sampled else None
 
 
@@ -79,11 +81,13 @@ def pseudo_observations(density: PlanDensity, sites: Sequence[Site], point: Poin
     """For each element, the Gaussian that has the likelihood's slope and curvature along it at one point."""
     found = {}
     for site in sites:
-        value = point[site]
+        in_logs = site.transform is not None  # as for a LogNormal
+        value = np.log(point[site]) if in_logs else point[site]
         step = _RELATIVE_STEP * max(np.ptp(value), _RELATIVE_STEP * np.abs(value).max())
         moves = step * np.eye(site.size).reshape(-1, *site.shape)
         moved = {other: np.repeat(values, 2 * site.size + 1, axis=0) for other, values in point.items()}
-        moved[site] = value + np.concatenate([moves, -moves, 0 * value])
+        around = value + np.concatenate([moves, -moves, 0 * value])
+        moved[site] = np.exp(around) if in_logs else around
         logs = density(moved) - density.prior(moved)
         ahead, behind = (logs[:-1] - logs[-1]).reshape(2, *site.shape)
         precision, slope = -(ahead + behind) / step**2, (ahead - behind) / (2 * step)

@@ -16,7 +16,7 @@ _FACTORS = 8  # of a product whose log is taken at once
 _LEAST_EXPONENT, _LARGEST_EXPONENT = -500.0, 80.0
 # In passes of a NumPy operation over one element.
 _PASSES = dict.fromkeys(COSTLY, 3.0) | dict.fromkeys(("gammaln", "log_ndtr", "pow", "softplus", "logaddexp"), 8.0)
-_PASSES |= dict.fromkeys(("item", "logsumexp", "log_softmax"), 4.0)
+_PASSES |= {"item": 4.0, "logsumexp": 6.0, "log_softmax": 6.0}
 _PASSES |= {"map": 50.0, "switch": 1.0, "take": 0.6, "reshape": 0.0, "transpose": 0.0, "broadcast": 0.0}
 _PLAIN_PASS, _MULTIPLY_ADD, _CALL_PASS = 0.25, 0.04, 4.0
 _STEP_OVERHEAD, _LOOP_OVERHEAD = 1500, 15_000  # of one NumPy call, and of one step of a recursion

@@ -46,11 +46,13 @@ class Sum:
         Whether any rows were left out.
     """
 
-    def __init__(self, densities: Sequence[Variable], sites: Sequence[Site], rows: int | None = None) -> None:
+    def __init__(
+        self, densities: Sequence[Variable], sites: Sequence[Site], rows: int | None = None, may_cancel: bool = False
+    ) -> None:
         self._inputs = {site: placeholder(site.shape, site.value.dtype) for site in sites}
         terms = lower(densities, {site.value: term for site, term in self._inputs.items()})
         self._totals = [make("sum", [cast(x, FLOAT)], (1,) * x.ndim, FLOAT, tuple(range(x.ndim))) for x in terms]
-        self._rows = rows
+        self._rows, self._may_cancel = rows, may_cancel
         rewriter = _Rewriter(rows, fuse=True)
         self._total = total = rewriter.total(self._totals)
         self._schedule = Schedule([total, _largest_gamma_argument(total)], list(self._inputs.values()))
@@ -61,11 +63,13 @@ class Sum:
         self.overhead = sum(map(call_cost, usual))
 
     def __call__(self, point: Point) -> Array:
-        """NaN where the parts are so large that the sum is mostly their rounding error (Higham 2002, section 4.2).
+        """If it `may_cancel`, NaN where the sum is mostly the rounding error of its parts (Higham 2002, section 4.2).
 
         At a Weibull shape of 1e-17, say, PyMC's formula loses whole terms, and has a mode far above the true one.
         """
         totals, largest = self._run(self._schedule, point)
+        if not self._may_cancel:
+            return totals
         extreme = largest > _EXTREME
         for site in self._inputs:
             sizes = np.abs(point[site]).reshape(len(point[site]), site.size)

@@ -24,7 +24,7 @@ _ROUNDS, _POOLED_ROUNDS = 16, 2
 _EASY_ROUNDS = 2  # after more refits than these, modes get several components and the draws are tested
 _LEAST_EFFECTIVE, _LEAST_PER_DIMENSION = 0.06, 10  # effective points for a fit, as a share of a round and at least
 _FAIR, _POOR = 0.2, 0.04  # acceptance rates: enough to stop refitting; enough when nothing better can be had
-_BEST, _GAINS = 0.8, (2.0, 1.4)  # the rate that a refit may reach, and by what factor: the first, and later ones
+_BEST, _GAINS = 0.8, (1.0, 0.4)  # the rate that refits may reach; the share of the way for the first, and later ones
 _RESERVE = 3  # rounds that the budget must hold, or adaptation stops with what it has
 _HEAVY = 15.0  # a weight this many times the mean calls for the test too
 _POPULATION, _CHAINS = 4000, 400  # of the test: draws, and those of the largest weights, which are moved
@@ -99,8 +99,8 @@ class _Adaptation:
             idle = 0 if rate > _PROGRESS * best else idle + 1
             if rate > best:
                 best, kept = rate, deepcopy(self.proposal)
-            gain = 1.0 if idle > 1 else _GAINS[bool(self._rounds)]
-            if rate > _FAIR and not self._saves_work(rate, min(gain * rate, _BEST), seconds / self._count):
+            stalled = idle > (0 if rate > 2 * _FAIR else 1)
+            if rate > _FAIR and (stalled or not self._saves_work(rate, seconds / self._count)):
                 return
             short = self._budget.left < _RESERVE * (seconds + self._fit_seconds())
             if best > _POOR and (short or self.refits == _ROUNDS):
@@ -127,7 +127,7 @@ class _Adaptation:
         weights = tempered(logs, max(_LEAST_EFFECTIVE * len(logs), _LEAST_PER_DIMENSION * self.proposal.dims))
         effective = 1 / (weights @ weights)
         # Chains spread the few heavy points over the region that they stand for.
-        struggling = self.refits > _EASY_ROUNDS and self._rate() < _FAIR / 2
+        struggling = self.refits > _EASY_ROUNDS and self._rate() < _FAIR / 2 and effective > _LEAST_PER_DIMENSION
         if self._density and struggling and self.proposal.dims <= _FEW_DIMENSIONS:
             points, weights = self._moved(self._density, weights), np.full(_POPULATION, 1 / _POPULATION)
         self._learn(points[:, : self.proposal.dims], weights * effective)
@@ -176,7 +176,8 @@ class _Adaptation:
     def _rate(self) -> float:
         return acceptance_rate(tempered(_joined(self._batches)[1], 0))
 
-    def _saves_work(self, rate: float, hoped: float, per_point: float) -> bool:
+    def _saves_work(self, rate: float, per_point: float) -> bool:
+        hoped = rate + _GAINS[bool(self._rounds)] * min(rate, _BEST - rate)
         going_on = max(self._draws / rate - self._count, 0)
         return per_point * (going_on - max(self._draws / hoped, self._count)) > self._fit_seconds()
 

@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 from oracle import model_logp
 from scipy import special, stats
+from scipy.integrate import cumulative_trapezoid
 
 import conjugate as cj
 from benchmarks import missed_mass
@@ -200,6 +201,19 @@ def test_far_tail_of_a_concentration_is_not_taken_for_improper():
     likelihood = stats.betabinom.pmf(y[:, None], 20, np.exp(log_size), 3 * np.exp(log_size)).prod(axis=0)
     expected = np.log(np.trapezoid(likelihood * stats.norm.pdf(log_size, 0, 3), log_size))
     assert posterior(model).attrs["log_evidence"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_lognormal_effects_whose_spread_may_vanish():
+    y, spread = np.array([3, 5, 4, 2, 6]), np.linspace(0, 6, 601)
+    with pm.Model() as model:
+        pm.Poisson("y", pm.LogNormal("rate", 1.3, pm.HalfNormal("spread"), shape=5), observed=y)
+    z = np.linspace(-7, 7, 301)[:, None]
+    likelihoods = stats.poisson.pmf(y[:, None, None], np.exp(1.3 + spread * z))
+    rows = np.trapezoid(likelihoods * stats.norm.pdf(z), z[:, 0], axis=1)
+    masses = cumulative_trapezoid(rows.prod(axis=0) * stats.halfnorm.pdf(spread), spread, initial=0)
+    result = posterior(model)
+    assert result.attrs["log_evidence"] == pytest.approx(np.log(masses[-1]), abs=result.attrs["log_evidence_error"])
+    assert_share(result["spread"].values < spread[2], masses[2] / masses[-1])
 
 
 def test_ordered_variables_have_draws_but_no_evidence():

@@ -15,6 +15,7 @@ from conjugate.data.partitions import is_partitioned, reduce_partitions
 from conjugate.distributions import Distribution
 from conjugate.errors import ConjugateError, ImproperError, InputError
 from conjugate.numerics import Array, Real, refuse
+from conjugate.pickles import Migrating
 from conjugate.statistics import Statistic
 
 from .reduced import Reduced
@@ -45,7 +46,7 @@ class _Holding[D](Protocol):
     def _refuse_improper(self) -> None: ...
 
 
-class Belief(ABC):
+class Belief(Migrating, ABC):
     """An immutable prior, with the statistics of all data since.
 
     `recipe` holds the class method (None for the constructor) and the arguments that built the first prior.
@@ -73,14 +74,6 @@ class Belief(ABC):
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A {type(self).__name__} cannot be changed: `update` returns a new one.")
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Migrates posteriors from the notebook reports of release 0.1.0, whose distributions had other fields."""
-        if "_law" in state:
-            method, arguments = state["recipe"]
-            build = type(self) if method is None else getattr(self, method)
-            state = vars(state["_prior"].absorb(state["data"]) if "data" in state else build(**arguments))
-        vars(self).update(state)
 
     @abstractmethod
     def read(self, *arguments: Any, **options: Any) -> Rows:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from conjugate.errors import InputError
 from conjugate.numerics import Array, Index, Seed
+from conjugate.pickles import Migrating
 
 DEFAULT_PROB = 0.89  # ArviZ's default
 MOST_NUMBERS = 2**30  # in one result: 8 GiB
@@ -47,7 +48,7 @@ def parametric[T](cls: type[T]) -> type[T]:
 
 
 @parametric
-class Distribution(ABC):
+class Distribution(Migrating, ABC):
     """A batch of distributions."""
 
     # How many trailing axes of a parameter belong to one distribution, where that is not 0.

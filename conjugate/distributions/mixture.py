@@ -224,3 +224,6 @@ def mixture_of(
     if isinstance(components[0], Counting):
         return CountingMixture(log_weights, components)
     return (ContinuousMixture if isinstance(components[0], Elementwise) else JointMixture)(log_weights, components)
+
+
+Mixture = ContinuousMixture  # as pickles from 0.1.0 name it

@@ -10,6 +10,7 @@ from conjugate.distributions import Elementwise, StudentT
 from conjugate.errors import InputError
 from conjugate.families import NormalInverseGamma
 from conjugate.numerics import Array, Segments, deviance, refuse
+from conjugate.pickles import Migrating
 from conjugate.statistics import Gaussian
 from conjugate.statistics.base import share
 
@@ -23,7 +24,7 @@ _LARGEST = 1e140  # sums of squares of such values still fit in float64
 _LEAST_VARIANCE = 1e-9  # of the feature's own: what the MLE takes for a variance of 0
 
 
-class GaussianNB(NaiveBayes[Gapped, Gaussian]):
+class GaussianNB(NaiveBayes[Gapped, Gaussian], Migrating):
     """Each feature is Normal, with a Normal-inverse-gamma posterior of its mean and variance in each class.
 
     Parameters

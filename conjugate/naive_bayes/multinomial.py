@@ -10,6 +10,7 @@ from conjugate.data import Data
 from conjugate.data.rules import NON_NEGATIVE, Rule
 from conjugate.distributions import Elementwise
 from conjugate.numerics import Array, BoolArray, Segments, log_rising
+from conjugate.statistics import Counts
 
 from .arguments import check_choice
 from .discrete import DiscreteNB
@@ -80,6 +81,12 @@ class MultinomialNB(DiscreteNB[Gapped, Words]):
     ) -> None:
         self.prediction, self.alpha, self.strength, self.missing = prediction, alpha, strength, missing
         self.class_alpha, self.fit_prior, self.class_prior = class_alpha, fit_prior, class_prior
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Release 0.1.0 pickled only the totals, and judged by them whether the counts were whole."""
+        if isinstance(old := state.get("_statistic"), Counts):
+            state = state | {"_statistic": Words(old.counts, np.array_equal(old.counts, np.floor(old.counts)))}
+        super().__setstate__(state)
 
     def _read(self, X: Data, reset: bool) -> tuple[Gapped, int]:
         check_choice("missing", self.missing, "raise", "drop")

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from conjugate.numerics import Array, Index, IntArray, Real
+from conjugate.pickles import Migrating
 
 # Whole counts below this take their log factorial from a table; its rounding error is under 3e-11 a row.
 TABULATED = 1 << 14
@@ -33,7 +34,7 @@ def share(part: Real, whole: Real) -> Array:
     return part / np.where(whole > 0, whole, np.inf)
 
 
-class Statistic(ABC):
+class Statistic(Migrating, ABC):
     """A few arrays whose leading axes are the groups. All zeros stands for no data."""
 
     fields: ClassVar[tuple[str, ...]]

@@ -126,3 +126,6 @@ def _multinomial_maximum(rows: Array, counts: Array, segments: Segments) -> Arra
         return segments.sum(log_factorial(totals) - log_factorial(whole) @ ones) + _sequence_maximum(counts)
     each = Counts.each(rows.astype(float, copy=False))
     return segments.sum(each.log_likelihood(segments.spread(_shares(counts))))
+
+
+_sequence_peak, _multinomial_peak = _sequence_maximum, _multinomial_maximum  # as pickles from 0.1.0 name them

@@ -43,7 +43,7 @@ class Factorised:
 
     def __call__(self, u: Array, z: Array) -> tuple[Array, Array]:
         x, log_volume = np.empty_like(z, order="F"), np.empty(len(u))
-        for part in self.model.batches(len(u), passes=0):
+        for part in self.model.batches(len(u)):
             factor = self.factor(u[part])
             x[part], log_volume[part] = factor.unwhiten(z[part], with_mean=True), factor.log_volume
         return x, log_volume

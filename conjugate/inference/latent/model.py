@@ -81,11 +81,11 @@ class LatentModel:
         self.likelihood_seconds = SECONDS_PER_ELEMENT * _PASSES_PER_TERM * self.likelihood.terms
         self.gradient_seconds = SECONDS_PER_ELEMENT * (2 * self.problem.solve_cost + _PASSES_PER_TERM * self.width)
 
-    def batches(self, points: int, passes: float = 1) -> list[slice]:
-        """Of points to factorise at, so many times each. A large dense factor gains nothing from company."""
+    def batches(self, points: int, cost: float | None = None) -> list[slice]:
+        """Of points to factorise at. A large dense factor gains nothing from company."""
         if len(self.problem.plan.top) > _LARGE_TOP:
             return [slice(point, point + 1) for point in range(points)]
-        return batches(points, self.width, passes * self.cost)
+        return batches(points, self.width, cost)
 
     def given(self, u: Array) -> "Conditional":
         return Conditional(self, u)

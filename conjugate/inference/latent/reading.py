@@ -29,7 +29,7 @@ class LatentBlock(NamedTuple):
 def find_latent_block(plan: Plan) -> LatentBlock:
     """The largest such block. Gaussian variables that are used in any other way count as hyperparameters."""
     reader = Reader(plan.snapshot, plan.sites)
-    solved = {site for block in plan.blocks if not is_crossed(block) for site in block.match.latents}
+    solved = {site for block in plan.blocks if not is_dear(block) for site in block.match.latents}
     latents = {site for site in plan.sites if site.free and is_gaussian(site) and site.keeps_its_prior}
     latents -= {site for block in plan.blocks if not block.match.given for site in block.match.latents}
     why = "there are no Gaussian effects under a link"
@@ -49,7 +49,7 @@ def find_latent_block(plan: Plan) -> LatentBlock:
     raise Refusal(why)
 
 
-def is_crossed(block: Block) -> bool:
+def is_dear(block: Block) -> bool:
     """Whether it is a Gaussian block whose factorisation, which quadrature takes at each point, dwarfs its rows."""
     if not isinstance(block, GaussianBlock) or not block.match.given:
         return False

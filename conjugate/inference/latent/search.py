@@ -27,6 +27,7 @@ _NEAR = np.array([2.0, 4.0, 8.0])  # standard deviations along each ray from the
 _FAR = np.arange(1.5, 16, 1.5)  # and then these steps in the log of a scale: raw units are up to e¹⁵ from the prior's
 _MOST_PER_TERM = 10.0  # a bound on what one row can add to the log density, beyond which a prior rules a point out
 _LEAST_COST = 4  # of one approximation, in proposals
+_SHARED = 0.4  # of its cost counts towards a second thread, since Newton's steps hold the interpreter's lock much
 _CORRECTIONS = 6
 
 _RESTARTS = 8  # of Newton's method for x: from the prior, and as many from far out in the approximation
@@ -73,7 +74,7 @@ class Marginal:
             )
 
         self._budget.require(_LEAST_COST * len(u) * self.model.seconds)
-        parts = self.model.batches(len(u), _LEAST_COST)
+        parts = self.model.batches(len(u), _SHARED * self.model.cost)
         fits = in_parallel(fit, [(part,) for part in parts], self._cores)
         self._budget.spend(sum(fit.seconds for fit in fits))
         return fits

@@ -6,7 +6,7 @@ import xarray as xr
 from conjugate.structures.gaussian.kinds import is_gaussian
 
 from ..latent import LatentModel, draw_latent
-from ..latent.reading import has_unknown_scale, is_crossed
+from ..latent.reading import has_unknown_scale, is_dear
 from ..plan import Plan, names
 from .base import Request, Route
 from .mcmc import nuts_seconds
@@ -30,7 +30,7 @@ class LatentGaussian(Route):
     @staticmethod
     def defers(plan: Plan) -> bool:
         gaussians = list(filter(is_gaussian, plan.remaining))
-        if sum(site.size for site in gaussians) > _FEW_COEFFICIENTS or any(map(is_crossed, plan.blocks)):
+        if sum(site.size for site in gaussians) > _FEW_COEFFICIENTS or any(map(is_dear, plan.blocks)):
             return False
         effects = [site for site in gaussians if site.size > 1 and has_unknown_scale(plan.snapshot, site)]
         return sum(site.size for site in effects) <= _FEW_EFFECTS

@@ -1,7 +1,7 @@
 """`conjugate fit` as a whole process: on a large CSV beside DuckDB's own scan, and on a small one.
 
-Run by itself, as `python -m benchmarks.files`, it counts how often plain numbers are taken for totals, and how often a
-subtotal without a label is found.
+Run by itself, as `python -m benchmarks.files`, it counts how often plain numbers are taken for totals or for repeated
+rows, and how often a subtotal without a label is found.
 """
 
 import json
@@ -16,6 +16,8 @@ import duckdb
 import numpy as np
 
 from benchmarks.harness import Row, timed
+from conjugate.errors import InputError
+from conjugate.io import Field, Ledger, Reader, ReadOptions
 from conjugate.io.unmarked import DataRows
 
 ROWS_IN_A_GB = 29_500_000
@@ -93,7 +95,7 @@ def _is_stopped(values: np.ndarray) -> bool:
     return len(data.totals(apart=np.zeros(2, dtype=bool))[0]) > 0
 
 
-def stops(tables: int = 2000) -> None:
+def stops(tables: int = 1000) -> None:
     """Print the share of random tables that are stopped, by their number of rows; last, of ten rows and a subtotal."""
     rng = np.random.default_rng(0)
 
@@ -114,11 +116,32 @@ def stops(tables: int = 2000) -> None:
         shares = []
         for size in (3, 4, 6, 10, 30, 300):
             drawn = [np.column_stack(draw(size)).astype(float) for _ in range(tables)]
-            shares.append(f"{np.mean(list(map(_is_stopped, drawn))):.2%}")
+            shares.append(f"{np.mean(list(map(_is_stopped, drawn))):.1%}")
             if size == 10:
                 found = np.mean([_is_stopped(np.insert(each, 6, each[2:6].sum(axis=0), axis=0)) for each in drawn])
         print("|", " | ".join([kind, *shares, f"{found:.0%}"]), "|")
 
 
+def false_overlaps(pairs: int = 200) -> None:
+    """Print the share of pairs of tables that are stopped, which differ only by Poisson noise about the same means."""
+    rng, fields = np.random.default_rng(0), [Field("x", "k", "count"), Field("exposure", "n")]
+    for size in (4, 12, 60):
+        stopped = 0
+        for _ in range(pairs):
+            exposures = rng.integers(200, 5000, size)
+            with TemporaryDirectory() as folder:
+                for path in (paths := [Path(folder, name) for name in "ab"]):
+                    lines = (f"{'x' * at},{n},{rng.poisson(n / 100)}\n" for at, n in enumerate(exposures, 1))
+                    path.write_text("place,n,k\n" + "".join(lines))
+                try:
+                    Reader(paths, fields, ReadOptions(totals="keep"), Path(folder), lambda *_: None, Ledger()).fold(
+                        len, max
+                    )
+                except InputError:
+                    stopped += 1
+        print(f"{size} rows: {stopped / pairs:.1%}")
+
+
 if __name__ == "__main__":
     stops()
+    false_overlaps()

@@ -11,7 +11,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from conjugate.cli import fit_files, fit_state, options
+from conjugate.cli import fit_files, fit_state, options, output
 from conjugate.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,13 +41,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--order-value", choices=("gamma", "lognormal"), help="the distribution of an order's value (gamma)")
     add("--ci-prob", metavar="P", type=options.probability, help="the mass of the intervals (0.89)")
 
-    add = parser.add_argument_group("output").add_argument
-    add(
-        "--lift", metavar="PERCENT", type=_percent, help="say how many visitors it takes to detect this lift, such as 5"
-    )
-    add("--report", metavar="OUT.html", type=options.report_path, help="write a report (.html or .ipynb)")
-    add("--title", metavar="TEXT", help="of the report")
-    add("--format", choices=("table", "csv", "json"), default="table", help="of standard output")
+    add = parser.add_argument_group("planning").add_argument
+    add("--lift", metavar="PERCENT", type=_percent, help="say how many visitors it takes to detect this lift")
+
+    output.add_arguments(parser)
     fit_state.add_arguments(parser)
     fit_files.add_arguments(parser)
 
@@ -121,7 +118,6 @@ def _fields(design: "Design", args: Namespace) -> list["Field"]:
 def _render(test: "ABTest", args: Namespace) -> str:
     from conjugate.data import label_text
     from conjugate.decisions.power import POWER
-    from conjugate.io import csv_text
 
     size = None if args.lift is None else test.sample_size(args.lift / 100)
     plan = (
@@ -148,7 +144,7 @@ def _render(test: "ABTest", args: Namespace) -> str:
         for metric, segment, arm in rows
     ]
     titles = dict.fromkeys(name for row in rows.values() for name in row)
-    return csv_text(names, {title: [row.get(title) for row in rows.values()] for title in titles})
+    return output.csv_text(names, {title: [row.get(title) for row in rows.values()] for title in titles})
 
 
 def _number(value: float) -> float | None:

@@ -8,8 +8,8 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from conjugate.cli import fit_files, fit_state
-from conjugate.cli.options import probability, report_path
+from conjugate.cli import fit_files, fit_state, output
+from conjugate.cli.options import probability
 from conjugate.errors import InputError
 
 # The options that say what the data are. A saved posterior goes on only with the same.
@@ -51,14 +51,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("prior").add_argument
     add("--prior", metavar="PRIOR", help="such as alpha=2,beta=2, or jeffreys; by default a weak one")
 
-    add = parser.add_argument_group("output").add_argument
-    add("--report", metavar="OUT.html", type=report_path, help="write a report (.html or .ipynb)")
-    add("--title", metavar="TEXT", help="of the report")
-    add("--format", choices=("table", "csv", "json"), default="table", help="of standard output")
+    add = parser.add_argument_group("summary").add_argument
     add("--ci-prob", metavar="P", type=probability, help="the mass of the intervals (default 0.89)")
     add("--compare", metavar="NAME", help="what to compare between groups, such as variance or coef[dose]")
     add("--lower-is-better", action="store_true", help="the best group is the one with the lowest value")
 
+    output.add_arguments(parser)
     fit_state.add_arguments(parser)
     fit_files.add_arguments(parser)
 

@@ -11,9 +11,9 @@ from conjugate.data import printable, text_table
 from conjugate.data.output import summary_columns
 from conjugate.errors import ConjugateError, ImproperError, InputError
 from conjugate.families import Family
-from conjugate.io import csv_text
 
 from .fit_model import command_name
+from .output import csv_text
 
 type Columns = dict[str, list[float | None]]
 

@@ -12,15 +12,73 @@ from conjugate.numerics import BoolArray
 
 from .arrow import bytes_of, has_letters, matches, select
 from .batch import Batch
-from .cells import ERROR_CODE, MISSING
-from .header import NUMBER_LIKE, count_filled, has_names, is_number_like
-from .notes import COMMENT, Notes, first_cell, is_marked
-from .source import Source, folded
+from .cells import MISSING, VALUE_LIKE, count_filled, first_cell, folded, is_error, is_number_like
+from .header import has_names
+from .source import Lines, Source
 from .words import total_word
 
+COMMENT = r"^\s*#([-#= ]|$)"
+
+_LEAD_IN = re.compile(
+    r"(data )?(sources?|(foot)?notes?|quellen?|hinweise?|anmerkung(en)?|fuentes?|notas?|fonte|bron|källa|źródło)\s?:"
+    r"|(generated|exported|downloaded|created|last updated)( on| at| by|:)|©|copyright ",
+    re.IGNORECASE,
+)
+_MARKED = re.compile(r"#([-#= ]|$)|[*†‡]|[-=_`]{3}|\(?\d\d?[.)] \D|\(\d+ rows?\)|[^\W\d][\w ]*: ")
+_FEWEST_WORDS = 3  # of a sentence
 NOTE_ROWS = 500  # notes are known as such if they begin no further from the end
 
-_VALUE_LIKE = rf"{NUMBER_LIKE}|{ERROR_CODE}|^\s*({'|'.join(filter(None, MISSING))})\s*$"
+
+def is_marked(cell: str) -> bool:
+    """Whether a cell begins as notes do: with a sign, a number in a list, or a word and a colon."""
+    return bool(_LEAD_IN.match(cell) or _MARKED.match(cell))
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Knows a note by how it differs from the `sample`, which are the table's first rows.
+
+    `numbers`, `outcomes` and `categories` are the positions of the columns that hold the data of the fit.
+    """
+
+    sample: Lines
+    numbers: Sequence[int]
+    outcomes: Sequence[int]
+    categories: Sequence[int]
+
+    def has_data(self, row: Sequence[str]) -> bool:
+        """Whether the row has something that the fit would count, or an error in place of it."""
+        return (
+            any(is_number_like(row[at]) or is_error(row[at]) for at in self.numbers)
+            or any(row[at] and not (is_marked(row[at]) or " " in row[at]) for at in self.outcomes)
+            or any(row[at] for at in self.categories)
+        )
+
+    def may_be_note(self, row: Sequence[str]) -> bool:
+        """Whether the row has no data, and is one cell of words or begins as notes do."""
+        cell = first_cell(row)
+        if self.has_data(row) or folded(cell) in MISSING or is_error(cell):
+            return False
+        return self.stands_out(cell) or (count_filled(row) == 1 and len(row) > 1 and not is_number_like(cell))
+
+    def begins_notes(self, row: Sequence[str]) -> bool:
+        """Whether a row that may be a note is surely no label whose values are missing."""
+        return self.stands_out(first_cell(row)) or self._is_sentence(first_cell(row))
+
+    def is_doubtful(self, row: Sequence[str], after_gap: bool) -> bool:
+        """Whether a row with data reads like a note, as "Source: Census, 2020" does."""
+        cell = first_cell(row)
+        if count_filled(row) == 1 and (self.stands_out(cell) or (after_gap and self._is_sentence(cell))):
+            return True
+        return self.stands_out(cell) and bool(after_gap or _LEAD_IN.match(cell) or re.match(COMMENT, cell))
+
+    def stands_out(self, cell: str) -> bool:
+        """Whether a first cell begins as notes do, and as the table's labels do not."""
+        return is_marked(cell) and not any(is_marked(first_cell(row)) for row in self.sample[:1])
+
+    def _is_sentence(self, cell: str) -> bool:
+        labels = {first_cell(row) for row in self.sample} - {cell}
+        return len(cell.split()) >= max([_FEWEST_WORDS, *(len(label.split()) + 1 for label in labels)])
 
 
 @dataclass(frozen=True)
@@ -106,7 +164,7 @@ class Bounds:
         unlike &= count >= least
         for at in self.numeric:
             if has_letters(batch.columns[at]):
-                unlike[unlike] = ~matches(select(batch.columns[at], unlike), _VALUE_LIKE)
+                unlike[unlike] = ~matches(select(batch.columns[at], unlike), VALUE_LIKE)
             else:
                 unlike &= ~batch.filled[at]
         unlike[-1:] &= not (is_last and self.notes.numbers)  # with no rows below it, it is a bad value
@@ -142,11 +200,6 @@ class Bounds:
                 f"{self.source.place(batch.rows[at])} begins with {cell[:80]!r}, which looks like a note. Pass "
                 f"--footer {len(batch) - at} to leave it out, or --footer 0 if it is data."
             )
-
-
-def is_value_like(cell: str) -> bool:
-    """Whether a cell holds a number, or what stands in for one."""
-    return bool(re.match(_VALUE_LIKE, cell, re.IGNORECASE))
 
 
 def spelt(batch: Batch, column: int, name: str) -> BoolArray:

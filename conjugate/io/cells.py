@@ -1,4 +1,8 @@
-"""What cells of any kind can hold in place of a value, and the errors for what cannot be read."""
+"""What the text of a cell is like, and the errors for what cannot be read."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
 
 from conjugate.errors import InputError
 
@@ -8,6 +12,10 @@ NOT_AVAILABLE = "#N/A"  # the one way in which a label can be missing, but for a
 MISSING = ("", "na", "n/a", NOT_AVAILABLE.lower(), "<na>", "nan", "null", "--")
 UNCALCULATED = "#FORMULA!"  # stands for a formula with no stored value, as Excel's own codes stand for other errors
 ERROR_CODE = r"^#¡?[A-Z/0]+[!?]$"  # of a spreadsheet, such as #DIV/0!
+
+# A number, a date or a time, however it is spelt; or also what stands in for one. Both Python and Arrow read these.
+_NUMBER_LIKE = r"^\s*[-+−(]?[$€£]?[.,]?\d[-+\d.,\s'’:/eET%" + "\u00a0\u202f\u2009" + r"]*\)?\s*$"
+VALUE_LIKE = rf"{_NUMBER_LIKE}|{ERROR_CODE}|^\s*({'|'.join(filter(None, MISSING))})\s*$"
 
 
 class CellError(InputError):
@@ -24,6 +32,32 @@ class RowError(InputError):
     def __init__(self, batch: Batch, at: int, problem: str) -> None:
         super().__init__(problem)
         self.row, self.cells = int(batch.rows[at]), batch.line(at)
+
+
+def folded(text: str) -> str:
+    """Text without what people do not see as a difference: letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\ufeff", "").split())
+
+
+def is_number_like(cell: str) -> bool:
+    return bool(re.match(_NUMBER_LIKE, cell))
+
+
+def is_value_like(cell: str) -> bool:
+    return bool(re.match(VALUE_LIKE, cell, re.IGNORECASE))
+
+
+def is_error(cell: str) -> bool:
+    return bool(re.match(ERROR_CODE, cell))
+
+
+def count_filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def first_cell(row: Sequence[str]) -> str:
+    """The first that is not empty."""
+    return next(filter(None, row), "")
 
 
 def found(text: str) -> str:

@@ -1,27 +1,15 @@
 """Finding the header among titles and other tables, and a column in the header."""
 
-import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
 from conjugate.data import listed
 from conjugate.errors import InputError
 
-from .source import Lines, Source, folded
+from .cells import count_filled, folded, is_number_like
+from .source import Lines, Source
 
-# A number, a date or a time, however it is spelt. Both Python and Arrow read this pattern.
-NUMBER_LIKE = r"^\s*[-+−(]?[$€£]?[.,]?\d[-+\d.,\s'’:/eET%" + "\u00a0\u202f\u2009" + r"]*\)?\s*$"
 _MOST_REPEATS = 2  # of a name further down its own column; more, and it is one of the values
-
-
-def is_number_like(cell: str) -> bool:
-    """Whether a cell holds a number, a date or a time."""
-    return bool(re.match(NUMBER_LIKE, cell))
-
-
-def count_filled(row: Sequence[str]) -> int:
-    """How many cells are not empty."""
-    return sum(map(bool, row))
 
 
 def has_names(row: Sequence[str], names: Sequence[str]) -> bool:

@@ -16,8 +16,7 @@ from conjugate.numerics import IntArray
 
 from .arrow import Cells, to_indices, to_mask
 from .batch import cell_text
-from .cells import ERROR_CODE, MISSING, NOT_AVAILABLE, CellError
-from .source import folded
+from .cells import MISSING, NOT_AVAILABLE, CellError, folded, is_error
 
 ABSENT = -1  # the code of a missing outcome or label
 
@@ -25,7 +24,6 @@ _FLAGS = {
     **dict.fromkeys(["1", "1.0", "1,0", "1.00", "1,00", "true", "t", "yes", "y"], 1),
     **dict.fromkeys(["0", "0.0", "0,0", "0.00", "0,00", "false", "f", "no", "n"], 0),
 }
-_is_error = re.compile(ERROR_CODE).match
 # Characters that cannot be seen; the point of "Inc."; and the .0 that whole numbers get in a column with a gap.
 _SLIGHT = re.compile(r"[\x00\u00ad\u200b\u200e\u200f\u2060]|\.+$|(?<=\d)\.0$")
 
@@ -90,7 +88,7 @@ class Outcomes(Spellings):
             if folded(text) not in _FLAGS:
                 raise CellError(0, f"0 or 1, true or false, yes or no{self._hint}")
             return _FLAGS[folded(text)]
-        if _is_error(text):
+        if is_error(text):
             raise CellError(0, "an outcome")
         self.failure = self.failure or text
         if not _same_outcome(text, self.failure):
@@ -142,7 +140,7 @@ class Labels(Spellings):
         return self._codes.setdefault(self._known.get(text, text), len(self._codes))
 
     def _code(self, text: str, distinct: Cells) -> int:
-        if _is_error(text):
+        if is_error(text):
             raise CellError(0, "a label")
         return ABSENT if text in ("", NOT_AVAILABLE) else self.code(text)
 

@@ -166,12 +166,12 @@ class Reader:
                 totals.add(batch, [np.asarray(values[field]) for field in columns.summable])
                 if is_partial and totals.has_outlier:
                     raise _OutlierError
-                overlap.add(batch, values)
                 for field, coder in columns.coders.items():
                     _check_count(len(coder) if isinstance(coder, Labels) else 0, f"The column {field.column!r}")
                 with columns.naming(batch, values):
                     part = reduce(arguments(self._fields, values, len(batch)))
                 total = part if total is None else merge(total, part)
+                overlap.add(batch, values)
                 self._progress(source.name, int(batch.rows[-1]), source.size)
             if again := totals.verdict():
                 return read(batches, again, is_partial)
@@ -183,9 +183,8 @@ class Reader:
         with suppress(IrregularError, RowError):  # the other columns may show that the row is no data
             for positions in (readings := table.quick_readings()):
                 with suppress(_OutlierError):
-                    return read(
-                        partial(table.plain_batches, positions), Totals(table, policy), positions != readings[-1]
-                    )
+                    batches = partial(table.plain_batches, positions)
+                    return read(batches, Totals(table, policy), is_partial=positions != readings[-1])
         try:
             return read(table.batches, Totals(table, policy), is_partial=False)
         except RowError as error:

@@ -1,6 +1,5 @@
 """What every file format gives: its first rows as text, and then some of its columns in batches."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -104,8 +103,3 @@ class Source(ABC):
     def place(self, row: int | np.intp) -> str:
         """A row, for the start of a message."""
         return f"{self.name}, row {self.row_number(row)}"
-
-
-def folded(text: str) -> str:
-    """Text without what people do not see as a difference: letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("\ufeff", "").split())

@@ -14,19 +14,16 @@ from conjugate.numerics import BoolArray, IntArray
 
 from .arrow import is_blank, is_text, matches
 from .batch import Batch, marking_last, without_last
-from .bounds import NOTE_ROWS, Bounds, is_value_like, spelt
-from .cells import NOT_AVAILABLE, RowError
+from .bounds import NOTE_ROWS, Bounds, Notes, spelt
+from .cells import NOT_AVAILABLE, RowError, count_filled, first_cell, is_number_like, is_value_like
 from .columns import Field
-from .header import count_filled, is_number_like, locate, position
-from .notes import Notes, first_cell
+from .header import locate, position
 from .source import IrregularError, ReadOptions, Source
 from .widths import Widths, refuse_cut_cell
 from .words import total_word
 
 THOROUGH_CELLS = 1 << 19  # a table of no more cells is always read with all its columns, on one thread
-ALL_COLUMNS_CELLS = (
-    1 << 23
-)  # of a larger one, reading the columns that the fit does not use would take half as long again
+ALL_COLUMNS_CELLS = 1 << 23  # beyond, the columns that the fit does not use are spared: they would add half the time
 
 _SAMPLE_ROWS = 50  # show what the table's rows are like
 
@@ -83,7 +80,8 @@ class Table:
         labels = ["".join(lines[at][label : label + 1]) for at in numbers - numbers[0]]
         kinds, gaps = [(bool(cell), is_number_like(cell)) for cell in labels], [not any(line) for line in lines]
         odd = [len(set(kinds)) == 2 and kinds.count(kinds[end]) == 1 for end in (0, -1)]
-        return np.array(odd) | (np.array([gaps[1], gaps[-2]]) & (np.count_nonzero(np.diff(numbers) > 1) == 1))
+        has_one_gap = np.count_nonzero(np.diff(numbers) > 1) == 1
+        return np.array([odd[0] or (has_one_gap and gaps[1]), odd[1] or (has_one_gap and gaps[-2])])
 
     def quick_readings(self) -> list[list[int]]:
         """The columns with which to try `plain_batches`, in turn. A spreadsheet's layout would show at the ends."""
@@ -142,12 +140,8 @@ class Table:
 
     def refuse_cut_cell(self) -> None:
         """A file that is cut in its very last cell has all its cells, so only that cell's form can show it."""
-        options, last = self._options, len(self._titles) - 1
-        if (
-            self.source.may_be_cut
-            and last not in self.unused
-            and not (options.ragged or options.footer or options.rows)
-        ):
+        last, is_settled = len(self._titles) - 1, self._options.ragged or self._options.footer or self._options.rows
+        if self.source.may_be_cut and last not in self.unused and not is_settled:
             refuse_cut_cell(self.source, last, last in self._notes.numbers)
 
     def check_widths(self, batch: Batch) -> None:

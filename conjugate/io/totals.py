@@ -16,7 +16,7 @@ from conjugate.numerics import Array, BoolArray, IntArray
 
 from .arrow import Cells, bytes_of, has_letters, is_blank, is_text, matches, select
 from .batch import Batch, cell_text
-from .source import folded
+from .cells import folded
 from .sums import NONE, agree
 from .table import Table
 from .unmarked import EMPTY_CELL, KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from .source import folded
+from .cells import folded
 
 # These mean a total and hardly anything else.
 _TOTAL = (
@@ -66,13 +66,15 @@ def total_word(label: str) -> Word | None:
     if len(label) > _LONGEST or not any(map(str.isalpha, label)):
         return None
     text = folded(label).strip(_SIGNS)
+    for name, pattern in STATISTICS.items():
+        if re.fullmatch(pattern, text):
+            return Word(name)
+    if not re.search(_ANY, text):  # most labels, which need not wait for the other patterns to compile
+        return None
     if re.fullmatch(_TOTAL, text):
         return Word(text, sure=True)
     if found := re.match(_QUALIFIED, text):
         return Word(found[1], sure=True, group=text)
-    for name, pattern in STATISTICS.items():
-        if re.fullmatch(pattern, text):
-            return Word(name)
     if (ending := re.fullmatch(_ENDS, text)) and names_subtotal(ending[2]):
         return Word(ending[2], group=ending[1])
     if found := re.fullmatch(_BEGINS, text):

@@ -1,9 +1,12 @@
-"""Excel and OpenDocument workbooks, read by calamine."""
+"""Excel and OpenDocument workbooks, read by calamine; and the formulas of .xlsx, of which it gives only the values."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +16,14 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 
 from .batch import Batch, batch_rows, cell_text
-from .cells import UNCALCULATED
-from .formulas import formulas
+from .cells import UNCALCULATED, folded
 from .header import header_row
-from .source import HEAD_ROWS, Source, folded
+from .source import HEAD_ROWS, Source
 
 MOST_BYTES = 200_000_000  # a sheet is held in memory whole
 EVERY_SHEET = "*"  # no sheet can have this name
+_BOOK = "xl/workbook.xml"
+_SUM = r"(?:SUM\(|SUBTOTAL\(\d+,)([A-Z]+)\d+:\1\d+\)"
 
 
 def sheets(path: Path, names: Sequence[str], wanted: Sequence[str]) -> Iterator["Sheet"]:
@@ -30,7 +34,7 @@ def sheets(path: Path, names: Sequence[str], wanted: Sequence[str]) -> Iterator[
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for name in _choose(path, book, names, wanted):
                 yield Sheet(path, book, name)
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, ElementTree.ParseError, KeyError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from None
 
 
@@ -46,10 +50,11 @@ class Sheet(Source):
             [cell.value if isinstance(cell, CellError) else cell for cell in row]
             for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
         ]
-        for formula in (found := formulas(path, name)):
-            if not formula.has_value:
-                self._put(formula.row, formula.column, UNCALCULATED)
-        self.sums = [(formula.row, formula.column) for formula in found if formula.is_total]
+        formulas = list(_formulas(path, name))
+        self.sums = [(row, column) for row, column, text, _ in formulas if _sums_column(text, column)]
+        for row, column, _, has_value in formulas:
+            if not has_value:
+                self._put(row, column, UNCALCULATED)
         self.head = _texts(self._rows[:HEAD_ROWS])
         for (top, column), (bottom, right) in sheet.merged_cell_ranges if merges else ():
             label = "".join(map(cell_text, self._rows[top][column : column + 1])) if top < len(self._rows) else ""
@@ -111,3 +116,55 @@ def _choose(path: Path, book: CalamineWorkbook, names: Sequence[str], wanted: Se
 
 def _texts(rows: Sequence[Sequence[object]]) -> list[list[str]]:
     return [[cell_text(cell) for cell in row] for row in rows]
+
+
+def _formulas(path: Path, sheet: str) -> Iterator[tuple[int, int, str, bool]]:
+    """The row and column, from 0, of each; its text; and whether it was calculated."""
+    if not is_zipfile(path):
+        return
+    with ZipFile(path) as archive:
+        if _BOOK not in archive.namelist():
+            return
+        book = ElementTree.fromstring(archive.read(_BOOK))
+        stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        part = _part(archive, book, sheet)
+        if not re.search(rb"[<:]f[ >]", archive.read(part)):  # most sheets have no formula, and need no parsing
+            return
+        with archive.open(part) as file:
+            row = -1
+            for _, element in ElementTree.iterparse(file):
+                if element.tag.endswith("}row"):
+                    row, column = int(element.get("r", row + 2)) - 1, -1
+                    for cell in element.iterfind("{*}c"):
+                        column = _column(cell.get("r", "")) if "r" in cell.attrib else column + 1
+                        if (text := cell.findtext("{*}f")) is not None:
+                            yield row, column, text, not _lacks_value(cell, stale)
+                    element.clear()
+
+
+def _sums_column(formula: str, column: int) -> bool:
+    summed = re.fullmatch(_SUM, formula.replace("$", ""))
+    return summed is not None and _column(summed[1]) == column
+
+
+def _lacks_value(cell: ElementTree.Element, stale: bool) -> bool:
+    """Programs that write workbooks store no value for a formula, or else a 0 and the wish to calculate on loading."""
+    value = cell.findtext("{*}v")
+    return (stale and value == "0") or (not value and cell.get("t") not in ("str", "inlineStr"))
+
+
+def _part(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
+    """Where in the archive a sheet lies."""
+    entry = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[sheet]
+    key = {name.rpartition("}")[2]: value for name, value in entry.attrib.items()}["id"]
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = {link.get("Id"): link for link in links}[key].attrib["Target"]
+    return str(PurePosixPath("/xl", target.removeprefix("xl/"))).lstrip("/")
+
+
+def _column(address: str) -> int:
+    """The position of the column in an address such as AB12."""
+    number = 0
+    for letter in filter(str.isalpha, address.upper()):
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number - 1

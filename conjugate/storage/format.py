@@ -31,19 +31,18 @@ class Bundle[B: Belief]:
 
 
 def save(saved: Belief | Bundle[Belief], path: FilePath, origin: Origin | None = None) -> None:
-    """Write a JSON file. If that fails, a file that was there stays whole."""
-    replace_file(Path(path), dumps(saved, origin))
+    """Write a JSON file. If that fails, a file that was there stays whole. A loaded state keeps its origin."""
+    replace_file(Path(path), dumps(saved, origin or _origin(saved)))
 
 
 def dumps(saved: Belief | Bundle[Belief], origin: Origin | None = None) -> str:
-    """The text of the file that `save` writes. By default the origin is that of the state which was loaded."""
+    """The text of the file that `save` writes."""
     content: dict[str, Json]
     if isinstance(saved, Bundle):
         posteriors = {name: describe(post) for name, post in saved.posteriors.items()}
         content = {"kind": saved.kind, "settings": dict(saved.settings), "posteriors": posteriors}
     else:
         content = describe(saved)
-    origin = origin or _origin(saved)
     content["origin"] = None if origin is None else asdict(origin)
     document = {"format": FORMAT, "version": VERSION, **content, "sha256": _checksum(content)}
     fields = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items())

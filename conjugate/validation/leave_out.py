@@ -103,9 +103,11 @@ def _observed_name(model: pm.Model, var_name: str | None) -> str:
     names = [str(variable.name) for variable in model.observed_RVs]
     if not names:
         raise InputError("model: it has no observed variable to leave out; a Potential has no rows")
-    if var_name is None and len(names) == 1:
+    if var_name is None and len(names) > 1:
+        raise InputError(f"The model has several observed variables: pass one of {listed(names)} as var_name")
+    if var_name is None:
         return names[0]
-    if var_name is None or var_name not in names:
+    if var_name not in names:
         raise InputError(f"var_name is {var_name!r}; expected one of the observed variables, {listed(names)}")
     return var_name
 

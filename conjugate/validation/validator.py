@@ -148,8 +148,8 @@ class Validator:
             if plan and not plan.remaining and not self._plan.remaining:
                 plan.check_proper()
                 (elpd, error), method = (self._plan.log_constant - plan.log_constant, 0.0), "exact"
-            elif self._draws.is_drawn and (may_run_mcmc or (plan and next(analysis.routes()).independent)):
-                (elpd, error), method = self._by_draws(analysis, fold), "refit"
+            elif self._draws.is_drawn:
+                (elpd, error), method = self._by_draws(analysis, fold, may_run_mcmc), "refit"
             else:
                 return
         except ImproperError:
@@ -161,10 +161,16 @@ class Validator:
             estimate.elpd[fold], estimate.variance[fold], self.methods[fold] = elpd, error**2, method
             estimate.pareto_k[fold] = estimate.deviations[fold] = 0
 
-    def _by_draws(self, analysis: Analysis, fold: int) -> tuple[float, float]:
+    def _by_draws(self, analysis: Analysis, fold: int, may_run_mcmc: bool) -> tuple[float, float]:
         """The mean of the fold's density over the refit's draws or, if that is less precise, the ratio of evidences."""
-        posterior = sample(analysis, **self._draws.options)["posterior"]
-        point, found = point_of(posterior.to_dataset(), self._plan.snapshot.free), [(np.nan, np.inf)]
+        options = self._draws.options
+        if may_run_mcmc:
+            posterior = sample(analysis, **options)["posterior"].to_dataset()
+        elif (drawn := analysis.reference(options["draws"] * options["chains"], options["random_seed"])) is not None:
+            posterior = drawn
+        else:  # as where the other rows leave the posterior improper, which a Markov chain would not show
+            return np.nan, np.inf
+        point, found = point_of(posterior, self._plan.snapshot.free), [(np.nan, np.inf)]
         for predictive in sorted(self._predictives(), key=lambda predictive: not predictive.integrated):
             logs = self._at(predictive.left_out, predictive, point)[fold]
             if not np.isnan(logs).any() and np.isfinite(logs.max()):

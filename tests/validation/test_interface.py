@@ -49,7 +49,7 @@ def test_data_that_depend_on_nothing_need_no_draws():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"var_name": None}, "expected one of the observed"),
+        ({"var_name": None}, "several observed variables"),
         ({"by": "week"}, "neither a dim"),
         ({"by": [1, 2, 3]}, "shape"),
         ({"by": [1, None]}, "row 3 is missing"),

@@ -128,6 +128,16 @@ def ticks(table, kept):
 
 
 @pytest.mark.slow
+def test_rows_without_which_the_data_are_separated_are_named_and_not_sampled(monkeypatch):
+    monkeypatch.setattr(pm, "sample", None)
+    with pm.Model() as bioassay:  # Racine, Grieve, Flühler and Smith (1986)
+        logit = pm.Flat("a") + pm.Flat("b") * np.array([-0.86, -0.3, -0.05, 0.73])
+        pm.Binomial("y", 5, logit_p=logit, observed=[0, 1, 3, 5])
+    with pytest.warns(UserWarning, match=r"y\[[12]\], y\[[12]\]"):
+        cj.loo(bioassay, random_seed=0)
+
+
+@pytest.mark.slow
 def test_grouse_ticks(data_file):
     """Each reference is the mean, over 4,000 draws of `ticks` without the row, of SciPy's Poisson mass integrated over
     the chick's effect on a grid. Rows 24, 43 and 285 have a k above 0.7 with only private effects integrated out."""

@@ -1,8 +1,18 @@
-"""A table as CSV, with users' labels kept as text."""
+"""What `fit` and `ab` print, and its options."""
 
 import csv
 import io
+from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
+
+from conjugate.cli.options import report_path
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--report", metavar="OUT.html", type=report_path, help="write a report (.html or .ipynb)")
+    add("--title", metavar="TEXT", help="of the report")
+    add("--format", choices=("table", "csv", "json"), default="table", help="of standard output")
 
 
 def csv_text(names: Sequence[str], columns: Mapping[str, Sequence[float | None]]) -> str:

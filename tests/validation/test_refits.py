@@ -129,7 +129,7 @@ def ticks(table, kept):
 
 @pytest.mark.slow
 def test_rows_without_which_the_data_are_separated_are_named_and_not_sampled(monkeypatch):
-    monkeypatch.setattr(pm, "sample", None)
+    monkeypatch.setattr("conjugate.validation.validator.sample", None)
     with pm.Model() as bioassay:  # Racine, Grieve, Flühler and Smith (1986)
         logit = pm.Flat("a") + pm.Flat("b") * np.array([-0.86, -0.3, -0.05, 0.73])
         pm.Binomial("y", 5, logit_p=logit, observed=[0, 1, 3, 5])

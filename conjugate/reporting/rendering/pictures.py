@@ -45,7 +45,6 @@ _STYLE = {
     "font.size": 8.5,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     "lines.linewidth": 1.6,
-    "axes.titley": 1.0,  # placing a title by itself measures every tick again
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-4, 6),
@@ -231,6 +230,11 @@ def _picture(draw: Callable[[Axes], object], description: str, height: float) ->
 
 
 def _svg(figure: Figure) -> str:
+    ax = figure.axes[0]
+    ax.get_yticklabels()  # brings the axis's multiplier up to date, the one thing that could lie under a title
+    if not (ax.yaxis.get_major_formatter().get_offset() or ax.get_title()):
+        ax.set_title("", y=1)  # a title at the left that places itself measures every tick again
+    ax.spines[:].set_in_layout(False)  # so would each of these
     # One measurement of the labels; a layout engine would make two, and draw the figure twice.
     TightLayoutEngine(pad=0.4).execute(figure)
     text = StringIO()

@@ -11,7 +11,7 @@ import pymc as pm
 
 import conjugate as cj
 
-SOURCES = ("rethinking", "gelman", "bugs", "gallery", "formulas")
+SOURCES = ("rethinking", "gelman", "bugs", "gallery", "formulas", "second")
 
 
 class NeedsNuts(Exception):
@@ -28,16 +28,13 @@ def examples(*wanted: str) -> Iterator[tuple[str, Callable]]:
 
 
 def build(example: Callable) -> pm.Model:
-    rng = np.random.default_rng(0)
-    if example.__module__.endswith("formulas"):
-        return example(rng)
-    with pm.Model() as model:
-        example(rng)
+    with pm.Model() as model:  # Bambi's, built inside it, adds its variables to it
+        example(np.random.default_rng(0))
     return model
 
 
 def method(model: pm.Model) -> str:
-    with mock.patch.object(pm, "sample", side_effect=NeedsNuts):
+    with mock.patch.object(pm, "sample", autospec=True, side_effect=NeedsNuts):
         try:
             return cj.sample(model, random_seed=1, quiet=True)["posterior"].attrs["method"]
         except NeedsNuts:

@@ -1,5 +1,6 @@
-"""What the textbook models share. Each is a function that fills the model in context, or returns one."""
+"""What the textbook models share. Each is a function that fills the model in context."""
 
+import bambi
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -24,3 +25,7 @@ def index(dim: str, column: pd.Series):
 def grid_neighbours(side: int) -> np.ndarray:
     cells = np.indices((side, side)).reshape(2, -1).T
     return (np.abs(cells[:, None] - cells).sum(-1) == 1).astype(int)
+
+
+def from_formula(formula, data, **kwargs):
+    bambi.Model(formula, data, **kwargs).build()

@@ -1,6 +1,6 @@
 """How often the numerical route is wrong, or gives way to MCMC, on models with several modes or raw units.
 
-Run as `python -m benchmarks.missed_mass [runs]`.
+Run as `python -m benchmarks.missed_mass [runs] [first seed]`. Seeds below 70,000 have served to find faults.
 """
 
 import sys
@@ -39,7 +39,7 @@ def outcome(seed: int) -> str:
     return "right"
 
 
-def main(runs: int = 500, first: int = 0) -> None:
+def main(runs: int = 500, first: int = 70_000) -> None:
     counts = Counter[tuple[str, str]]()
     for seed in range(first, first + runs):
         kind, result = KINDS[seed % len(KINDS)].__name__, outcome(seed)

@@ -71,9 +71,9 @@ class PlanDensity:
         """An estimate from about this many rows of each observed variable; None if that would save little."""
         if self.blocks or self.width < 3 * rows:
             return None
-        rough = copy(self)
-        rough._sum_over(rows)
-        return rough if rough.rest.sampled else None
+        subsampled = copy(self)
+        subsampled._sum_over(rows)
+        return subsampled if subsampled.rest.sampled else None
 
 
 @np.errstate(all="ignore")

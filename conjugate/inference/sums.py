@@ -15,7 +15,7 @@ from conjugate.graph.evaluation.lowering import lower
 from conjugate.graph.evaluation.moves import end_to_end, reshape
 from conjugate.graph.evaluation.reductions import matmul, reduce
 from conjugate.graph.evaluation.schedule import Schedule
-from conjugate.graph.evaluation.terms import FLOAT, Term, constant, in_order, make, placeholder, remake
+from conjugate.graph.evaluation.terms import BOOL, FLOAT, Term, constant, in_order, make, placeholder, remake
 from conjugate.graph.expressions import Point
 from conjugate.graph.ops import Variable
 from conjugate.graph.snapshot import Site
@@ -28,6 +28,7 @@ from .rows import Selection, distinct_rows
 _MANY_ROWS = 64  # fewer are summed as they are
 _WORTH_MERGING = 0.7  # the share of distinct rows
 _CHUNK = 8192
+_REDUCED = {"sum": FLOAT, "min": FLOAT, "max": FLOAT, "all": BOOL, "any": BOOL}  # what may be taken chunk by chunk
 _EXTREME = 1e9  # values beyond this or its reciprocal may cause huge parts; a sum below minus this is no mode
 _LARGEST_PARTS, _MOST_CANCELLED = 1e15, 1e12  # rounding then costs about 0.1, or 1e-4 of the total
 _WORTH_SAMPLING = 3  # times as many rows as the sample would have
@@ -114,14 +115,9 @@ class _Rewriter:
             args = [new[arg] for arg in term.args]
             if _only_seeks_nan(term):
                 new[term] = constant(np.ones(term.shape, bool))
-            elif (
-                term.op in ("sum", "min", "max", "all", "any")
-                and term.size == 1
-                and args[0].dtype.kind == ("b" if term.op in ("all", "any") else "f")
-            ):
-                new[term] = reshape(
-                    self._reduce(term.op, args[0], exact=term.op == "sum" and term not in sums), term.shape
-                )
+            elif term.op in _REDUCED and term.size == 1 and args[0].dtype == _REDUCED[term.op]:
+                exact = term.op == "sum" and term not in sums  # a sum within a density is never subsampled
+                new[term] = reshape(self._reduce(term.op, args[0], exact), term.shape)
             else:
                 new[term] = remake(term, args)
         return _added([reshape(new[term], ()) for term in sums])
@@ -177,10 +173,7 @@ class _Rewriter:
         match x.op, x.args:
             case "add" | "sub" | "neg", args if x.dtype == FLOAT:
                 return apply(x.op, *(self._weighted(arg, weights) for arg in args))
-            case ("mul", (Term(value=np.ndarray() as factor), other)) | (
-                "mul",
-                (other, Term(value=np.ndarray() as factor)),
-            ):
+            case "mul", (Term(value=np.ndarray() as factor), other) | (other, Term(value=np.ndarray() as factor)):
                 return self._weighted(other, weights * factor) if np.isfinite(factor).all() else None
             case "mul", (a, b) if a.size == 1:
                 return apply("mul", reshape(a, ()), self._weighted(b, weights))

@@ -24,10 +24,8 @@ _CHECKED_MODES = 3
 _MOST_MAXIMA = 8
 _NOISE = (1e-3, 1e-6)  # a rise that rounding could cause: absolute, and relative to the log density
 _NEAR, _FAR = 5.0, 1e6  # distances: too short to tell of a tail; long enough for it to have reached its final power
-_FLAT, _HARMONIC = (
-    0.01,
-    1.01,
-)  # a fall in log density that is none; the least power of the distance that has finite mass
+_FLAT = 0.01  # a fall in log density that is none
+_HARMONIC = 1.01  # the least power of the distance that has finite mass
 _UNDERFLOW = (300.0, 746.0)  # logs at which a square may fail, and at which the value itself must
 _DEEPEST = 1e9  # a fall in log density after which no digits are left
 
@@ -44,8 +42,8 @@ def other_maxima(density: LogDensity, mode: Mode, candidates: Array) -> Array:
     logs = np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
     ahead = np.minimum.accumulate(np.where(offsets >= 0, logs, np.inf), axis=1)
     behind = np.minimum.accumulate(np.where(offsets <= 0, logs, np.inf)[:, ::-1], axis=1)[:, ::-1]
-    is_top = (middle > logs[:, :-2]) & (middle >= logs[:, 2:])
-    rise = np.where(is_top, middle - np.minimum(ahead, behind)[:, 1:-1], 0)
+    is_local_maximum = (middle > logs[:, :-2]) & (middle >= logs[:, 2:])
+    rise = np.where(is_local_maximum, middle - np.minimum(ahead, behind)[:, 1:-1], 0)
     is_maximum = (rise > _NOISE[0] + _NOISE[1] * np.abs(middle)) & ~mode.explains(inner, middle)
     return np.asarray(inner[is_maximum][np.argsort(-middle[is_maximum])[:_MOST_MAXIMA]])
 

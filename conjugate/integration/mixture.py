@@ -158,13 +158,15 @@ def _expectation_maximisation(
     """
     dims, nearest = points.shape[1], np.full(len(points), np.inf)
     prior, scatters, components = dims + 2.0, [], []
+    _, distinct = np.unique(points[:, 0], return_index=True)  # resampled points repeat
+    neighbours = max(len(distinct) // (2 * size), 2 * dims)
     for _ in range(size):
         odds = counts * np.minimum(nearest, 4 * dims)
         seed = points[rng.choice(len(points), p=odds / odds.sum())]
         distances = ((points - seed) ** 2).sum(axis=1)
-        nearest, neighbours = np.minimum(nearest, distances), max(len(points) // (2 * size), 2 * dims)
-        near = points[np.argpartition(distances, neighbours)[:neighbours]] - seed
-        scatters.append(near.T @ near / neighbours)
+        nearest = np.minimum(nearest, distances)
+        near = points[distinct[np.argsort(distances[distinct])[:neighbours]]] - seed
+        scatters.append(near.T @ near / len(near))
         components.append(Mode(seed, np.linalg.cholesky(scatters[-1])))
     shares = np.full(size, 1 / size)
     for _ in range(_EM_STEPS):

@@ -154,9 +154,8 @@ class _Ascent:
             if not (rows := np.flatnonzero(active)).size or step == last:
                 break
             gains[1] = gains[0]
-            logs[rows], gains[0, rows], settled[rows] = self._step(
-                rows, step / slow, step < 2 or not step % _RESCALE_EVERY
-            )
+            rescale = step < 2 or not step % _RESCALE_EVERY
+            logs[rows], gains[0, rows], settled[rows] = self._step(rows, step / slow, rescale)
             gains[0, self._freed] = np.inf
             if step + 1 >= _LIKELIHOOD_STEPS * slow and self._freed.any():
                 self._moves[self._freed], logs[self._freed] = 0, -np.finfo(float).max
@@ -240,13 +239,10 @@ class _Ascent:
         change, slopes = (self._slopes[rows] - slopes) * stretch, slopes * stretch
         bend, length = np.vecdot(move, change)[:, None], np.vecdot(move, move)[:, None]
         update = move / np.sqrt(bend * length) - change / bend
-        usable = (bend > _LEAST_COSINE * np.sqrt(length * np.vecdot(change, change)[:, None])) & (
-            bend < _SECANT_RANGE * length
-        )
-        update = np.where(usable & (bend > length / _SECANT_RANGE), update, 0)
-        return scales + np.matvec(scales, move)[..., None] * update[:, None], slopes + update * np.vecdot(move, slopes)[
-            :, None
-        ]
+        aligned = bend > _LEAST_COSINE * np.sqrt(length * np.vecdot(change, change)[:, None])
+        update = np.where(aligned & (bend < _SECANT_RANGE * length) & (bend > length / _SECANT_RANGE), update, 0)
+        scales = scales + np.matvec(scales, move)[..., None] * update[:, None]
+        return scales, slopes + update * np.vecdot(move, slopes)[:, None]
 
 
 def _before_a_valley(logs: Array) -> Array:

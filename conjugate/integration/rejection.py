@@ -19,7 +19,7 @@ from .errors import IntegrationError, Uncomputable
 # A count in; that many independent proposals out, a row each, and their log weights.
 type Propose = Callable[[int], tuple[Array, Array]]
 
-REPEATS = 0.01  # the share of the draws that may repeat another
+_REPEATS = 0.01  # the share of the draws that may repeat another
 _LEAST_PROPOSALS = 2000  # enough to check the weights, however few draws are wanted
 _LEAST_ACCEPTED = 0.02  # below this share of the proposals, the weights are too uneven to trust
 _LARGEST_SHARE = 0.005  # of the mass, that one proposal may carry
@@ -38,7 +38,7 @@ class UnevenWeights(IntegrationError):
     """The proposals fit too badly."""
 
 
-class Selection(NamedTuple):
+class _Kept(NamedTuple):
     """What some weighted proposals yield."""
 
     indices: IntArray  # of the proposals that are kept, in order; a repeated one comes several times
@@ -48,7 +48,7 @@ class Selection(NamedTuple):
     error: float
 
 
-def select(log_weights: Array, uniforms: Array, draws: int, repeats: float = REPEATS) -> Selection:
+def _keep(log_weights: Array, uniforms: Array, draws: int, repeats: float) -> _Kept:
     """Keep each proposal whose weight over the bound exceeds its uniform, and again for each whole multiple."""
     if np.isnan(log_weights).mean() > _UNCOMPUTABLE or not np.isfinite(top := np.nanmax(log_weights)):
         raise Uncomputable("the density cannot be computed everywhere that it matters")
@@ -61,31 +61,31 @@ def select(log_weights: Array, uniforms: Array, draws: int, repeats: float = REP
     shortfall = max(draws / len(indices), 1 / evenness) - 1
     needed = int(1.03 * shortfall * count) + 50 if shortfall > 0 else 0  # a little over saves a further call
     error = STANDARD_ERRORS * weights.std() / weights.mean() / np.sqrt(count)
-    return Selection(indices, needed, bool(evenness >= 1), float(top + np.log(weights.mean())), float(error))
+    return _Kept(indices, needed, bool(evenness >= 1), float(top + np.log(weights.mean())), float(error))
 
 
 def draw_independent(
-    propose: Propose, draws: int, rng: np.random.Generator, repeats: float = REPEATS, budget: Budget | None = None
+    propose: Propose, draws: int, rng: np.random.Generator, repeats: float = _REPEATS, budget: Budget | None = None
 ) -> Integral:
     """Call `propose` until `draws` of its rows are kept, of which about the share `repeats` at most are repeats."""
     budget = budget or Budget()
     budget.stage = "drawing"
     points, logs = propose(_LEAST_PROPOSALS)
     uniforms = rng.random(len(logs))
-    while (selection := select(logs, uniforms, draws, repeats)).needed:
-        if selection.trusted:
+    while (kept := _keep(logs, uniforms, draws, repeats)).needed:
+        if kept.trusted:
             budget.commit()
-        count = selection.needed if selection.trusted else min(selection.needed, 2 * len(logs))
+        count = kept.needed if kept.trusted else min(kept.needed, 2 * len(logs))
         more_points, more_logs = propose(count)
         points, logs = np.concatenate([points, more_points]), np.concatenate([logs, more_logs])
         uniforms = np.append(uniforms, rng.random(len(more_logs)))
-    kept = rng.permutation(selection.indices)[:draws]
-    return Integral(points[kept], selection.log_mass, selection.error, 1 - len(np.unique(kept)) / draws)
+    chosen = rng.permutation(kept.indices)[:draws]
+    return Integral(points[chosen], kept.log_mass, kept.error, 1 - len(np.unique(chosen)) / draws)
 
 
-def acceptance_rate(weights: Array, repeats: float = REPEATS) -> float:
+def acceptance_rate(weights: Array) -> float:
     """The draws that `draw_independent` would get for each proposal."""
-    return float(weights.mean() / _bound(weights, repeats))
+    return float(weights.mean() / _bound(weights, _REPEATS))
 
 
 def _bound(weights: Array, repeats: float) -> float:

@@ -1,9 +1,10 @@
 """Find all the modes that matter, by separate searches that must agree.
 
-A search ascends from fresh starts, then from what the modes themselves suggest: other maxima on the lines through
-them, and their images under changes of sign and of labels. If all its starts reach one mode, that is the answer.
-Otherwise larger searches follow, until one adds no mass and few of its starts end anywhere new: that share estimates
-the chance that a further start would (Good 1953; Boender and Rinnooy Kan 1987).
+A concave log density needs none. Otherwise a search ascends from fresh starts, then from what the modes themselves
+suggest: other maxima on the lines through them, and their images under changes of sign and of labels. If all its
+starts reach one mode, that is the answer. If not, larger searches follow, until one adds no mass and few of its starts
+end anywhere new: that share estimates the probability that a further start would (Good 1953; Boender and Rinnooy Kan
+1987).
 """
 
 from collections import Counter
@@ -47,7 +48,7 @@ class Target:
     images: Callable[[Array], Array] = sign_flips  # of a point, under what may be symmetries
     scales: Sequence[int] = ()  # coordinates on which the spread of others may depend
     seconds: float = 0.0  # that one point takes, roughly
-    rough: LogDensity | None = None  # a cheaper density with much the same modes, such as that of some of the rows
+    subsampled: LogDensity | None = None  # a cheaper density with much the same modes, from some of the rows
     concave: bool = False  # whether the log density is known to be so, and to have a finite mass
 
 
@@ -62,7 +63,7 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
     with np.errstate(all="ignore"):
         if target.concave and (mode := _mode_of_concave(target)):
             return [mode]
-        if target.rough and (mode := _only_mode(target, target.rough, rng)):
+        if target.subsampled and (mode := _only_mode(target, target.subsampled, rng)):
             return [mode]
         search = _Search(target, rng)
         for count in _STARTS:
@@ -72,13 +73,13 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
 
 
 def _mode_of_concave(target: Target) -> Mode | None:
-    [mode] = ascend(target.rough or target.density, np.zeros((1, target.dims)))
-    return refine(target.density, [mode])[0] if mode and target.rough else mode
+    [mode] = ascend(target.subsampled or target.density, np.zeros((1, target.dims)))
+    return refine(target.density, [mode])[0] if mode and target.subsampled else mode
 
 
-def _only_mode(target: Target, rough: LogDensity, rng: np.random.Generator) -> Mode | None:
-    """The rough density is trusted only if it has a single mode: between several, what it leaves out could decide."""
-    search = _Search(replace(target, density=rough), rng)
+def _only_mode(target: Target, subsampled: LogDensity, rng: np.random.Generator) -> Mode | None:
+    """A subsample is trusted only if it shows a single mode: between several, the other rows could decide."""
+    search = _Search(replace(target, density=subsampled), rng)
     try:
         if not search.run(_STARTS[0]):
             return None
@@ -115,29 +116,26 @@ class _Search:
             if last:
                 raise Uncomputable("no point of positive density was found")
             return False
-        novelty = sum(end is not None and end not in before and self._hits[end] == 1 for end in ends) / max(
-            len(ends), 1
-        )
+        novel = sum(end is not None and end not in before and self._hits[end] == 1 for end in ends)
         self._explore()
         if first:
             return len(self._hits) == 1 and ends.count(None) <= 1 and len(ends) > count
         significant = self.within(_SIGNIFICANT)
         repeated = last or all(self._hits[mode] > 1 for mode in significant)
-        return before.issuperset(significant) and repeated and novelty <= _NOVELTY
+        return before.issuperset(significant) and repeated and novel <= _NOVELTY * len(ends)
 
     def _ascend(self, starts: Array, freed: int = 0) -> list[Mode | None]:
         ends = ascend(self._density, starts, list(self._hits), self._target.prior, freed) if len(starts) else []
         modes, same = list(self._hits), dict[Mode, Mode]()
-        for end in sorted(
-            dict.fromkeys(end for end in ends if end and end not in self._hits), key=lambda end: -end.log_density
-        ):
-            same[end] = next((mode for mode in modes if self._is_shelf(end, mode)), end)
+        new = dict.fromkeys(end for end in ends if end and end not in self._hits)
+        for end in sorted(new, key=lambda end: -end.log_density):
+            same[end] = next((mode for mode in modes if self._is_stuck_on(end, mode)), end)
             modes += [end] if same[end] is end else []
         ends = [end and same.get(end, end) for end in ends]
         self._hits.update(filter(None, ends))
         return ends
 
-    def _is_shelf(self, end: Mode, mode: Mode) -> bool:
+    def _is_stuck_on(self, end: Mode, mode: Mode) -> bool:
         """Whether an ascent only stuck at a kink, within the bulk of a mode and with no valley in between."""
         near = np.linalg.norm(mode.whiten(end.centre)) < 2 + 2 * np.sqrt(self._target.dims)
         if not near or end.log_density > mode.log_density + _SHALLOW:
@@ -174,11 +172,8 @@ class _Search:
             if len(self.within(NEGLIGIBLE)) > MOST_MODES:
                 raise IntegrationError("the density has too many modes")
             self._explored.update(fresh)
-            self._ascend(
-                np.concatenate(
-                    [*(other_maxima(self._density, mode, self._candidates) for mode in scanned), self._images(fresh)]
-                )
-            )
+            on_axes = [other_maxima(self._density, mode, self._candidates) for mode in scanned]
+            self._ascend(np.concatenate([*on_axes, self._images(fresh)]))
 
     def _images(self, modes: Sequence[Mode]) -> Array:
         """The distinct images that are about as high as the modes themselves, and lie beyond a valley."""

@@ -97,10 +97,9 @@ class Quadrature(Route):
         return [self._coordinates.draw_prior, DataUnits(self._coordinates, self.plan.sites)]
 
     def _target(self, request: Request, budget: Budget) -> Target:
-        coordinates, dims = self._coordinates, self._coordinates.dimensions
-        density = self._density
+        density, coordinates, dims = self._density, self._coordinates, self._coordinates.dimensions
         concave = self.plan.has_proper_prior and coordinates.are_the_values and density.concave
-        rough = density.sampled(max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims))
+        subsampled = density.sampled(max(_SAMPLED_ROWS, _ROWS_PER_DIMENSION * dims))
         return Target(
             self._metered(density, request, budget),
             dims,
@@ -110,7 +109,7 @@ class Quadrature(Route):
             images=partial(images, coordinates),
             scales=coordinates.scales,
             seconds=self._seconds(density.cost),
-            rough=self._metered(rough, request, budget) if rough else None,
+            subsampled=self._metered(subsampled, request, budget) if subsampled else None,
             concave=concave,
         )
 

@@ -115,7 +115,7 @@ class _Element:
         values[:, :, *self._index] = np.exp(moved) if self._positive else moved
         return draws | {self.name: values}
 
-    def bounds(self, model, runs: list[dict], parameters: int) -> np.ndarray:
+    def ideal(self, model, runs: list[dict], parameters: int) -> np.ndarray:
         """The power of the score test for a 10% scale error, in a run cut to a bulk ESS of `ESS`.
 
         It is the locally most powerful test, is given all of alpha, and knows its own variance. First if the draws
@@ -142,11 +142,20 @@ def score_tests(rng, options) -> Iterator[list]:
         "Scale, folded": (0, 0.1, "folded"),
         "Scale, bulk": (0, 0.1, "bulk"),
     }
-    yield ["Model", "Right runs failed", "Inconclusive", "Bulk ESS", "Faulty runs", *faults, "Bound", "If independent"]
+    yield [
+        "Model",
+        "Right runs failed",
+        "Inconclusive",
+        "Bulk ESS",
+        "Faulty runs",
+        *faults,
+        "Ideal",
+        "Ideal if independent",
+    ]
     for name in options.models or UNSOLVED:
         model, runs, large = MODELS[name](), _runs(name, "nutpie", _DEAR.get(name, 100), options), name == "thousand"
         sample = runs[:: len(runs) // 5]
-        some = [runs[at] for at in np.linspace(0, len(runs) - 1, 12 if large else 30, dtype=int)]
+        some = [runs[at] for at in np.linspace(0, len(runs) - 1, 6 if large else 30, dtype=int)]
         elements = [_Element(model, sample, n, at) for n, x in runs[0].items() for at in np.ndindex(x.shape[2:])]
         # One share of a simplex cannot move alone.
         chosen = sorted((e for e in elements if e.name != "w"), key=lambda e: abs(np.log(e.ess("bulk") / ESS)))[:3]
@@ -160,10 +169,10 @@ def score_tests(rng, options) -> Iterator[list]:
                 for shift, scale, method in faults.values()
             ]
         low, _, high = sorted(element.ess("bulk") for element in chosen)
-        independent, bound = len(some) * np.mean([e.bounds(model, sample, len(elements)) for e in chosen], axis=0)
+        independent, ideal = len(some) * np.mean([e.ideal(model, sample, len(elements)) for e in chosen], axis=0)
         yield [
             *(f"`{name}`", f"{right['fail']} of {right.total()}", right["inconclusive"], f"{low:,.0f}–{high:,.0f}"),
-            *(len(some), *caught, f"{bound:.1f}", f"{independent:.1f}"),
+            *(len(some), *caught, f"{ideal:.1f}", f"{independent:.1f}"),
         ]
 
 
@@ -192,7 +201,7 @@ def samplers(rng, options) -> Iterator[list]:
     for name in options.models or ("rare_event", "mean_and_variance", "logistic", "robust"):
         with _verdict(name, rng, with_reference=True) as verdict:
             for sampler in options.samplers:
-                if (name, sampler) == ("robust", "metropolis"):  # too slow to mix
+                if name == "robust" and sampler not in ("nutpie", "smc"):  # the others take too long
                     continue
                 runs = _runs(name, sampler, 100 if sampler == "nutpie" else 25, options)
                 found = [verdict(_as_sampled(x, sampler)) for x in regrouped(runs, 1 if sampler == "nutpie" else 4)]

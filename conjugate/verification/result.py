@@ -11,7 +11,7 @@ import xarray as xr
 from conjugate.data import listed
 
 from .checks import Check
-from .output.rendering import as_html, as_text
+from .output.rendering import Page
 from .output.table import EVIDENCE, evidence_of
 from .statistics.quantities import Quantities
 from .statistics.sensitivity import Detectable
@@ -181,22 +181,20 @@ class Verification:
             "table": table.astype(object).where(table.notna(), None).to_dict("records"),
         }
 
-    def _sections(self) -> dict[str, Sequence[str]]:
+    def _page(self) -> Page:
         sections = {
             "Findings": self.findings,
             "Sensitivity": [str(self.detectable), *self.caveats] if self.verdict == "pass" else [],
             "Not checked": self.unchecked,
         }
-        return {title: lines for title, lines in sections.items() if lines}
-
-    def _caption(self) -> str:
         caption = f"{self.chains} × {self.draws:,} draws ({self.sampler})"
         if len(self.table) > _ROWS_SHOWN:
             caption += f"; the {_ROWS_SHOWN} worst of {len(self.table):,} parameters, all of which are in .table"
-        return caption
+        filled = {title: lines for title, lines in sections.items() if lines}
+        return Page(self.headline, caption, self.worst(_ROWS_SHOWN), self.checks, filled)
 
     def __repr__(self) -> str:
-        return as_text(self.headline, self._caption(), self.worst(_ROWS_SHOWN), self.checks, self._sections())
+        return self._page().text()
 
     def _repr_html_(self) -> str:
-        return as_html(self.headline, self._caption(), self.worst(_ROWS_SHOWN), self.checks, self._sections())
+        return self._page().html()

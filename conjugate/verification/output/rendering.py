@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from html import escape
 
 import numpy as np
@@ -32,38 +33,35 @@ _FORMATS = {
 }
 
 
-def as_text(
-    headline: str,
-    caption: str,
-    table: pd.DataFrame,
-    checks: Sequence[Check],
-    sections: Mapping[str, Sequence[str]],
-) -> str:
-    blocks = [
-        f"{headline}\n{caption}",
-        # Two narrow tables: the numbers would not fit a terminal side by side with their diagnostics.
-        _grid(_cells(table, _MOMENTS | _MODES)),
-        _grid(_cells(table, _DIAGNOSTICS).assign(**_outcomes(table))),
-        "\n".join(_wrapped(f"{check.name:<13}{check.status:<14}", check.message) for check in checks),
-    ]
-    blocks += ["\n".join([f"{title}:", *[_wrapped("- ", line) for line in lines]]) for title, lines in sections.items()]
-    return "\n\n".join(blocks)
+@dataclass(frozen=True)
+class Page:
+    """What is shown of a verification."""
 
+    headline: str
+    caption: str
+    table: pd.DataFrame
+    checks: Sequence[Check]
+    sections: Mapping[str, Sequence[str]]
 
-def as_html(
-    headline: str,
-    caption: str,
-    table: pd.DataFrame,
-    checks: Sequence[Check],
-    sections: Mapping[str, Sequence[str]],
-) -> str:
-    cells = _cells(table, _MOMENTS | _MODES | _DIAGNOSTICS).assign(**_outcomes(table))
-    parts = [f"<p><strong>{escape(headline)}</strong><br>{escape(caption)}</p>", cells.to_html(border=0)]
-    outcomes = [f"{check.name}: {check.status}. {check.message}" for check in checks]
-    for title, lines in {"Checks": outcomes, **sections}.items():
-        parts.append(f"<p><strong>{title}</strong></p><ul>{''.join(f'<li>{escape(x)}</li>' for x in lines)}</ul>")
-    # The classes keep a notebook's MathJax off labels such as $x_1$.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    def text(self) -> str:
+        blocks = [
+            f"{self.headline}\n{self.caption}",
+            # Two narrow tables: the numbers would not fit a terminal side by side with their diagnostics.
+            _grid(_cells(self.table, _MOMENTS | _MODES)),
+            _grid(_cells(self.table, _DIAGNOSTICS).assign(**_outcomes(self.table))),
+            "\n".join(_wrapped(f"{check.name:<13}{check.status:<14}", check.message) for check in self.checks),
+            *("\n".join([f"{title}:", *(_wrapped("- ", x) for x in lines)]) for title, lines in self.sections.items()),
+        ]
+        return "\n\n".join(blocks)
+
+    def html(self) -> str:
+        cells = _cells(self.table, _MOMENTS | _MODES | _DIAGNOSTICS).assign(**_outcomes(self.table))
+        parts = [f"<p><strong>{escape(self.headline)}</strong><br>{escape(self.caption)}</p>", cells.to_html(border=0)]
+        outcomes = [f"{check.name}: {check.status}. {check.message}" for check in self.checks]
+        for title, lines in {"Checks": outcomes, **self.sections}.items():
+            parts.append(f"<p><strong>{title}</strong></p><ul>{''.join(f'<li>{escape(x)}</li>' for x in lines)}</ul>")
+        # The classes keep a notebook's MathJax off labels such as $x_1$.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def significant(value: float, sd: float) -> str:

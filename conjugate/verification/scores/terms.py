@@ -24,10 +24,10 @@ _LIBRARY = ("pytensor.tensor.random.basic", "pymc.distributions.continuous", "py
 
 
 def log_terms(
-    model: pm.Model, values: Mapping[Variable, Variable], transforms: Mapping[Variable, ops.Transform], jacobian: bool
+    model: pm.Model, inputs: Mapping[Variable, Variable], transforms: Mapping[Variable, ops.Transform], jacobian: bool
 ) -> dict[Variable, Variable]:
-    """The term of each variable, stack of variables and Potential, given the free variables' `values`."""
-    values, transforms = model.rvs_to_values | dict(values), dict(transforms)
+    """The term of each variable, stack of variables and Potential, with `inputs` in place of PyMC's value variables."""
+    values, transforms = {**model.rvs_to_values, **inputs}, dict(transforms)
     groups = _groups(model, transforms)
     rebuilt: dict[Variable, Variable] = {}
     stacked: dict[Variable, Variable] = {}  # PyMC transforms only plain inputs, so stacks of values go in last

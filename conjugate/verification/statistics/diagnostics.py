@@ -62,4 +62,5 @@ def _ess(halves: Array) -> Array:
     summed = np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=np.arange(count) < last[:, None])
     end = correlation[rows, 2 * last]
     time = 2 * summed - 1 + np.where(pairs[rows, last] >= 0, end, end.clip(min=0))
-    return np.where(np.ptp(halves, axis=(1, 2)) > 0, size / np.maximum(time, 1 / np.log10(size)), size)
+    constant = np.ptp(halves, axis=(1, 2)) == 0
+    return np.asarray(size / np.where(constant, 1, np.maximum(time, 1 / np.log10(size))))

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import conjugate as cj
 from conjugate.inference import analyse
+from conjugate.inference.latent.interpolation import SiteInterpolation
 from conjugate.inference.routes import Request
 from conjugate.integration import IntegrationError
 
@@ -109,6 +110,10 @@ WITH_DISPERSION = {
     "negative binomial": (
         lambda e, s: pm.NegativeBinomial("y", mu=pt.exp(e), alpha=s, observed=counts),
         lambda e, s: stats.nbinom.logpmf(counts, s, s / (s + np.exp(e))),
+    ),
+    "baseline rate": (
+        lambda e, s: pm.Poisson("y", s * pt.exp(e), observed=counts),
+        lambda e, s: stats.poisson.logpmf(counts, s * np.exp(e)),
     ),
     "gamma": (
         lambda e, s: pm.Gamma("y", s, s * pt.exp(-e), observed=waits),
@@ -265,6 +270,21 @@ def test_gives_up_where_the_proposal_would_miss_mass(declare, reason):
     route = next(route for route in analysis.routes() if route.method == "latent_gaussian")
     with pytest.raises(IntegrationError, match=reason or None):
         route.run(Request(model, analysis.frame, 100, 1, np.random.default_rng(0)))
+
+
+def test_notices_a_tail_in_which_the_sites_are_wrong(monkeypatch):
+    model, _ = binary_groups(40, 4, 1.0)
+    far = np.log(np.quantile(cj.sample(model, random_seed=0).posterior["tau"], 0.98))
+    interpolate = SiteInterpolation.__call__
+
+    def spoilt(self, u):
+        sites = interpolate(self, u)
+        return sites._replace(slope=sites.slope + 3 * (u > far))
+
+    monkeypatch.setattr(SiteInterpolation, "__call__", spoilt)
+    analysis = analyse(model)
+    with pytest.raises(IntegrationError, match="fails in a tail"):
+        next(analysis.routes()).run(Request(model, analysis.frame, 1000, 4, np.random.default_rng(0)))
 
 
 def test_improper_posterior_is_an_error():

@@ -8,14 +8,14 @@ from conjugate.numerics import Array
 
 from .model import Sites
 
-_SATURATION = 3.0  # standard deviations; far out the sites level off, as they do when a scale tends to zero
+_SATURATION = 3.0  # standard deviations
 _MOST_INTERACTING = 3  # hyperparameters; among more, their products would need too many anchors
 _RIDGE = 1e-6
 
 
 def anchors_needed(dimensions: int) -> int:
     """A few for each coefficient."""
-    return 3 * _monomials(np.zeros((1, dimensions))).size
+    return 2 * (_monomials(np.zeros((1, dimensions))).size + dimensions)
 
 
 def _monomials(x: Array) -> Array:
@@ -26,6 +26,7 @@ def _monomials(x: Array) -> Array:
 class SiteInterpolation:
     """A cubic in each hyperparameter, for the square root of each site's weight and for its slope.
 
+    The cubic levels off, as sites do when a scale vanishes. A straight term follows the log of a baseline rate.
     `sites` were fitted at the rows of `anchors`, the first of which is central.
     """
 
@@ -44,5 +45,5 @@ class SiteInterpolation:
 
     def _features(self, u: Array) -> Array:
         margin = self._width / _SATURATION  # a cubic is not to be trusted far from its data
-        squashed = np.tanh((np.clip(u, self._low - margin, self._high + margin) - self._middle) / self._width)
-        return _monomials(squashed)
+        straight = (np.clip(u, self._low - margin, self._high + margin) - self._middle) / self._width
+        return np.column_stack([_monomials(np.tanh(straight)), straight])

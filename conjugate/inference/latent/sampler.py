@@ -18,9 +18,18 @@ from functools import partial
 import numpy as np
 
 from conjugate.graph.expressions import Point
-from conjugate.integration import Budget, Integral, Mode, Uncomputable, draw_independent, importance_sample
+from conjugate.integration import (
+    Budget,
+    Integral,
+    IntegrationError,
+    Mode,
+    Uncomputable,
+    draw_independent,
+    importance_sample,
+)
 from conjugate.numerics import Array
 
+from .audit import hidden_mass
 from .axes import Axes
 from .effects import Factorised, cheapest_map
 from .interpolation import SiteInterpolation, anchors_needed
@@ -34,7 +43,8 @@ from .weights import Weighted
 
 _ANCHOR_SPREAD = 1.3  # times the proposal's, since the sites must be right in its tails too
 _IRRELEVANT = 15.0  # in log density: an anchor this far down would only bend the interpolation
-_BOX_POINTS = 4000  # of the proposal, to bound it
+_BOX_POINTS, _ENDS = 4000, 4  # of the proposal, to bound it; and how many of those lie beyond an end
+_ATTEMPTS = 2  # the second has anchors where the first hid mass
 
 
 def draw_latent(
@@ -52,22 +62,35 @@ def draw_latent(
     check_one_mode(model, centre := mode.centre[None], rng)
     proposal = HyperProposal(marginal, mode, model.coordinates.scales) if model.dimensions else None
     sample = proposal.draw(_BOX_POINTS, rng)[0] if proposal else centre
-    others = sample[: anchors_needed(model.dimensions) if proposal else 0]
-    sites = _fitted_sites(marginal, np.concatenate([centre, centre + _ANCHOR_SPREAD * (others - centre)]))
+    axes = Axes(mode.centre, sample, model.coordinates.scales)
+    sites = _fitted_sites(marginal, anchors := _anchors(centre, sample))
     budget.stage = "annealing"
     population = Population(model, Remainder(model, centre, sites(centre)), rng, budget, cores)
     log_mean, error = population.anneal()
-    axes = Axes(mode.centre, sample, model.coordinates.scales)
     effects = cheapest_map(Factorised(model, sites), axes, sample, rng)
     pairing = Pairing(axes, lambda u: Remainder(model, u, sites(u)), *population.state)
-    weighted = Weighted(model, population, effects, pairing, rng, budget, cores)
-    if proposal:
+    for _ in range(_ATTEMPTS):
+        weighted = Weighted(model, population, effects, pairing, rng, budget, cores)
+        if not proposal:
+            integral = draw_independent(partial(weighted, None), draws, rng, budget=budget)
+            break
         integral, _ = importance_sample(weighted, proposal, draws, rng, budget)
+        if not len(missed := hidden_mass(marginal, *weighted.proposals(), rng)):
+            break
+        effects = Factorised(model, _fitted_sites(marginal, anchors := np.concatenate([anchors, missed])))
     else:
-        integral = draw_independent(partial(weighted, None), draws, rng, budget=budget)
+        raise IntegrationError("the Gaussian approximation of the effects fails in a tail of the other variables")
     return weighted.values(integral.draws[:, -1].astype(np.intp)), integral._replace(
         log_mass=integral.log_mass + log_mean, error=float(np.hypot(error, integral.error))
     )
+
+
+def _anchors(centre: Array, sample: Array) -> Array:
+    """The centre, some points of the proposal spread wider, and its far ends along each axis."""
+    if not (dimensions := centre.size):
+        return centre
+    ends = sample[np.argsort(sample, axis=0)[[_ENDS, -1 - _ENDS]].ravel()]
+    return np.concatenate([centre, centre + _ANCHOR_SPREAD * (sample[: anchors_needed(dimensions)] - centre), ends])
 
 
 def _fitted_sites(marginal: Marginal, anchors: Array) -> SiteInterpolation:

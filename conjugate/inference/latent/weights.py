@@ -25,8 +25,9 @@ _PROMISING = 0.15  # an acceptance rate that shows that the attempt will succeed
 class _Batch(NamedTuple):
     u: Array
     x: Array
-    log_weights: Array
     chains: IntArray
+    log_joint: Array  # log w(u, z) − r(z)
+    log_proposal: Array  # of u, given z
 
 
 class Weighted:
@@ -63,11 +64,18 @@ class Weighted:
             sizes = map(len, np.array_split(np.arange(size), min(lanes, size)))
             tasks = [(lane, *self._candidates(proposal, own)) for lane, own in enumerate(sizes)]
             self._batches += [batch for own in in_parallel(self._weigh, tasks, self._cores) for batch in own]
-        u, logs = map(np.concatenate, zip(*((own.u, own.log_weights) for own in self._batches[known:]), strict=True))
+        u, log_joint, log_proposal = self.proposals(known)
+        logs = log_joint - log_proposal
         if acceptance_rate(tempered(logs, 0)) > _PROMISING:
             self._budget.commit()  # on a large model the first draws alone pass the limit
         total = sum(len(batch.u) for batch in self._batches)
         return np.column_stack([u, np.arange(total - count, total)]), logs
+
+    def proposals(self, first_batch: int = 0) -> tuple[Array, Array, Array]:
+        """Each u, its log w(u, z) − r(z), and its log density under the proposal."""
+        rows = [(batch.u, batch.log_joint, batch.log_proposal) for batch in self._batches[first_batch:]]
+        u, log_joint, log_proposal = map(np.concatenate, zip(*rows, strict=True))
+        return u, log_joint, log_proposal
 
     def values(self, numbers: IntArray) -> Point:
         """These proposals, chain by chain and in time, so that ArviZ sees what little autocorrelation is left."""
@@ -96,10 +104,10 @@ class Weighted:
         for start in range(0, len(candidates), population.batch):
             rows = np.arange(start, min(start + population.batch, len(candidates)))
             z, remainder = population.draw(lane, len(rows))
-            chosen, logs = self._pairing.choose(candidates[rows], z, remainder, population.lanes[lane].rng)
+            chosen, tilt = self._pairing.choose(candidates[rows], z, remainder, population.lanes[lane].rng)
             u = candidates[rows, chosen]
             x, log_volume = self._effects(u, z)
-            logs += self._model.given(u).log_joint(x) + log_volume + half_square(z)
-            logs -= remainder + log_proposal[rows, chosen]
-            batches.append(_Batch(u, x, logs, population.chain_numbers(lane, len(rows))))
+            log_joint = self._model.given(u).log_joint(x) + log_volume + half_square(z) - remainder
+            chains = population.chain_numbers(lane, len(rows))
+            batches.append(_Batch(u, x, chains, log_joint, log_proposal[rows, chosen] - tilt))
         return batches

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -37,7 +37,9 @@ def feature_products(matrix: csr_array, columns: IntArray) -> tuple[IntArray, In
     """The products of pairs of features, the first of which belongs to the higher (or the same) column."""
     lengths = np.diff(matrix.indptr).astype(float)
     if is_dense(matrix) and matrix.shape[1] ** 2 <= _MOST_DENSE:
-        gram = coo_array(sum(slab.T @ slab for slab in map(csr_array.toarray, slabs(matrix, matrix.shape[1]))))
+        gram = coo_array(
+            reduce(np.add, (slab.T @ slab for slab in map(csr_array.toarray, slabs(matrix, matrix.shape[1]))))
+        )
     elif lengths @ lengths > _MOST_PRODUCTS or min(lengths @ lengths, matrix.shape[1] ** 2) > 4 * _MOST_PAIRS:
         raise Refusal("its Gaussian block is too densely coupled")
     else:

@@ -195,6 +195,7 @@ def _diagonal(matrix: TensorVariable) -> TensorVariable:
 
 def _is_covariance(matrix: TensorVariable, factor: TensorVariable) -> TensorVariable:
     """Whether `matrix` is symmetric to rounding and has the Cholesky `factor` (NaN where it has none)."""
-    variances = _diagonal(matrix)
-    symmetric = pt.sqr(matrix - matrix.mT) <= _ASYMMETRY**2 * variances[..., None] * variances[..., None, :]
-    return pt.all(symmetric & (_diagonal(factor) > 0)[..., None], axis=(-2, -1))
+    variances, gap = _diagonal(matrix), matrix - matrix.mT
+    # As a ratio, the test is folded away for a product L L', which spares a sampler its compilation.
+    symmetric = (gap / variances[..., None]) * (gap / variances[..., None, :]) <= _ASYMMETRY**2
+    return symmetric.all((-2, -1)) & (_diagonal(factor) > 0).all(-1)

@@ -20,7 +20,7 @@ import pytensor
 from scipy import stats
 
 import conjugate as cj
-from benchmarks.sampler_runs import MODELS, faulty_runs, regrouped, right_runs
+from benchmarks.sampler_runs import LENGTHS, MODELS, faulty_runs, regrouped, right_runs
 from benchmarks.unsolved_models import UNSOLVED
 from conjugate.inference import analyse
 from conjugate.verification import run
@@ -35,6 +35,12 @@ ALPHA = 0.01
 PARAMETERS = (1, 10, 100)
 ESS = 1300
 _DEAR = {"thousand": 20, "item_response": 50, "overdispersed": 50}  # runs of nutpie, where others have 100
+_SAMPLED = {
+    "rare_event": ("nutpie", "pymc", "slice", "metropolis", "smc"),
+    "mean_and_variance": ("nutpie", "pymc", "slice", "smc"),
+    "logistic": ("pymc", "slice", "metropolis", "smc"),
+    "robust": ("smc",),
+}
 _POOL = 100_000  # reference draws, of which each run takes its own at random
 
 
@@ -52,7 +58,7 @@ def _least_p(rng, count: int, rho: float, shift: float = 0.0, scale: float = 1.0
 def false_alarms(rng, options) -> Iterator[list]:
     yield ["Autocorrelation", *[f"K = {k}" for k in PARAMETERS]]
     for rho in (-0.3, 0.0, 0.5, 0.9):
-        p = _least_p(rng, round(options.scale * 30_000), rho)
+        p = _least_p(rng, round(options.scale * 15_000), rho)
         yield [rho, *[_rate((p.reshape(-1, k).min(axis=1) <= ALPHA / k).sum(), len(p) // k) for k in PARAMETERS]]
 
 
@@ -65,7 +71,7 @@ def power(rng, options) -> Iterator[list]:
         ("10% too narrow", 0.5, 0.0, 0.9),
         ("0.1 sd shift", 0.0, 0.1, 1.0),
     ]:
-        p = _least_p(rng, round(options.scale * 2000), rho, shift, scale)
+        p = _least_p(rng, round(options.scale * 1000), rho, shift, scale)
         rates = [_rate((p <= level / k).sum(), len(p)) for k in PARAMETERS]
         yield [error, f"{4000 * (1 - rho) / (1 + rho):,.0f}", *rates]
 
@@ -177,7 +183,7 @@ def score_tests(rng, options) -> Iterator[list]:
 
 
 def faulty_samplers(rng, options) -> Iterator[list]:
-    names, failed = options.models or ("logistic", "robust", "multilevel"), defaultdict(list)
+    names, failed = options.models or ("robust", "logistic"), defaultdict(list)
     for name in names:
         good = _runs(name, "nutpie", 100, options)[0]
         with _verdict(name, rng, with_reference=False) as verdict:
@@ -198,11 +204,9 @@ def _as_sampled(draws: dict, sampler: str) -> object:
 def samplers(rng, options) -> Iterator[list]:
     """All of `verify`, with its reference."""
     yield ["Model", "Sampler", "Runs", "Inconclusive", "Failed", "Failed among those that share no chain"]
-    for name in options.models or ("rare_event", "mean_and_variance", "logistic", "robust"):
+    for name in options.models or _SAMPLED:
         with _verdict(name, rng, with_reference=True) as verdict:
-            for sampler in options.samplers:
-                if name == "robust" and sampler not in ("nutpie", "smc"):  # the others take too long
-                    continue
+            for sampler in _SAMPLED.get(name, LENGTHS):
                 runs = _runs(name, sampler, 100 if sampler == "nutpie" else 25, options)
                 found = [verdict(_as_sampled(x, sampler)) for x in regrouped(runs, 1 if sampler == "nutpie" else 4)]
                 apart = f"{found[: len(runs)].count('fail')} of {len(runs)}"
@@ -216,7 +220,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=20270102)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of runs")
     parser.add_argument("--models", nargs="+", help="only these")
-    parser.add_argument("--samplers", nargs="+", default=["nutpie", "pymc", "slice", "metropolis", "smc"])
     parser.add_argument("--cache", type=Path, help="a folder that keeps the samplers' draws for the next time")
     options = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)

@@ -2,7 +2,8 @@
 
 nutpie would take hours in all. So it runs on a few thousand rows of the same model, for its ESS and its number of
 gradients, which hardly depend on the rows. Its time is that number, doubled for tuning, times the time of the compiled
-gradient on all the rows, over two cores. That leaves out its compiling and its overhead.
+gradient on all the rows, over two cores. That leaves out its compiling and its overhead, while our time
+includes the tracing of memory.
 """
 
 import time

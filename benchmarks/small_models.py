@@ -1,15 +1,30 @@
-"""Models with a few parameters and nothing conjugate, beside nutpie."""
+"""Models with a few parameters and nothing conjugate, beside nutpie; and many groups, beside their draws alone."""
 
 from collections.abc import Iterator
 
-from benchmarks.harness import Row
-from benchmarks.models.small import SMALL, lasso, logistic, monotonic_effect, poisson, weibull_survival
-from benchmarks.race import race_all
+import numpy as np
+
+import conjugate as cj
+from benchmarks.harness import Row, timed
+from benchmarks.models import small
+from benchmarks.models.hierarchical import pooled_rates
+from benchmarks.race import race, race_all, title
 
 # Every fourth of the simulated regressions: nutpie compiles each for about ten seconds.
-SIMULATED = (logistic, poisson, lasso, monotonic_effect, weibull_survival)
+SIMULATED = (small.logistic, small.poisson, small.lasso, small.monotonic_effect, small.weibull_survival)
+
+
+def beside_the_draws(groups: int) -> Row:
+    """Both on one core. The goal is twice the time that NumPy takes for as many Beta draws."""
+    model, rng = pooled_rates(groups), np.random.default_rng(0)
+    alpha, beta = rng.uniform(5, 100, (2, groups))
+    seconds, _ = timed(lambda: cj.sample(model, random_seed=1, cores=1, quiet=True).posterior.sizes)
+    peer_seconds, _ = timed(lambda: rng.beta(alpha, beta, (4000, groups)).shape)
+    return Row(f"Beta-Binomial, {groups:,} groups, on one core", "The draws alone", seconds, peer_seconds, 0.5)
 
 
 def rows() -> Iterator[Row]:
-    yield from race_all(SMALL, 10, 25)
+    yield from race_all(small.SMALL, 10, 25)
     yield from race_all(SIMULATED, 10, 25)
+    yield from (race(title(declare), declare(), 10) for declare in (small.arma, small.ordered_mixture))
+    yield from map(beside_the_draws, (2000, 20_000))

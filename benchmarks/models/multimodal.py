@@ -70,7 +70,7 @@ def offices(rng):
         means = pm.Normal("means", pm.StudentT("x", nu=3, mu=0, sigma=10), pm.HalfCauchy("spread", 5), shape=groups)
         pm.Normal("y", means[:, None], pm.HalfCauchy("noise", 5), observed=y)
     x, dx = _midpoints(_around(0, 3, 30), _around(y.mean(), level / 200, 40), np.linspace(0, level, 5))
-    (t, dt), (u, du) = _midpoints(np.linspace(-12, 20, 64)), _midpoints(np.log(level) + np.linspace(-4.4, 1.4, 30))
+    (t, dt), (u, du) = _midpoints(np.linspace(-12, 20, 64)), _midpoints(np.log(level) + np.linspace(-4.8, 1.8, 70))
     t, dt, within = t[:, None], dt[:, None], ((y - y.mean(axis=1, keepdims=True)) ** 2).sum()
     logs = stats.halfcauchy.logpdf(np.exp(t), 0, 5) + t + dt + stats.halfcauchy.logpdf(np.exp(u), 0, 5) + u + du
     logs = (

@@ -137,6 +137,6 @@ def _share_of(density: LogDensity, modes: Sequence[Mode], own: Mode) -> LogDensi
 
     def part(points: Array) -> Array:
         logs = [mode.log_mass + log_student(points, mode, _PARTITION_NU) for mode in modes]
-        return density(points) + logs[modes.index(own)] - np.logaddexp.reduce(logs)
+        return np.asarray(density(points) + logs[modes.index(own)] - np.logaddexp.reduce(logs))
 
     return part

@@ -12,7 +12,7 @@ from .budget import LogDensity
 
 _STEPS = 40
 _NEIGHBOURS_PER_DIMENSION = 10
-_STEP_RANGE = (0.3, 6.0)  # multiples of the step that is best for a Gaussian with the neighbours' spread
+_SHORTEST, _LONGEST = 0.3, 6.0  # multiples of the step that is best for a Gaussian with the neighbours' spread
 
 
 def metropolis(density: LogDensity, starts: Array, population: Array, rng: np.random.Generator) -> Array:
@@ -22,7 +22,7 @@ def metropolis(density: LogDensity, starts: Array, population: Array, rng: np.ra
     points, logs = starts, density(starts)
     for _ in range(_STEPS):
         first, second = population[near[np.arange(count), rng.integers(near.shape[1], size=(2, count))]]
-        lengths = 2.38 / np.sqrt(2 * dims) * np.exp(rng.uniform(*np.log(_STEP_RANGE), (count, 1)))
+        lengths = 2.38 / np.sqrt(2 * dims) * np.exp(rng.uniform(np.log(_SHORTEST), np.log(_LONGEST), (count, 1)))
         proposed = points + lengths * (first - second)
         new = density(proposed)
         accepted = new - logs > -rng.standard_exponential(count)

@@ -8,9 +8,12 @@ from scipy.special import softmax
 from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, ascend
 from conjugate.numerics import Array
 
+from ..coordinates import Coordinates
+
 _DEPTH = 1.5  # below the mode, in the log of a scale: where its shoulder is centred
 _WIDTH = 1.0  # of a shoulder along that axis, since a density that is flat in the scale falls as exp(u)
 _NARROW = 0.5  # a wider mode reaches its shoulder through its own skew
+_LONGEST = 10  # elements; a longer variable holds coefficients or effects, not their scales
 _FOLLOWED = 3.0  # standard deviations, as far as the other hyperparameters follow the scale down
 _OUT_OF_REACH = 14.0  # in log density below the mode
 _OVERSAMPLING = 8.0
@@ -26,8 +29,12 @@ class HyperProposal(StudentMixture):
     So each shoulder has a component of its own, which gets several times its share.
     """
 
-    def __init__(self, marginal: LogDensity, mode: Mode, scales: list[int]) -> None:
-        narrow = [axis for axis in range(len(mode.centre)) if np.linalg.norm(mode.scale[axis]) < _NARROW]
+    def __init__(self, marginal: LogDensity, mode: Mode, coordinates: Coordinates) -> None:
+        narrow = [
+            axis
+            for axis, width in enumerate(np.linalg.norm(mode.scale, axis=1))
+            if width < _NARROW and coordinates.site_of(axis).size <= _LONGEST
+        ]
         starts = np.array([mode.centre, *(_below(mode, axis) for axis in narrow)])
         top, *heights = marginal(starts)
         modes = [replace(mode, log_density=top)]
@@ -35,7 +42,7 @@ class HyperProposal(StudentMixture):
             modes += _shoulder(marginal, start, axis) if height > top - _OUT_OF_REACH else []
         wanted = _OVERSAMPLING * softmax([own.log_mass for own in modes])[1:]
         kept = np.flatnonzero(wanted > _WORTHWHILE)
-        super().__init__([modes[0], *(modes[1 + i] for i in kept)], scales)
+        super().__init__([modes[0], *(modes[1 + i] for i in kept)], coordinates.scales)
         self._least = np.clip(wanted[kept], _LEAST_SHARE, _MOST_SHARE / max(len(kept), 1))
         self.shares = np.append(1 - self._least.sum(), self._least)
         self.refits = 0

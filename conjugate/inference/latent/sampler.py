@@ -60,7 +60,7 @@ def draw_latent(
     marginal = Marginal(model, budget, cores)
     mode = find_mode(marginal, starts, rng) if model.dimensions else Mode(np.zeros(0), np.zeros((0, 0)))
     check_one_mode(model, centre := mode.centre[None], rng)
-    proposal = HyperProposal(marginal, mode, model.coordinates.scales) if model.dimensions else None
+    proposal = HyperProposal(marginal, mode, model.coordinates) if model.dimensions else None
     sample = proposal.draw(_BOX_POINTS, rng)[0] if proposal else centre
     axes = Axes(mode.centre, sample, model.coordinates.scales)
     sites = _fitted_sites(marginal, anchors := _anchors(centre, sample))

@@ -24,12 +24,13 @@ from conjugate.structures.gaussian.reweighted import ReweightedProblem
 
 from ..coordinates import Coordinates
 from ..density import PlanDensity
-from ..plan import Plan
+from ..plan import Plan, names
 from .likelihood import Likelihood
 from .reading import MOST_HYPERPARAMETERS, find_latent_block
 
 _PASSES_PER_TERM = 8  # of a typical log likelihood
 SECONDS_PER_ELEMENT = 1.5e-9
+_MOST_OTHER_EFFECTS = 15  # with an unknown scale, among the hyperparameters; more give too uneven weights
 _LARGE_TOP = 400  # unknowns
 
 
@@ -69,6 +70,8 @@ class LatentModel:
         self.dimensions = self.coordinates.dimensions
         if self.dimensions > MOST_HYPERPARAMETERS:
             raise Refusal(f"{self.dimensions:,} scalars are not Gaussian effects, and it takes {MOST_HYPERPARAMETERS}")
+        if sum(site.size for site in self.coordinates.effects) > _MOST_OTHER_EFFECTS:
+            raise Refusal(f"{names(self.coordinates.effects)} would leave too many effects outside the Gaussian block")
         self.hyperprior = PlanDensity(others)
         with np.errstate(all="ignore"):
             self.likelihood = Likelihood(block, self.coordinates.constrain(np.zeros((1, self.dimensions)))[0])

@@ -61,7 +61,8 @@ def _row(build, what: str, parameters: int) -> Row:
     seconds, result = _once(lambda: cj.verify(model, idata, random_seed=0))
     summary_seconds, summary = _once(lambda: az.summary(idata))
     sample = Sample(idata, analysis.frame)
-    reference_seconds, _ = _once(lambda: draw_reference(analysis, sample, {}, rng))
+    starts = {name: values[::20] for name, values in sample.draws.items()}  # as `verify` gives them
+    reference_seconds, _ = _once(lambda: draw_reference(analysis, sample, starts, rng))
     ours = result.table.loc[summary.index, ["mcmc_mean", "r_hat", "ess_bulk", "ess_tail"]]
     np.testing.assert_allclose(ours, summary[["mean", "r_hat", "ess_bulk", "ess_tail"]])
     work, peer = f"Verify {len(summary):,} {what} × 4,000 draws", "2 × az.summary + reference draws"
@@ -69,7 +70,7 @@ def _row(build, what: str, parameters: int) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    _row(_rates, "to warm up", 2)
+    _row(_unsolved, "to warm up", 70)
     yield _row(_rats, "parameters of the rats model", 73)
     yield _row(_unsolved, "parameters with no closed form", 500)
     yield _row(_group_effects, "correlated Gaussians", 1000)

@@ -190,7 +190,7 @@ def _choose_rounds(high: IntArray, low: IntArray, size: int, term_cost: float) -
 def _dense_cost(pivots: int, top: int) -> float:
     if top > _LARGEST_TOP or pivots * top > _LARGEST_TOP**2:
         return np.inf
-    return _GATHERED * top * (pivots + top) + _DENSE_TERM * top**2 * (pivots + top / 3)
+    return _GATHERED * top * (pivots + top + top / 2 * bool(pivots)) + _DENSE_TERM * top**2 * (pivots + top / 3)
 
 
 def _edges(first: IntArray, second: IntArray, size: int) -> tuple[IntArray, IntArray]:

@@ -22,6 +22,7 @@ from .sparse import NUMPY, SparseNamespace, substitute, subtract_products, take,
 from .special import LOG_2PI
 
 _NUDGE = 16  # roundings: enough to show above the rounding of the result
+_MANY_VECTORS = 8
 _SLAB = 2_000_000  # elements of a temporary dense array
 # In the top's last corner this lets the right-hand side be solved along, whatever the sign of the minimum.
 _LARGE_CORNER = 1e200
@@ -107,7 +108,7 @@ class Factor:
     def whiten_gradient(self, gradient: Array) -> Array:
         """L⁻¹ gradient, the transpose of `unwhiten`."""
         g = np.array(gradient, order="F")
-        if self._is_compiled_whole:
+        if self._serves_many(g):
             substitute(g, self.plan.order, self._whole[1])
         else:
             for round_, multipliers in zip(self.plan.rounds, self.multipliers, strict=True):
@@ -198,9 +199,9 @@ class Factor:
             for r, multipliers in zip(self.plan.rounds, self.multipliers, strict=True)
         ]
 
-    @property
-    def _is_compiled_whole(self) -> bool:
-        return len(self.pivots) == 1 and self.plan.compiled
+    def _serves_many(self, vectors: Array) -> bool:
+        """Whether laying out the whole factor for a compiled solve repays."""
+        return self.plan.compiled and len(self.pivots) == 1 and len(vectors) >= _MANY_VECTORS
 
     @cached_property
     def _whole(self) -> tuple[csr_array, csr_array]:
@@ -214,10 +215,10 @@ class Factor:
         return np.ascontiguousarray(np.moveaxis(self.cholesky[:, :-1, :-1], 0, -1))
 
     def _substitute(self, x: Array) -> Array:
-        if self._is_compiled_whole:
+        if self._serves_many(x):
             return substitute(x, self.plan.order[: self.plan.eliminated][::-1].copy(), self._whole[0])
         for number, round_ in reversed(list(enumerate(self.plan.rounds))):
-            if len(self.pivots) == 1:
+            if len(self.pivots) == 1 and not self.plan.compiled:
                 x.T[round_.pivots] -= self._shared_multipliers[number] @ x.T
             else:
                 subtract_products(x, round_.backward, self.multipliers[number], x)

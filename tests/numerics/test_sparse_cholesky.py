@@ -56,7 +56,7 @@ def test_against_dense_algebra(pattern, points, compiled):
     selected = factor.selected_inverse()[:, plan.entry(first, second)]
     np.testing.assert_allclose(selected, covariance[:, first, second], atol=1e-10)
 
-    vectors = rng.normal(size=(points if points > 1 else 4, size))
+    vectors = rng.normal(size=(points if points > 1 else 9, size))
     np.testing.assert_allclose(
         factor.unwhiten(factor.whiten_gradient(vectors)), np.matvec(covariance, vectors), atol=1e-10
     )

@@ -17,6 +17,7 @@ _SAFE_STEP = 0.5  # in z, however narrow the integrand is: far from its mode tha
 _FIRST_SPACING, _MOST_NODES = 1.5, 40  # in widths; on either side
 _NEGLIGIBLE = 1e-4  # a node's share of the integral, at which the rule may end; the next ones hold far less
 _SETTLED, _HALVINGS = 5e-3, 6  # the change at a halving; for a smooth integrand the error is under its square
+RULE_ERROR = _SETTLED**2
 
 
 def log_normal_mean(log_likelihood: Callable[[Array], Array], start: Array) -> Array:

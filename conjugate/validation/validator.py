@@ -21,6 +21,7 @@ from .folds import Folds
 from .link import Link
 from .methods import closed_form, numerical
 from .predictive import Plain, Predictive
+from .quadrature import RULE_ERROR
 from .refitting import model_with_rows
 from .shared_effects import SharedEffects
 from .smoothing import Estimate, batch_deviations, smoothed
@@ -102,6 +103,7 @@ class Validator:
         with suppress(Refusal):
             shared = SharedEffects(self._link, self._folds, chosen, point := self._draws.few, self._draws.cores)
             new = smoothed(self._at(shared.left_out, shared, point), self._draws.cores)
+            new.variance += RULE_ERROR**2  # where the weights are nearly constant, that is the larger error
             self.estimate.adopt(new, adopted := new.pareto_k < self.estimate.pareto_k)
             self.methods[adopted] = "integrated"
 
@@ -118,6 +120,7 @@ class Validator:
             if wanting.any() and predictive.given:
                 singular = np.isneginf(estimate.elpd)  # the fold alone determines some parameter
                 new = smoothed(self._at(predictive.left_out, predictive, self._draws.point), self._draws.cores)
+                new.variance += RULE_ERROR**2 if predictive.integrated else 0
                 estimate.adopt(new, adopted := wanting & ~np.isnan(new.elpd))
                 estimate.pareto_k[singular] = np.inf
                 self.methods[adopted] = "integrated" if predictive.integrated else "psis"

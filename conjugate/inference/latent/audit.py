@@ -8,12 +8,14 @@ the sites are fitted anew, which tells the two apart.
 import numpy as np
 from scipy.special import logsumexp
 
-from conjugate.numerics import Array
+from conjugate.integration import LogDensity
+from conjugate.numerics import Array, IntArray
 
 from .search import Marginal
 
 _TINY = 5.0  # in log weight: below the median; and below what the new fit expects
 _SUSPECTS, _CONTROLS = 48, 6  # proposals that are fitted: with tiny weights, and with others
+_LAPLACE_BIAS = 3.0  # in log density: how much more it may be off at a suspect than at the controls
 _NEGLIGIBLE = 0.002  # of the mass: a few proposals' worth, which noisy weights give by chance
 
 
@@ -26,8 +28,16 @@ def hidden_mass(marginal: Marginal, u: Array, log_joint: Array, log_proposal: Ar
         return u[:0]
     controls = np.argsort(log_weights)[len(u) // 2 :][:_CONTROLS]
     suspects = rng.permutation(np.flatnonzero(is_tiny))[:_SUSPECTS]
-    heights, _ = marginal.propagated(u[np.append(controls, suspects)])
-    expected = heights[_CONTROLS:] + np.nanmedian(log_joint[controls] - heights[:_CONTROLS])
-    hides = expected > log_joint[suspects] + _TINY
-    shares = np.exp(expected - log_proposal[suspects] - logsumexp(log_weights)) * is_tiny.sum() / len(suspects)
-    return u[suspects[hides & (shares[hides].sum() > _NEGLIGIBLE)]]
+    scale = np.log(is_tiny.sum() / len(suspects)) - logsumexp(log_weights)  # from a suspect's weight to its share
+
+    def shares(approximation: LogDensity, suspects: IntArray, margin: float) -> Array:
+        heights = approximation(u[np.append(controls, suspects)])
+        expected = heights[_CONTROLS:] + np.nanmedian(log_joint[controls] - heights[:_CONTROLS]) + margin
+        return np.where(expected > log_joint[suspects] + _TINY, np.exp(expected - log_proposal[suspects] + scale), 0)
+
+    # Laplace's method is quicker, and clears most.
+    suspects = suspects[shares(marginal, suspects, _LAPLACE_BIAS) > _NEGLIGIBLE / _SUSPECTS]
+    if not len(suspects):
+        return u[:0]
+    hidden = shares(lambda points: marginal.propagated(points)[0], suspects, 0)
+    return u[suspects[(hidden > 0) & (hidden.sum() > _NEGLIGIBLE)]]

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from conjugate.numerics.batches import one_blas_thread
 from conjugate.structures.gaussian.kinds import is_gaussian
 
 from ..latent import LatentModel, draw_latent
@@ -46,7 +47,7 @@ class LatentGaussian(Route):
 
     def run(self, request: Request) -> xr.DataTree:
         budget = request.budget(self._mcmc_seconds(request.size), self.method)
-        with np.errstate(all="ignore"), self._noticing_improper(self._model.coordinates):
+        with np.errstate(all="ignore"), self._noticing_improper(self._model.coordinates), one_blas_thread():
             given, integral = draw_latent(self._model, request.size, request.starts, request.rng, budget, request.cores)
         return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
 

@@ -16,8 +16,8 @@ _MOVES = ("reshape", "transpose", "broadcast", "join")
 _ALONG_AXES = (*REDUCTIONS, "logsumexp")
 
 
-def distinct_rows(x: Term) -> tuple[IntArray, Array]:
-    """The flat position of one element of each kind, and how many there are of it.
+def distinct_rows(x: Term, weights: Array | None = None) -> tuple[IntArray, Array]:
+    """The flat position of one element of each kind, and how many there are of it, or the sum of their weights.
 
     Elements are of a kind if the same operations on the same data give them, which is told by a 64-bit hash.
     """
@@ -31,7 +31,7 @@ def distinct_rows(x: Term) -> tuple[IntArray, Array]:
     kinds, _ = pd.factorize(hashes[x].ravel())
     examples = np.empty(kinds.max() + 1, np.intp)
     examples[kinds] = np.arange(x.size)
-    return examples, np.bincount(kinds).astype(float)
+    return examples, np.bincount(kinds, weights).astype(float)
 
 
 def _mixed(hashes: Hashes) -> Hashes:

@@ -14,6 +14,7 @@ from conjugate.graph.evaluation.functions import apply, cast
 from conjugate.graph.evaluation.lowering import lower
 from conjugate.graph.evaluation.moves import end_to_end, reshape
 from conjugate.graph.evaluation.reductions import matmul, reduce
+from conjugate.graph.evaluation.scalar_functions import COSTLY
 from conjugate.graph.evaluation.schedule import Schedule
 from conjugate.graph.evaluation.terms import BOOL, FLOAT, Term, constant, in_order, make, placeholder, remake
 from conjugate.graph.expressions import Point
@@ -163,8 +164,10 @@ class _Rewriter:
             return constant((x.value * weights).sum())
         if (moved := self._moved(x, weights)) is not None:
             return moved
+        if x.op in COSTLY:
+            x, weights = _merged(x, weights)
         if (weight := constant(weights).number) is None:
-            return reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
+            return _dot(x, weights)
         if self._fuse and x.op in FUSED and x.size >= _MANY_ROWS:
             return apply("mul", weight, make("call", x.args, (), FLOAT, FUSED[x.op]))
         return apply("mul", weight, reshape(reduce("sum", cast(x, FLOAT)), ()))
@@ -193,10 +196,22 @@ class _Rewriter:
             case "switch", (condition, a, b) if condition.size == 1:
                 return apply("switch", reshape(condition, ()), self._weighted(a, weights), self._weighted(b, weights))
             # A special case for an edge, such as 0 log 0, is looked for once, and is almost never there.
-            case "switch", (condition, a, b) if a.fixed and not condition.fixed:
-                slow = reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
+            case "switch", (condition, a, b) if (a.fixed or a.size == 1) and not condition.fixed:
+                slow = _dot(*_merged(x, weights))
                 return apply("switch", reshape(reduce("any", condition), ()), slow, self._weighted(b, weights))
         return None
+
+
+def _merged(x: Term, weights: Array) -> tuple[Term, Array]:
+    """Once more, for a part of a density: rows with other outcomes often share their predictor."""
+    if x.size < _MANY_ROWS:
+        return x, weights
+    index, totals = distinct_rows(x, weights.ravel())
+    return (Selection()(x, index), totals) if len(index) <= _WORTH_MERGING * x.size else (x, weights)
+
+
+def _dot(x: Term, weights: Array) -> Term:
+    return reshape(matmul(reshape(x, (1, x.size)), constant(weights.reshape(-1, 1))), ())
 
 
 def _added(terms: Sequence[Term]) -> Term:

@@ -84,6 +84,8 @@ def _rewritten(op: str, args: list[Term], dtype: np.dtype[np.generic]) -> Term |
         return apply("eq", source, source)  # false only for NaN
     if op == "eq" and args[0].op == "exp" and args[1].number == 0:  # as its log has it, whatever underflows
         return apply("eq", args[0].args[0], -np.inf)
+    if op == "eq" and args[0].op == "neg" and args[1].number == -np.inf and args[0].args[0].op == "softplus":
+        return apply("eq", args[0].args[0].args[0], np.inf)  # the edge of PyMC's logpow needs no logarithm
     if dtype != FLOAT:
         return None
     if op in ("gammaln", "psi", "trigamma") and args[0].size >= MANY and (found := distinct_elements(args[0])):
@@ -135,6 +137,8 @@ def _binary(op: str, a: Term, b: Term) -> Term | None:
             return apply("sub", x, y)
         case "sub", x, Term("neg", (y,)):
             return apply("add", x, y)
+        case "sub", Term("softplus", (x,)), Term("softplus", (y,)) if y is neg(x):
+            return x
         case "sub", Term(number=1), x:
             return _complement(x)
         case ("sub", x, Term(number=1)) | ("add", Term(number=-1), x) if (rest := _complement(x)) is not None:

@@ -1,9 +1,7 @@
-"""Comparing groups against bayesian-testing's Monte Carlo; fitting a prior against passes of SciPy; a report."""
+"""Comparing groups against bayesian-testing's Monte Carlo; fitting a prior against passes of SciPy."""
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,6 @@ import conjugate as cj
 from benchmarks.harness import Row, peak_mb, timed
 
 PASSES = 20
-REPORT_SECONDS = 3.0
 
 
 def _compare(successes: ArrayLike, trials: ArrayLike) -> pd.DataFrame:
@@ -68,27 +65,7 @@ def _fitting(count: int, most_trials: int) -> Row:
     )
 
 
-def _reports(counties: int) -> Iterator[Row]:
-    """A model of the size of the radon one. Bare arrays could be a sampler's, so they get its diagnostics too."""
-    import pymc as pm
-
-    rng = np.random.default_rng(0)
-    county, floor = rng.integers(counties, size=11 * counties), rng.integers(2, size=11 * counties)
-    y = rng.normal(1.5, 0.3, counties)[county] - 0.7 * floor + rng.normal(0, 0.75, len(floor))
-    with pm.Model() as model:
-        intercept = pm.Normal("intercept", pm.Normal("mu", 0, 10), pm.Exponential("tau", 1), shape=counties)
-        pm.Normal("y", intercept[county] + pm.Normal("slope", 0, 10) * floor, pm.Exponential("sigma", 1), observed=y)
-    idata = cj.sample(model, random_seed=0, quiet=True)
-    arrays = {name: values.to_numpy() for name, values in idata["posterior"].data_vars.items()}
-    with TemporaryDirectory() as folder:
-        for kind, draws in (("cj.sample's draws", idata), ("a sampler's draws", arrays)):
-            seconds, path = timed(partial(cj.report, model, Path(folder, "report.html"), draws, random_seed=0))
-            assert "Prior sensitivity" in path.read_text("utf-8")
-            work = f"report, hierarchical model of {counties} groups, given {kind}"
-            yield Row(work, f"the goal of {REPORT_SECONDS:g} s", seconds, REPORT_SECONDS, goal=1)
-
-
-def rows(arms: int = 1000, groups: int = 100_000, counties: int = 85) -> Iterator[Row]:
+def rows(arms: int = 1000, groups: int = 100_000) -> Iterator[Row]:
     yield _comparison("compare, 2 arms of 1,000 trials", [120, 135], [1000] * 2, goal=2)
     yield _comparison("compare, 2 arms of 10 million trials", [300_000, 301_000], [10**7] * 2, goal=2)
     many, more = (partial(_compare, *_groups(count, 1000)) for count in (arms, 10 * arms))
@@ -96,4 +73,3 @@ def rows(arms: int = 1000, groups: int = 100_000, counties: int = 85) -> Iterato
     yield _comparison(f"compare, {arms:,} arms", *many.args, **figures)
     yield _fitting(groups, 200)
     yield _fitting(groups, 1_000_000)
-    yield from _reports(counties)

@@ -1,9 +1,9 @@
 """Regressions on 100,000 and 1,000,000 distinct rows, beside an estimate of nutpie's time.
 
 nutpie would take hours in all. So it runs on a few thousand rows of the same model, for its ESS and its number of
-gradients, which hardly depend on the rows. Its time is that number, doubled for tuning, times the time of the compiled
-gradient on all the rows, over two cores. That leaves out its compiling and its overhead, while our time
-includes the tracing of memory.
+gradients, which are taken to hold at any size. Its time is that number, doubled for tuning, times the time of the
+compiled gradient on all the rows, over two cores. That is rough: large.py runs one row in full, and there nutpie does
+better than this estimate.
 """
 
 import time

@@ -1,4 +1,4 @@
-"""`cj.sample` beside long runs of `pm.sample`: `python -m benchmarks.long_runs [MODEL ...]`, about 10 minutes.
+"""`cj.sample` beside long runs of `pm.sample`: `python -m benchmarks.long_runs [MODEL ...]`, about 5 minutes.
 
 For up to six elements of each variable, it compares the mean, the variance and the mass below four quantiles, in
 standard errors that allow for both sides' effective sizes.

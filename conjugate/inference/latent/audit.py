@@ -40,4 +40,4 @@ def hidden_mass(marginal: Marginal, u: Array, log_joint: Array, log_proposal: Ar
     if not len(suspects):
         return u[:0]
     hidden = shares(lambda points: marginal.propagated(points)[0], suspects, 0)
-    return u[suspects[(hidden > 0) & (hidden.sum() > _NEGLIGIBLE)]]
+    return np.asarray(u[suspects[(hidden > 0) & (hidden.sum() > _NEGLIGIBLE)]])

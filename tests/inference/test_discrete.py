@@ -152,7 +152,11 @@ def test_sum_against_the_model_solved_at_each_value(name):
     model = build(EXACT[name])
     solution, k = cj.solve(model), model["k"]
     shape = tuple(k.shape.eval(mode=PYTHON))
-    levels = {"known rates": range(-9, 21), "unknown trials": range(counts[:4].max(), 31)}.get(name)
+    levels = {
+        "known rates": range(-9, 21),
+        "by slices": range(-3, N + 2),
+        "unknown trials": range(counts[:4].max(), 31),
+    }.get(name)
     levels = levels or (range(N + 1) if type(k.owner.op).__name__ == "DiscreteUniformRV" else range(2))
     values = np.array(list(itertools.product(levels, repeat=int(np.prod(shape))))).reshape(-1, *shape)
     others = [rv.name for rv in model.free_RVs if rv is not k]

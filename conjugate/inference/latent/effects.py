@@ -52,11 +52,7 @@ class Factorised:
 class _Node(NamedTuple):
     factor: Factor
     units: Array  # D
-
-    @property
-    def diagonal(self) -> Array:
-        """Of D T, in the order of elimination."""
-        return np.asarray(self.units[0, self.factor.plan.order[:-1]] / np.sqrt(self.factor.pivots[0]))
+    diagonal: Array  # of D T, in the order of elimination
 
 
 class Interpolated:
@@ -144,7 +140,8 @@ class Interpolated:
         return x, diagonal.shape[1] * LOG_2PI / 2 + np.log(diagonal).sum(axis=1) - np.log(units).sum(axis=1)
 
     def _node(self, u: Array) -> _Node:
-        return _Node(self._exact.factor(u), self._units(u))
+        factor, units = self._exact.factor(u), self._units(u)
+        return _Node(factor, units, units[0, factor.plan.order[:-1]] / np.sqrt(factor.pivots[0]))
 
     def _units(self, u: Array) -> Array:
         return np.sqrt(self._diagonal_at(self._exact.model.given(u).values))

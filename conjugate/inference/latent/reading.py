@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytensor.graph.traversal import toposort
-from pytensor.scalar import Mul
 
 from conjugate.graph import ops
 from conjugate.graph.linear import NotLinear
@@ -67,7 +66,7 @@ def has_unknown_scale(snapshot: Snapshot, site: Site) -> bool:
         operation = ops.operation(node.outputs[0])
         if not any(snapshot.sources(other) for other in node.inputs if other not in copies):
             copies.update(node.outputs if not isinstance(node.op, ops.Elemwise) else ())
-        elif isinstance(operation, Mul | ops.Dot):
+        elif isinstance(operation, ops.scalar.Mul | ops.Dot):
             return True
     return bool(site.parents)
 

@@ -73,9 +73,7 @@ class Solved:
         self.mean = self.factor.mean
         self.errors = match.rows.matrix @ self.mean[0, match.rows.columns]
         # The log integral over the unknowns, but for the least sum of squares.
-        self.log_volume = (
-            match.log_normaliser({}, NUMPY) + (match.prior.size * LOG_2PI - self.factor.log_det) / 2
-        ).item()
+        self.log_volume = (match.log_normaliser({}, NUMPY) + self.factor.log_volume).item()
 
     def deviations(self, count: int, rng: np.random.Generator) -> Array:
         return self.factor.unwhiten(self.unknowns.noise(count, rng))

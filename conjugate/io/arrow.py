@@ -52,6 +52,17 @@ def bytes_of(text: Cells) -> NDArray[np.uint8]:
     return np.frombuffer(text.buffers()[2] or b"", np.uint8)
 
 
+def edges[T: np.unsignedinteger](text: Cells, kind: type[T]) -> tuple[NDArray[T], NDArray[T], NDArray[np.int32]]:
+    """Each cell's first and last bytes as numbers of this kind, and its length. A short cell shows its neighbours'."""
+    size, offsets = np.dtype(kind).itemsize, _offsets(text)
+    padded = np.pad(bytes_of(text)[offsets[0] : offsets[-1]], size)
+    windows, starts = (
+        np.ndarray(len(padded) - size + 1, kind, padded, strides=1),
+        (offsets - offsets[0]).astype(np.intp),
+    )
+    return windows[size:][starts[:-1]], windows[starts[1:]], np.diff(offsets)
+
+
 def has_letters(cells: Cells) -> bool:
     """False if the cells surely hold no word."""
     return is_text(cells) and bool(bytes_of(cells).max(initial=0) >= ord("A"))
@@ -61,9 +72,18 @@ def is_blank(cells: Cells) -> BoolArray:
     """Where cells are null, empty or only white space."""
     if not is_text(cells):
         return to_mask(cells.is_null())
-    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset : cells.offset + len(cells) + 1]
+    offsets = _offsets(cells)
     empty: BoolArray = offsets[1:] == offsets[:-1]
     if cells.null_count:
         empty |= to_mask(cells.is_null())
-    initials = bytes_of(cells).view(np.int8).take(offsets[:-1][~empty])
-    return empty if initials.min(initial=127) > ord(" ") else empty | to_mask(pc.utf8_is_space(cells))
+    return empty | to_mask(pc.utf8_is_space(cells)) if may_begin_up_to(cells, " ") else empty
+
+
+def may_begin_up_to(text: Cells, sign: str) -> bool:
+    """False if every cell begins with an ASCII character that comes after this one."""
+    data = bytes_of(text).view(np.int8)
+    return len(data) > 0 and bool(data.take(_offsets(text)[:-1], mode="clip").min(initial=127) <= ord(sign))
+
+
+def _offsets(text: Cells) -> NDArray[np.int32]:
+    return np.frombuffer(text.buffers()[1], np.int32)[text.offset : text.offset + len(text) + 1]

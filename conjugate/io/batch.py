@@ -104,6 +104,11 @@ class Batch:
         return np.array([to_mask(cells.is_valid()) for cells in self.columns.values()], dtype=np.intp).sum(axis=0)
 
 
+def rows_from(batches: Iterable[Batch], first: int) -> Iterator[Batch]:
+    """Those of consecutive rows that do not come before this one."""
+    return filter(len, (batch[max(0, first - int(batch.rows[0])) :] for batch in batches))
+
+
 def without_last(batches: Iterable[Batch], rows: int) -> Iterator[Batch]:
     """All but so many rows at the end."""
     held: deque[Batch] = deque()

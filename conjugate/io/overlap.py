@@ -1,20 +1,21 @@
 """Rows that an earlier input had too, as when today's export repeats yesterday's.
 
-Equal rows are natural in most data, so three kinds of rows are recorded, as hashes, that do not recur by chance:
+Equal rows are natural in most data, so four kinds of rows are recorded, as hashes, that do not recur by chance:
 
 - runs of rows whose values are too many and too irregular for that;
 - the rows at both ends, which count if a table with dates or serial numbers begins where the other ended;
-- rows with a rare value, which count if too many of their digits recur beside the same labels, in any order.
+- rows with a rare value, which count if too many of their digits recur beside the same labels, in any order;
+- rows with a key, which `keys` looks for.
 
-The search is Karp and Rabin's (1987), on the values of the fit. A row's other cells must then agree too, if both
-tables were read with all their columns.
+The search is Karp and Rabin's (1987), on the values of the fit. A row's other cells must then agree too, unless
+some columns of a large Parquet file were spared.
 """
 
 import re
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from math import comb, log
 
 import numpy as np
@@ -22,11 +23,12 @@ from numpy.typing import NDArray
 
 from conjugate.data.columns import Column
 from conjugate.errors import InputError
-from conjugate.numerics import Array
+from conjugate.numerics import Array, BoolArray, IntArray
 from conjugate.storage import Input
 
 from .batch import BATCH_ROWS, Batch, cell_text
 from .columns import Field, Value
+from .keys import KeyedRows
 from .sums import whole_steps
 from .table import Table
 
@@ -53,6 +55,7 @@ class Overlap:
         self._runs: list[list[int]] = []
         self._repeats: dict[str, list[int]] = defaultdict(list)  # by the input that had them
         self._known: dict[int, dict[int, tuple[str, int]]] = defaultdict(dict)  # length -> hash -> input, context
+        self._keyed = KeyedRows(table, earlier)
         self._sieve = np.zeros(1 << _SIEVE_BITS, dtype=bool)
         for each in earlier:
             for length, run, context in each.runs:
@@ -66,6 +69,7 @@ class Overlap:
             self._record_run(batch, values, start)
         self._count += len(batch)
         self._ends[1:] = [(batch, values)]
+        self._keyed.search(batch, _outcomes(values), partial(self._identities_at, batch, values))
         if self._known:
             self._search_runs(batch, self._hashes(values, slice(None)))
 
@@ -73,6 +77,8 @@ class Overlap:
         """Refuse if some rows were fitted before."""
         if self._earlier and (keys := self._keys()):
             self._search_rows(is_serial=any(keys))
+            for name, rows in self._keyed.repeats().items():
+                self._repeats[name] += rows
         for name, rows in self._repeats.items():
             first, last = self._table.source.row_numbers(np.array([min(rows), max(rows)]))
             raise InputError(
@@ -90,7 +96,8 @@ class Overlap:
         spaced = once[:: len(once) // _RARE_ROWS + 1]
         rare = [row for at in spaced for row in self._identities(*first, slice(at, at + 1))]
         ends = self._identities(*first, slice(_END_ROWS)), self._identities(*last, slice(-_END_ROWS, None))
-        return Input(self._table.source.name, size, sha256, self._runs, *ends, rare)
+        keyed = self._keyed.record(first[0], _outcomes(first[1]), partial(self._identities_at, *first))
+        return Input(self._table.source.name, size, sha256, self._runs, *ends, rare, *keyed)
 
     def _record_run(self, batch: Batch, values: Values, start: int | None) -> None:
         """The shortest that is telling, from this row on; or, for None, up to the last."""
@@ -143,7 +150,7 @@ class Overlap:
             return []
         return [len(set(own)) > 1 and all(re.search(patterns[at], cell) for cell in own) for at, own in cells.items()]
 
-    def _hashes(self, values: Values, rows: slice) -> Hashes:
+    def _hashes(self, values: Values, rows: slice | BoolArray) -> Hashes:
         """Of each row's values and labels."""
         hashes = np.zeros(1, np.uint64)
         for field, value in values.items():
@@ -158,14 +165,19 @@ class Overlap:
 
     def _contexts(self, batch: Batch) -> list[int]:
         """A hash of each row's unused cells; none if they were not read."""
-        if not self._table.unused <= batch.columns.keys():
+        if not self._table.unused.keys() <= batch.columns.keys():
             return []
         columns = [batch.texts(at) for at in self._table.unused]
         return [zlib.crc32("\n".join(sorted(row)).encode()) for _, *row in zip(batch.rows, *columns, strict=True)]
 
-    def _identities(self, batch: Batch, values: Values, rows: slice) -> list[int]:
+    def _identities(self, batch: Batch, values: Values, rows: slice | BoolArray) -> list[int]:
         hashes = self._hashes(values, rows).tolist()
         return [(own >> 16) ^ context for own, context in zip(hashes, self._contexts(batch[rows]), strict=False)]
+
+    def _identities_at(self, batch: Batch, values: Values, places: IntArray) -> list[int]:
+        chosen = np.zeros(len(batch), dtype=bool)
+        chosen[places] = True
+        return self._identities(batch, values, chosen) if len(places) else []
 
 
 def _outcomes(values: Values) -> Array:

@@ -10,11 +10,9 @@ import pyarrow.parquet as pq
 
 from conjugate.errors import InputError
 
-from .batch import Batch, cell_text
-from .database import SCAN_ERRORS, connect, path_literal, stream
-from .source import Lines, Source
-
-_TAIL_ROWS = 20
+from .batch import Batch
+from .database import SCAN_ERRORS, path_literal, stream
+from .source import Source
 
 
 class Parquet(Source):
@@ -32,16 +30,12 @@ class Parquet(Source):
             self.head = [[name.strip() for name in file.schema_arrow.names]]
         self._scan = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
         self.width = len(self._types)
+        self.wordless = frozenset(at for at, kind in enumerate(self._types) if _is_wordless(kind))
 
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
         columns = ", ".join(map(self._column, positions))
         with self._reading():
             yield from stream(f"SELECT {columns} FROM {self._scan}", positions)
-
-    def tail(self) -> Lines:
-        with self._reading(), connect() as database:
-            query = f"SELECT COLUMNS(*)::VARCHAR FROM {self._scan} OFFSET {max(0, self.size - _TAIL_ROWS)}"
-            return [list(map(cell_text, row)) for row in database.sql(query).fetchall()]
 
     def content(self) -> BinaryIO:
         return self._path.open("rb")
@@ -59,3 +53,7 @@ class Parquet(Source):
             yield
         except (*SCAN_ERRORS, pa.ArrowException) as error:
             raise InputError(f"{self.name} cannot be read as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def _is_wordless(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_nested(kind))

@@ -32,10 +32,6 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 type Merge[T] = Callable[[T, T], T]
 
 
-class _OutlierError(Exception):
-    """A row may be a total by its label in a column that was not read."""
-
-
 class Reader:
     """Files with the same columns. None stands for standard input.
 
@@ -157,15 +153,13 @@ class Reader:
         table = Table(source, self._names, self._in_cells, self._options)
         table.refuse_cut_cell()
 
-        def read(batches: Callable[[], Iterator[Batch]], totals: Totals, is_partial: bool) -> tuple[T | None, Overlap]:
+        def read(batches: Callable[[], Iterator[Batch]], totals: Totals) -> tuple[T | None, Overlap]:
             columns = Columns(source, table.positions, names, self._coders, self._options)
             total, overlap = None, Overlap(table, ledger.compared)
             for batch in filter(len, (totals.sift(rows, columns.sums) for rows in batches())):
                 table.check_widths(batch)
                 values = columns.values(batch)
                 totals.add(batch, [np.asarray(values[field]) for field in columns.summable])
-                if is_partial and totals.has_outlier:
-                    raise _OutlierError
                 for field, coder in columns.coders.items():
                     _check_count(len(coder) if isinstance(coder, Labels) else 0, f"The column {field.column!r}")
                 with columns.naming(batch, values):
@@ -174,19 +168,16 @@ class Reader:
                 overlap.add(batch, values)
                 self._progress(source.name, int(batch.rows[-1]), source.size)
             if again := totals.verdict():
-                return read(batches, again, is_partial)
+                return read(batches, again)
             self._coders = columns.coders
             self.remarks += [*totals.remarks(), *table.remarks]
             return total, overlap
 
         policy = self._options.totals or ("keep" if self._options.footer == 0 else None)
-        with suppress(IrregularError, RowError):  # the other columns may show that the row is no data
-            for positions in (readings := table.quick_readings()):
-                with suppress(_OutlierError):
-                    batches = partial(table.plain_batches, positions)
-                    return read(batches, Totals(table, policy), is_partial=positions != readings[-1])
+        with suppress(IrregularError, RowError):  # the layout may show that the row is no data
+            return read(table.plain_batches, Totals(table, policy))
         try:
-            return read(table.batches, Totals(table, policy), is_partial=False)
+            return read(table.batches, Totals(table, policy))
         except RowError as error:
             raise table.refusal(error) from None
 

@@ -34,7 +34,7 @@ class ReadOptions:
 
 
 class IrregularError(Exception):
-    """The file is not one plain table, so it must be read with all its columns."""
+    """The file is not one plain table, so its layout must be followed row by row."""
 
 
 class Source(ABC):
@@ -60,6 +60,8 @@ class Source(ABC):
         The size of a text file as it was saved; 0 if it is packed or piped.
     sums : list of (row, column)
         The cells with a formula that sums others in their column.
+    wordless : set of int
+        The columns whose type cannot hold a word.
     point_is_decimal : bool
         Whether 1.234 can be taken for a decimal number without further evidence.
     """
@@ -74,15 +76,16 @@ class Source(ABC):
     may_be_cut = False
     file_bytes = 0
     sums: Sequence[tuple[int, int]] = ()
+    wordless: frozenset[int] = frozenset()
     point_is_decimal = True
 
     @abstractmethod
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
         """These columns of the rows below the header, which is a row of `head`."""
 
-    def plain_batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
-        """The same, perhaps faster; or `IrregularError` if some row has not the header's number of cells."""
-        return self.batches(header, positions)
+    def plain_batches(self, header: int) -> Iterator[Batch]:
+        """The header's columns, faster; or `IrregularError` if some row has another number of cells."""
+        raise IrregularError
 
     def tail(self) -> Lines:
         """Its last rows, where they can be had without reading the others."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain, dropwhile, islice, takewhile
 
 import numpy as np
@@ -22,8 +21,8 @@ from .source import IrregularError, ReadOptions, Source
 from .widths import Widths, refuse_cut_cell
 from .words import total_word
 
-THOROUGH_CELLS = 1 << 19  # a table of no more cells is always read with all its columns, on one thread
-ALL_COLUMNS_CELLS = 1 << 23  # beyond, the columns that the fit does not use are spared: they would add half the time
+THOROUGH_CELLS = 1 << 19  # the layout of a text with no more cells is always followed row by row
+ALL_COLUMNS_CELLS = 1 << 23  # beyond, unused columns are spared if their type cannot hold a total's label
 
 _SAMPLE_ROWS = 50  # show what the table's rows are like
 
@@ -35,8 +34,8 @@ class Table:
     ----------
     values : list of int
         The positions of numbers and outcomes, which hold no labels.
-    unused : set of int
-        Those of the other columns that have a name.
+    unused : dict
+        By position, the names of the other columns that have one.
     summing_rows : list of int
         The rows in which a formula sums a column.
     remarks : list of str
@@ -51,8 +50,9 @@ class Table:
         self.positions = {field: at for field, at in found.items() if at is not None}
         self.remarks: list[str] = []
         self._extent = max(at for at, name in enumerate(self._titles) if name) + 1
+        self._cells = source.size * self._extent
         self.values = [at for field, at in self.positions.items() if field.kind != "label"]
-        self.unused = {at for at, name in enumerate(self._titles) if name} - {*self.positions.values()}
+        self.unused = {at: name for at, name in enumerate(self._titles) if name and at not in self.positions.values()}
         self.summing_rows = [row for row, column in source.sums if column < self._extent]
         self._least_filled = min(2, count_filled(self._titles))
         below = dropwhile(lambda row: count_filled(row) < self._least_filled, source.head[self._header + 1 :])
@@ -83,34 +83,22 @@ class Table:
         has_one_gap = np.count_nonzero(np.diff(numbers) > 1) == 1
         return np.array([odd[0] or (has_one_gap and gaps[1]), odd[1] or (has_one_gap and gaps[-2])])
 
-    def quick_readings(self) -> list[list[int]]:
-        """The columns with which to try `plain_batches`, in turn. A spreadsheet's layout would show at the ends."""
-        source, cells = self.source, self.source.size * self._extent
-        if cells <= THOROUGH_CELLS or source.sheet or self._options.rows:
-            return []
-        if source.free_form and any(map(self._is_odd, self._ends)):
-            return []
-        worded = {at for row in self._ends for at, cell in enumerate(row[: self._extent]) if total_word(cell)}
-        few = {*self.positions.values(), *worded, *range(self._extent, len(self._titles))}
-        ends = [row for row in self._ends if len(row) >= len(self._titles)]
-        if not all(row[0].strip("-–—") and any(row[at] for at in few) for row in ends):
-            few.add(0)  # tells a total, or a row of missing values, from the others
-        every = list(range(len(self._titles)))
-        return [sorted(few), every] if cells > ALL_COLUMNS_CELLS and len(few) < len(every) else [every]
-
-    def plain_batches(self, positions: Sequence[int]) -> Iterator[Batch]:
-        """These columns, read in parallel; `IrregularError` unless the file is one plain table."""
+    def plain_batches(self) -> Iterator[Batch]:
+        """A long table's rows, quickly; `IrregularError` unless it is plain. Another layout would show at the ends."""
+        if self._cells <= THOROUGH_CELLS or self._options.rows or any(map(self._is_odd, self._ends)):
+            raise IrregularError
         unnamed = range(self._extent, len(self._titles))  # they must stay empty
-        for batch in without_last(self.source.plain_batches(self._header, positions), self._options.footer or 0):
+        for batch in without_last(self.source.plain_batches(self._header), self._options.footer or 0):
             left_over = not all(is_blank(batch.columns[at]).all() for at in unnamed)
-            if self.source.free_form and (left_over or _has_empty_row(batch) or self._may_repeat_header(batch)):
+            if left_over or _has_empty_row(batch) or self._may_repeat_header(batch):
                 raise IrregularError
             yield self._with_na(batch)
 
     def batches(self) -> Iterator[Batch]:
-        """All columns of the table's rows."""
+        """The table's rows, in any layout."""
         width = self.source.width if self.source.separator else self._extent  # a sheet may have more beside the table
-        batches = map(self._with_na, self.source.batches(self._header, range(width)))
+        spared = self.source.wordless - {0, *self.positions.values()} if self._cells > ALL_COLUMNS_CELLS else set()
+        batches = map(self._with_na, self.source.batches(self._header, sorted({*range(width)} - spared)))
         if not self.source.free_form:
             yield from without_last(batches, self._options.footer or 0)
             return
@@ -149,7 +137,7 @@ class Table:
         if self._widths and self.source.separator:
             self._widths.check(batch, self._final_row)
 
-    @cached_property
+    @property
     def _ends(self) -> list[Sequence[str]]:
         tail = [row for row in self.source.tail() if any(row)]
         head = self.source.head[self._header + 1 : self._header + NOTE_ROWS]

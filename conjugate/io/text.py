@@ -1,4 +1,4 @@
-"""CSV, TSV and the like, read by DuckDB with every cell as text."""
+"""CSV, TSV and the like, with every cell as text. DuckDB reads them; the plain rows of a long file go through Arrow."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
@@ -17,10 +17,11 @@ import pyarrow as pa
 from conjugate.errors import InputError
 from conjugate.numerics import IntArray
 
-from .batch import Batch
+from .batch import Batch, batch_rows, rows_from
 from .database import SCAN_ERRORS, literal, path_literal, stream
 from .dialect import MOST_LINE_BYTES, NO_SEPARATOR, choose
 from .header import header_row
+from .plain import QuotingError, plain_rows
 from .source import HEAD_ROWS, IrregularError, Lines, ReadOptions, Source
 
 IN_PLACE_BYTES = 1 << 25  # larger files are read where they lie, as UTF-8 with one kind of line end
@@ -44,6 +45,7 @@ class Text(Source):
             self._dialect = choose(lines, names, options.separator, folder / "head.csv")
             self.head = self._dialect.rows(lines)
         self.size = len(lines) * self._path.stat().st_size // max(1, sum(map(len, lines)))
+        self._line_bytes = self._path.stat().st_size // max(1, self.size)
         self.width = max(map(len, self.head), default=0) + 1
         self.separator, self.may_be_cut = self._dialect.separator, self._end(1) not in b"\r\n"
         self.file_bytes = path.stat().st_size if path and path.suffix.lower() not in CODECS else 0
@@ -55,19 +57,17 @@ class Text(Source):
     def batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
         start = sum(map(bool, self.head[: header + 1]))
         try:  # DuckDB cannot pad short lines in parallel if a cell has a line break
-            for batch in stream(self._scan(positions, self.width, "null_padding = true, parallel = false"), positions):
-                yield batch[max(0, start - int(batch.rows[0])) :]
+            query = self._scan(positions, self.width, "null_padding = true, parallel = false")
+            yield from rows_from(stream(query, positions), start)
         except SCAN_ERRORS as error:
             raise self._unreadable(error) from None
         self._refuse_open_quote()
 
-    def plain_batches(self, header: int, positions: Sequence[int]) -> Iterator[Batch]:
-        names = self.head[header]
-        query = self._scan(positions, len(names), f"skip = {header}")
+    def plain_batches(self, header: int) -> Iterator[Batch]:
         try:
-            batches = stream(query, positions, sum(map(bool, self.head[:header])))
+            batches = self._even_rows(header)
             first = next(batches, None)
-            if first is None or first.line(0) != [names[at] for at in positions]:  # a title's stray quote can do that
+            if first is None or first.line(0) != self.head[header]:  # a title's stray quote can do that
                 raise IrregularError
             yield first[1:]
             yield from batches
@@ -93,6 +93,19 @@ class Text(Source):
                     last = number
             self._empty_lines = np.array(gaps, dtype=np.intp)
         return rows + 1 + np.searchsorted(self._empty_lines, rows, side="right")
+
+    def _even_rows(self, header: int) -> Iterator[Batch]:
+        """The header and all below it, if every row has its number of cells."""
+        width, first = len(self.head[header]), sum(map(bool, self.head[:header]))
+        block = min(self._line_bytes * batch_rows(width), _BUFFER_BYTES)
+        reached = first
+        with suppress(QuotingError), self.content() as file:
+            deque(islice(file, header), maxlen=0)
+            for columns in plain_rows(file, self._dialect, width, block):
+                start, reached = reached, reached + len(columns[0])
+                yield Batch(np.arange(start, reached), dict(enumerate(columns)))
+            return
+        yield from rows_from(stream(self._scan(range(width), width, f"skip = {header}"), range(width), first), reached)
 
     def _has_row_names(self, header: int, lines: Sequence[str]) -> bool:
         """R's write.table begins each row with a name in quotes, for which the header has no cell."""

@@ -14,13 +14,13 @@ from conjugate.data import listed
 from conjugate.errors import InputError
 from conjugate.numerics import Array, BoolArray, IntArray
 
-from .arrow import Cells, bytes_of, has_letters, is_blank, is_text, matches, select
+from .arrow import Cells, has_letters, is_blank, is_text, matches, may_begin_up_to, select, to_indices
 from .batch import Batch, cell_text
 from .cells import folded
 from .sums import NONE, agree
 from .table import Table
 from .unmarked import EMPTY_CELL, KEPT_ROWS, MOST_SHARE, NO_LABEL, DataRows, Tally
-from .words import CANDIDATE, Word, total_word
+from .words import CANDIDATE, Word, may_have_word, total_word
 
 _LEVELS = np.arange(2, 6)  # that a table with unmarked subtotals may have, with the data
 _NAMED_ROWS = 8
@@ -45,12 +45,7 @@ class Totals:
         self._aside_has_counts = False  # as opposed to single outcomes
         self._hints: dict[tuple[int, str], tuple[str, BoolArray]] = {}  # of the batch in hand
         self._uniform: dict[int, bool] = {}
-        self._ordinary: dict[int, Cells] = {}  # by column, labels that were seen to be no candidates
-
-    @property
-    def has_outlier(self) -> bool:
-        """Whether some row is so large that a column which was not read may call it a total."""
-        return self._data.has_outlier
+        self._ordinary: dict[int, Cells] = {}  # by column, labels that were seen to have no word
 
     def sift(self, batch: Batch, read: Callable[[Batch], Array]) -> Batch:
         """The batch without the rows that say they are totals, whose values `read` gives."""
@@ -132,13 +127,18 @@ class Totals:
 
     def _words(self, batch: Batch, column: int) -> dict[int, tuple[str, Word]]:
         """The labels of a column that may mark totals, by their place among its distinct cells."""
-        distinct, _ = batch.coded(column)
-        if column in self._ordinary and not pc.index_in(distinct, self._ordinary[column]).null_count:
+        cells = batch.coded(column)[0] if column in self._table.positions.values() else batch.columns[column]
+        near = select(cells, may_have_word(cells)).unique()
+        if not pc.index_in(near, self._ordinary.get(column, near[:0])).null_count:
             return {}  # Arrow would compile the long pattern anew
-        found = matches(distinct, CANDIDATE)
-        self._ordinary[column] = select(distinct, ~found)
-        labels = zip(np.flatnonzero(found).tolist(), select(distinct, found).to_pylist(), strict=True)
-        return {code: (label.strip(), word) for code, label in labels if (word := total_word(label))}
+        words = {at: total_word(near[at].as_py()) for at in np.flatnonzero(matches(near, CANDIDATE)).tolist()}
+        found = np.isin(np.arange(len(near)), [at for at, word in words.items() if word])
+        self._ordinary[column], labels = select(near, ~found), select(near, found)
+        if not len(labels):
+            return {}
+        codes = to_indices(pc.index_in(labels, batch.coded(column)[0])).tolist()
+        texts = (label.strip() for label in labels.to_pylist())
+        return dict(zip(codes, zip(texts, filter(None, words.values()), strict=True), strict=True))
 
     def _unless_uniform(self, batch: Batch, column: int, marked: BoolArray) -> BoolArray:
         """A column that says "Total" in every row, such as one of ages, marks none of them."""
@@ -185,5 +185,5 @@ class Totals:
 
 def _lack_labels(cells: Cells) -> BoolArray:
     """Where cells are blank, or hold only a dash."""
-    has_dash = is_text(cells) and ord("-") in bytes_of(cells)
+    has_dash = is_text(cells) and may_begin_up_to(cells, "-")
     return is_blank(cells) | (matches(cells, r"^\s*-+\s*$") if has_dash else False)

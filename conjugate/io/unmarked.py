@@ -49,14 +49,10 @@ class Tally:
 
 
 class DataRows:
-    """What is kept of a table's data: their `count`, the `sums` of the columns, and the first `rows` and the last.
-
-    `has_outlier` is whether some row dwarfs those around it, as the total of many rows would.
-    """
+    """What is kept of a table's data: their `count`, the `sums` of the columns, and the first `rows` and the last."""
 
     def __init__(self, columns: int) -> None:
         self.count, self.sums, self.rows = 0, np.zeros(columns), NONE
-        self.has_outlier = False
         self._values, self._outlying_totals = np.empty((0, columns)), NONE
         self._hinted: dict[tuple[int, str], Tally] = defaultdict(Tally)
 
@@ -69,7 +65,7 @@ class DataRows:
         for key, (label, where) in hints.items():
             self._hinted[key].add(label, rows[where], take(where))
         for at in {at for column in columns for at in _outliers(column)}:
-            self.has_outlier, values = True, take(slice(None))
+            values = take(slice(None))
             if agree(values[at], self.sums + values[:at].sum(axis=0)).all() or at in lone_subtotals(values):
                 self._outlying_totals = np.append(self._outlying_totals, rows[at])
         room = slice(max(0, KEPT_ROWS - self.count))

@@ -2,39 +2,53 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
+import numpy as np
+from numpy.typing import NDArray
+
+from conjugate.numerics import BoolArray
+
+from .arrow import Cells, edges
 from .cells import folded
 
+# Each list is of plain words, so that their first and last letters can be read off.
+_BEFORE = "grand |sub|sub-|sub |overall |gran |sous-|sous "
+_AFTER = " general| général| géneral| genéral| geral| result| results| sum"
 # These mean a total and hardly anything else.
-_TOTAL = (
-    r"(?:grand |sub[- ]?|overall |gran |sous[- ])?totals?(?: g[eé]n[eé]ral| geral| results?| sum)?|(?:grand )?sum|"
-    r"grand (?:average|count)|(?:gesamt|zwischen|end)?summe|(?:gesamt|teil)ergebnis|(?:ins)?gesamt|zusammen|totaux|"
-    r"(?:sub)?totale(?: complessivo| generale)?|(?:eind|sub)?totaal|totales|totais|totalt|(?:total)?summa|i alt|"
-    r"suma(?: total| końcowa)?|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|"
-    r"skupaj|kokku|viso|общо|samtals|(?:genel )?toplam|jumlah|"
-    r"tổng(?: cộng)?|σύνολο|(?:общий )?итого?|всего|разом|усього|المجموع|الإجمالي|סה.?כ|कुल|รวม|"
-    r"合計|合计|総計|总计|總計|小計|小计|総数|計|합계|총계|소계|총합계"
+_TOTALS = (
+    "total|totals|sum|grand sum|grand average|grand count|summe|gesamtsumme|zwischensumme|endsumme|gesamtergebnis|"
+    "teilergebnis|gesamt|insgesamt|zusammen|totaux|totale|subtotale|totale complessivo|totale generale|totaal|"
+    "subtotale complessivo|subtotale generale|eindtotaal|subtotaal|totales|totais|totalt|summa|totalsumma|i alt|suma|"
+    "suma total|suma końcowa|yhteensä|razem|ogółem|celkem|spolu|összesen|ukupno|skupaj|kokku|viso|общо|samtals|toplam|"
+    "genel toplam|jumlah|tổng|tổng cộng|σύνολο|итог|итого|общий итог|общий итого|всего|разом|усього|المجموع|الإجمالي|"
+    'סהכ|סה"כ|סה״כ|कुल|รวม|合計|合计|総計|总计|總計|小計|小计|総数|計|합계|총계|소계|총합계'
 )
+_TOTAL = f"(?:{_BEFORE})?totals?(?:{_AFTER})?|{_TOTALS}"
 # After a group's label, these name its subtotal.
-_SUBTOTAL = r"ergebnis|result|average|mittelwert|somme|soma|集計|汇总|요약"
+_SUBTOTAL = "ergebnis|result|average|mittelwert|somme|soma|集計|汇总|요약"
 # These are ordinary labels too, so they count only where the numbers bear them out.
-_ALL = r"all|overall|both|combined|whole|entire|alle|beide|tous|toutes|tout|ensemble|tod[oa]s|ambos|tutti|все|全体|全部"
+_ALL = (
+    "all|overall|both|combined|whole|entire|alle|beide|tous|toutes|tout|ensemble|todos|todas|ambos|tutti|все|全体|全部"
+)
 STATISTICS = {
-    "mean": r"mean|average|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|gemiddelde|среднее|平均",
-    "median": r"median|médiane|mediana",
-    "sd": r"sd|std|st(?:d|andard)?\.? ?dev(?:iation)?",
-    "min": r"min(?:imum)?",
-    "max": r"max(?:imum)?",
-    "count": r"n|count|(?:number of )?(?:rows|records)|row count|anzahl",
+    "mean": "mean|average|avg|mittelwert|durchschnitt|moyenne|media|média|promedio|gemiddelde|среднее|平均",
+    "median": "median|médiane|mediana",
+    "sd": "sd|std|stdev|stddev|st dev|std dev|st. dev|std. dev|st.dev|std.dev|std deviation|std. deviation|"
+    "st. deviation|standard dev|standard deviation",
+    "min": "min|minimum",
+    "max": "max|maximum",
+    "count": "n|count|rows|records|number of rows|number of records|row count|anzahl",
 }
 
 _SIGNS = " *:.=_-–—()[]<>"
 _LONGEST = 100  # characters of a label; longer cells are prose
 _ANY = f"{_TOTAL}|{_SUBTOTAL}|{_ALL}"
 # Arrow's first look at cells as they were typed: some such word begins or ends them.
-CANDIDATE = rf"^[\W_]*(?:{_ANY})|(?:{_ANY})[\W_]*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$"
-CANDIDATE = CANDIDATE.replace("[- ]", r"[-\s]").replace(" ", r"[\s\pZ]")
+CANDIDATE = rf"^[\W_]*(?:{_ANY})(?:[^a-z]|$)|(?:^|[^a-z])(?:{_ANY})[\W_]*$|^\W*(?:{'|'.join(STATISTICS.values())})\W*$"
+CANDIDATE = CANDIDATE.replace(" ", r"[\s\pZ]").replace(".", r"\.")
+_EDGE = 3  # bytes at each end of a cell, which rule out most cells at a tenth of that pattern's cost
+_EDGE_BITS = 16
 
 _QUALIFIED = rf"({_TOTAL})(?: ?[:(]| [-–—] | (?:for|all)\b)"
 _BEGINS = rf"({_ANY})(?:[ _]+(.*))?"
@@ -66,8 +80,8 @@ def total_word(label: str) -> Word | None:
     if len(label) > _LONGEST or not any(map(str.isalpha, label)):
         return None
     text = folded(label).strip(_SIGNS)
-    for name, pattern in STATISTICS.items():
-        if re.fullmatch(pattern, text):
+    for name, words in STATISTICS.items():
+        if text in words.split("|"):
             return Word(name)
     if not re.search(_ANY, text):  # most labels, which need not wait for the other patterns to compile
         return None
@@ -80,6 +94,30 @@ def total_word(label: str) -> Word | None:
     if found := re.fullmatch(_BEGINS, text):
         return Word(found[1], group=found[2] if names_subtotal(found[1]) else None)
     return Word(ending[2]) if ending else None
+
+
+def may_have_word(text: Cells) -> BoolArray:
+    """False where a cell is surely no `CANDIDATE`: it has plain letters or digits at both ends, and not a word's."""
+    firsts, lasts, lengths = edges(text, np.uint32)
+    beginnings, endings, is_sign = _edge_tables()
+    found: BoolArray = (lengths < _EDGE) | ((firsts & 0x808080 | lasts & 0x80808000) > 0)
+    found |= is_sign.take(firsts.view(np.uint8)[::4]) | is_sign.take(lasts.view(np.uint8)[3::4])
+    return (found | beginnings.take(_slots(np.left_shift(firsts, 8))) | endings.take(_slots(lasts))) & (lengths > 0)
+
+
+@cache
+def _edge_tables() -> tuple[BoolArray, BoolArray, BoolArray]:
+    """By slot, whether some word begins so, and ends so; and by byte, whether it is no letter or digit."""
+    words = "|".join([_BEFORE, _AFTER, _TOTALS, _SUBTOTAL, _ALL, *STATISTICS.values()]).encode().split(b"|")
+    tables = np.zeros((2, 1 << _EDGE_BITS), dtype=bool)
+    for table, end in zip(tables, (slice(_EDGE), slice(-_EDGE, None)), strict=True):
+        table[_slots(np.frombuffer(b"".join(word[end].rjust(4) for word in words), np.uint32))] = True
+    return tables[0], tables[1], np.array([not bytes([byte]).isalnum() for byte in range(256)])
+
+
+def _slots(four_bytes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """A hash of the last three, in any letter case."""
+    return np.asarray((four_bytes >> 8 | 0x202020) * 0x9E3779B1 >> (32 - _EDGE_BITS), np.uint32)
 
 
 def names_subtotal(word: str) -> bool:

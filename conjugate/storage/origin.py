@@ -1,6 +1,6 @@
 """What the command line records beside a posterior, so that a later run neither mixes nor repeats data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 type Setting = str | int | bool | list[str]
@@ -17,6 +17,8 @@ class Input:
     first_rows: list[int]
     last_rows: list[int]
     rare_rows: list[int]
+    key: str = ""
+    keyed_rows: list[list[int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,6 @@ def fit_file(conjugate, monkeypatch, request):
     if request.param == "large":
         monkeypatch.setattr("conjugate.io.text.IN_PLACE_BYTES", 0)
         monkeypatch.setattr("conjugate.io.table.THOROUGH_CELLS", 0)
-        monkeypatch.setattr("conjugate.io.table.ALL_COLUMNS_CELLS", 0)
 
     def run(content, family, *options, name="data.csv"):
         if content is not None:

@@ -9,12 +9,13 @@ from decimal import Decimal
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from file_cases import betas, total, workbook
 
-from conjugate.io import batch, table, unmarked
+from conjugate.io import batch, table, unmarked, words
 
 COUNTS = ("beta-bernoulli", "--column", "k", "--trials", "n")
 MEAN = ("normal-normal", "--column", "v", "--noise-sigma", "1")
@@ -173,7 +174,6 @@ def test_a_total_in_the_middle_of_a_long_table(fit_file, monkeypatch, label):
     assert "row 2502 looks like a row of totals" in fit_file("\n".join(["id,c,n,k", *lines, ""]), *COUNTS)
     assert counted(fit_file(None, *COUNTS, "--totals", "drop")) == (k.sum(), 9 * len(k))
     if label == "Total":  # no outlier, so only its label shows it
-        monkeypatch.setattr(table, "ALL_COLUMNS_CELLS", 1 << 20)
         lines[2500] = f"0,Subtotal,18,{k[2498:2500].sum()}"
         assert "row 2502 looks like a row of totals" in fit_file("\n".join(["id,c,n,k", *lines, ""]), *COUNTS)
 
@@ -315,3 +315,29 @@ def test_the_types_of_parquet(fit_file):
     book = workbook(a=[["v"], *([wait] for wait in waits["v"])])
     assert total(fit_file(book, *MEAN, "--time-unit", "hours", name="a.xlsx")) == 25.5
     assert total(fit({"g": ["a", "b", "Total"], "v": [1, 2, 3]})) == 3
+
+
+def test_a_small_subtotal_in_a_large_parquet_file(fit_file, monkeypatch):
+    monkeypatch.setattr(table, "ALL_COLUMNS_CELLS", 0)
+    frame = pd.DataFrame({"id": range(3000), "size": 1.5, "c": "x", "n": 9, "k": 2})
+    frame.loc[1500, ["c", "n", "k"]] = "Subtotal", 18, 4
+    assert "looks like a row of totals" in fit_file(frame.to_parquet(), *COUNTS, name="data.parquet")
+
+
+def test_the_quick_look_passes_every_word():
+    listed = "|".join([words._TOTALS, words._SUBTOTAL, words._ALL, *words.STATISTICS.values()]).split("|")
+    listed += [f"{start}total{end}" for start in words._BEFORE.split("|") for end in ["", *words._AFTER.split("|")]]
+    forms = ("{}", "North {}", "2024 {}", "{}: 2024", " *{}* ", "{} 1")
+    cells = pa.array([case(form.format(word)) for word in listed for form in forms for case in (str, str.upper)])[1:]
+    has_word = np.array([words.total_word(cell) is not None for cell in cells.to_pylist()])
+    assert has_word.mean() > 0.7
+    assert words.may_have_word(cells)[has_word].all()
+    assert not words.may_have_word(pa.array(["Paris", "3fa85f64", "", "ann@mail.example"])).any()
+
+
+@pytest.mark.parametrize("cell", ['"two\nlines"', '"a ""b"""', '"a,b"', '5" nail', ' "a,b"'])
+def test_quotes_far_down_a_long_table(fit_file, monkeypatch, cell):
+    monkeypatch.setattr(batch, "BATCH_ROWS", 1024)
+    lines = [f"x,{at % 7}" for at in range(9000)]
+    lines[5500:6500] = [f"{cell},{at % 7}" for at in range(5500, 6500)]
+    assert total(fit_file("\n".join(["g,v", *lines, ""]), *MEAN)) == pytest.approx(sum(at % 7 for at in range(9000)))

@@ -15,7 +15,9 @@ COIN = ("beta-bernoulli", "--column", "x")
 def resume(fit_file):
     def run(old, new, options, name="new.csv"):
         assert isinstance(fit_file(old.to_csv(index=False), *options, "--save", "s.json", "--overwrite"), dict)
-        content = new.to_parquet() if name.endswith("parquet") else f"Export of today\n\n{new.to_csv(index=False)}"
+        content = (
+            new.to_parquet(index=False) if name.endswith("parquet") else f"Export of today\n\n{new.to_csv(index=False)}"
+        )
         return fit_file(content, *options, "--resume", "s.json", name=name)
 
     return run
@@ -92,3 +94,38 @@ def test_tables_with_all_their_columns(conjugate):
 )
 def test_other_data_that_look_alike(resume, old, new, options):
     assert resume(old, new, options)["rows"] == len(old) + len(new)
+
+
+def numbered(count, seed=0, rate=0.3):
+    return flips(count, seed, rate).reset_index(names="id")
+
+
+@pytest.mark.parametrize(("count", "rate"), [(30, 0.4), (3000, 0.3), (3000, 0.005)])
+@pytest.mark.parametrize("name", ["new.csv", "new.parquet"])
+def test_single_outcomes_in_another_order(resume, monkeypatch, count, rate, name):
+    monkeypatch.setattr("conjugate.io.batch.BATCH_ROWS", 1024)
+    frame = numbered(count, rate=rate)
+    for again in (frame.sort_values(["x", "arm"]), frame.sample(frac=1, random_state=1)):
+        assert "repeats rows" in resume(frame, again, (*COIN, "--by", "arm"), name)
+
+
+def test_part_of_the_outcomes_in_another_order(resume):
+    frame = numbered(600).assign(id=lambda frame: [f"{hash((at, 1)):x}@mail.example" for at in frame.id])
+    assert "repeats rows" in resume(frame[:400].sort_values("x"), frame[200:].sort_values("id"), COIN)
+
+
+def test_other_outcomes_under_the_same_numbers(resume):
+    def block(successes):
+        return pd.DataFrame({"x": np.arange(1000) < successes}).reset_index()
+
+    def spent(frame):
+        return frame.assign(spent=frame.x * 5)
+
+    pairs = [
+        (block(300), block(301).sample(frac=1, random_state=0)),
+        (spent(numbered(500)), spent(numbered(500, seed=1))),
+    ]
+    pairs += [(numbered(200, seed, rate), numbered(200, seed + 1, rate)) for seed, rate in enumerate([0.02, 0.1, 0.5])]
+    for old, new in pairs:
+        result = resume(old, new, COIN)
+        assert isinstance(result, dict), result

@@ -32,11 +32,14 @@ _CHUNK = 8192
 _REDUCED = {"sum": FLOAT, "min": FLOAT, "max": FLOAT, "all": BOOL, "any": BOOL}  # what may be taken chunk by chunk
 _EXTREME = 1e9  # values beyond this or its reciprocal may cause huge parts; a sum below minus this is no mode
 _LARGEST_PARTS, _MOST_CANCELLED = 1e15, 1e12  # rounding then costs about 0.1, or 1e-4 of the total
+_HUGE = 1e100  # no moderate multiple of less overflows
+_LINEAR, _SCALING = ("add", "sub", "neg", "reshape", "transpose", "broadcast", "join"), ("mul", "matmul", "take")
 _WORTH_SAMPLING = 3  # times as many rows as the sample would have
+_LARGEST_THINNING = 80  # a larger sample is a better control variate, and at this share it costs little
 
 
 class Sum:
-    """Callable on a `Point` of `sites`. With `rows`, it is estimated from about that many rows of each density.
+    """Callable on a `Point` of `sites`. With `rows`, it is estimated from about that many of each density, or more.
 
     Attributes
     ----------
@@ -108,6 +111,7 @@ class Sum:
 class _Rewriter:
     def __init__(self, rows: int | None, fuse: bool) -> None:
         self._rows, self._fuse, self._reductions, self.sampled = rows, fuse, 0, False
+        self._weighted_terms: set[Term] = set()
 
     @np.errstate(all="ignore")
     def total(self, sums: Sequence[Term]) -> Term:
@@ -140,7 +144,7 @@ class _Rewriter:
         if len(index) > _WORTH_MERGING * x.size:
             index, counts = np.arange(x.size), np.ones(x.size)
         if sampled := bool(rows and len(index) > _WORTH_SAMPLING * rows):
-            index, counts = _sample(index, counts, rows or 0)
+            index, counts = _sample(index, counts, max(rows or 0, len(index) // _LARGEST_THINNING))
         if len(index) == x.size <= 2 * _CHUNK:
             return []
         # Reductions that shared their chunks would keep them all in memory from one to the next.
@@ -167,10 +171,15 @@ class _Rewriter:
         if x.op in COSTLY:
             x, weights = _merged(x, weights)
         if (weight := constant(weights).number) is None:
+            self._weighted_terms.add(x)
             return _dot(x, weights)
-        if self._fuse and x.op in FUSED and x.size >= _MANY_ROWS:
+        if self._fuse and x.op in FUSED and x.size >= _MANY_ROWS and not self._shares_its_log(x):
             return apply("mul", weight, make("call", x.args, (), FLOAT, FUSED[x.op]))
         return apply("mul", weight, reshape(reduce("sum", cast(x, FLOAT)), ()))
+
+    def _shares_its_log(self, x: Term) -> bool:
+        """As softplus(x) does with softplus(−x), which a negative binomial needs row by row."""
+        return x.op == "softplus" and apply("softplus", apply("neg", x.args[0])) in self._weighted_terms
 
     def _moved(self, x: Term, weights: Array) -> Term | None:
         match x.op, x.args:
@@ -198,8 +207,40 @@ class _Rewriter:
             # A special case for an edge, such as 0 log 0, is looked for once, and is almost never there.
             case "switch", (condition, a, b) if (a.fixed or a.size == 1) and not condition.fixed:
                 slow = _dot(*_merged(x, weights))
-                return apply("switch", reshape(reduce("any", condition), ()), slow, self._weighted(b, weights))
+                return apply("switch", _may_hold(condition), slow, self._weighted(b, weights))
         return None
+
+
+def _may_hold(condition: Term) -> Term:
+    """True if it holds for some element, and seldom otherwise. An infinity is looked for where it would come from."""
+    match condition:
+        case Term("and" | "mul", (a, b)) if condition.dtype == BOOL and (tests := [x for x in (a, b) if _is_edge(x)]):
+            return _may_hold(tests[0])
+        case Term("eq", (x, _)) if _is_edge(condition):
+            sizes = end_to_end([constant(0.0), *(reduce("max", apply("abs", source)) for source in _sources(x))])
+            return reshape(reduce("any", apply("ge", sizes, _HUGE)), ())
+    return reshape(reduce("any", condition), ())
+
+
+def _is_edge(condition: Term) -> bool:
+    return condition.op == "eq" and condition.args[1].number in (np.inf, -np.inf)
+
+
+def _sources(x: Term) -> list[Term]:
+    """The terms of which `x` is a sum with moderate coefficients, such as the slopes of a linear predictor."""
+    found, stack = [], [x]
+    while stack:
+        term = stack.pop()
+        varying = [arg for arg in term.args if not arg.fixed]
+        is_linear = term.op in _LINEAR or (term.op in _SCALING and len(varying) == 1)
+        is_linear |= term.op == "truediv" and varying == [term.args[0]]
+        powers = -1.0 if term.op == "truediv" else 1.0
+        factors = (np.abs(arg.value, dtype=float) ** powers for arg in term.args if arg.value is not None)
+        if term.size > 1 and is_linear and all(factor.max(initial=0) < _EXTREME for factor in factors):
+            stack += varying
+        elif term not in found:
+            found.append(term)
+    return found
 
 
 def _merged(x: Term, weights: Array) -> tuple[Term, Array]:

@@ -14,6 +14,7 @@ from scipy.special import logsumexp, softmax
 from conjugate.numerics import Array
 
 from .budget import Budget, LogDensity
+from .control import Controlled, PoorControl, points_to_fit
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .importance import importance_sample
 from .lattice import Lattice, TooRough
@@ -53,6 +54,7 @@ _STRETCHES = (4, 100)  # long steps far out suit tails; even ones suit a narrow 
 _LATTICE_REPEATS = 0.001
 _PARTITION_NU = 8  # of the Student-t distributions that divide the density among its modes
 _UNSEEN_SHARE = 2e-3  # of the mass: what the fewest proposals could miss altogether
+_WORTH_CONTROLLING = 0.03  # seconds for all rows at each draw; below, a control variate would not repay its fit
 _REPAIRS = 2  # of a proposal that is found to miss mass
 
 
@@ -67,19 +69,26 @@ def integrate(target: Target, draws: int, rng: np.random.Generator, budget: Budg
     budget = budget or Budget()
     budget.stage = "searching for modes"
     modes = find_modes(target, rng)
+    is_dear = draws * target.seconds > _WORTH_CONTROLLING and draws > points_to_fit(target.dims)
+    if target.subsampled and is_dear and len(modes) == 1:
+        with suppress(PoorControl), np.errstate(all="ignore"):
+            estimate = Controlled(target.density, target.subsampled, modes[0], rng)
+            return _by_importance(target, estimate, modes, draws, rng, budget)
     cells = len(modes) * _TYPICAL_CELLS.get(target.dims, np.inf)
     if cells <= max(_TYPICAL_CELLS[2], min(_LATTICE_SECONDS / max(target.seconds, 1e-9), _MOST_CELLS)):
         for stretch in _STRETCHES[: 2 if target.dims < 3 else 1]:
             with suppress(TooRough, UnevenWeights), np.errstate(all="ignore"):
                 return _on_lattices(target, modes, stretch, draws, rng, budget)
-    return _by_importance(target, modes, draws, rng, budget)
+    return _by_importance(target, target.density, modes, draws, rng, budget)
 
 
 @np.errstate(all="ignore")
-def _by_importance(target: Target, modes: list[Mode], draws: int, rng: np.random.Generator, budget: Budget) -> Integral:
+def _by_importance(
+    target: Target, estimate: LogDensity, modes: list[Mode], draws: int, rng: np.random.Generator, budget: Budget
+) -> Integral:
     def weigh(proposal: StudentMixture, count: int) -> tuple[Array, Array]:
         points, log_proposal = proposal.draw(count, rng)
-        return points, target.density(points) - log_proposal
+        return points, estimate(points) - log_proposal
 
     shoulders: list[Mode] = []
     for _ in range(_REPAIRS + 1):

@@ -19,6 +19,7 @@ type Shape = tuple[int, ...]
 
 _SHORT = 16  # along an axis shorter than this, NumPy's inner loops are mostly overhead
 _LEAST_EXPONENT = -500.0  # beside 1 a smaller exponential is nothing, and takes four times as long
+_NOT_QUITE_ZERO = 8e-17  # its exponential is 1, but by the C library's usual branch, which is then always foreseen
 
 
 @cache
@@ -103,6 +104,7 @@ def _shifted(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
     largest = x.max(axis=axes, keepdims=True, initial=-np.inf)
     shifted = x - np.where(np.isfinite(largest), largest, 0.0)
     shares = np.maximum(shifted, _LEAST_EXPONENT)
+    shares += _NOT_QUITE_ZERO
     return shifted, np.log(np.exp(shares, out=shares).sum(axis=axes, keepdims=True)), largest
 
 

@@ -73,7 +73,7 @@ class Copier(ABC):
             plainer = ops.without_dims(node)
             results = self._copy_node(node, inputs) if plainer is None else self._copy(plainer, known)
             for original, copy in zip(node.outputs, results, strict=True):
-                if getattr(original.tag, "lower_triangular", False):
+                if ops.is_lower_triangular(original):
                     copy.tag.lower_triangular = True
                 known[original] = self._read_site(original, copy) if original in self._random else copy
         return [copy_of(variable) for variable in outputs]
@@ -90,7 +90,7 @@ class Copier(ABC):
             raise Refusal(f"{output.name} is a multivariate observation with missing entries")
         if isinstance(op, ops.RNGConsumerOp):
             return self._copy_draw(node, inputs)
-        if isinstance(op, ops.ViewOp) or ops.only_names_axes(op):
+        if isinstance(op, ops.ViewOp | ops.SpecifyAssumptions) or ops.only_names_axes(op):
             return inputs
         if isinstance(op, ops.Einsum):
             return self._copy(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))

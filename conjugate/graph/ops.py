@@ -21,6 +21,8 @@ from pymc.model.core import BaseModel
 from pymc.pytensorf import constant_fold
 from pymc.util import get_random_generator
 from pymc.variational.minibatch_rv import MinibatchRandomVariable
+from pytensor.assumptions.core import LOWER_TRIANGULAR, FactState
+from pytensor.assumptions.specify import SpecifyAssumptions
 from pytensor.compile import optdb
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import FromFunctionOp, ViewOp
@@ -123,6 +125,7 @@ __all__ = [
     "SolveBase",
     "SolveTriangular",
     "SortOp",
+    "SpecifyAssumptions",
     "SpecifyShape",
     "Sum",
     "TensorFromScalar",
@@ -268,9 +271,13 @@ def given_factor(matrix: Variable) -> Variable | None:
         return None
     left, right = matrix.owner.inputs
     transposed = isinstance(operation(right), DimShuffle) and right.owner.op.is_matrix_transpose
-    return (
-        left if getattr(left.tag, "lower_triangular", False) and transposed and right.owner.inputs[0] is left else None
-    )
+    return left if is_lower_triangular(left) and transposed and right.owner.inputs[0] is left else None
+
+
+def is_lower_triangular(matrix: Variable) -> bool:
+    """Whether it is declared to be: by a tag up to PyMC 6.5.1, and by `assume` since."""
+    declared = op.assumptions if isinstance(op := operation(matrix), SpecifyAssumptions) else ()
+    return (LOWER_TRIANGULAR, FactState.TRUE) in declared or getattr(matrix.tag, "lower_triangular", False)
 
 
 def operation_name(variable: Variable) -> str:

@@ -146,7 +146,13 @@ def _own_term(node: Apply, args: list[Term], terms: dict[Variable, Term]) -> Ter
                 raise NotEvaluable(op.msg)
             failed = -np.inf if isinstance(op, ops.CheckParameterValue) else np.nan
             return apply("switch", passed, x, failed) if x.dtype == FLOAT else x
-        case ops.ViewOp() | ops.SpecifyShape() | ops.ScalarFromTensor() | ops.TensorFromScalar():
+        case (
+            ops.ViewOp()
+            | ops.SpecifyAssumptions()
+            | ops.SpecifyShape()
+            | ops.ScalarFromTensor()
+            | ops.TensorFromScalar()
+        ):
             return x
         case ops.Shape() | ops.Shape_i():
             return constant(np.array(x.shape, INT)[getattr(op, "i", slice(None))])

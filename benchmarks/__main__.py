@@ -10,6 +10,7 @@ TOPICS = (
     "small_models",
     "structured",
     "multilevel",
+    "groups",
     "large",
     "long_data",
     "builders",

@@ -11,7 +11,7 @@ import pymc as pm
 
 import conjugate as cj
 
-SOURCES = ("rethinking", "gelman", "bugs", "gallery", "formulas", "second")
+SOURCES = ("rethinking", "gelman", "bugs", "gallery", "formulas", "second", "third", "fourth")
 
 
 class NeedsNuts(Exception):

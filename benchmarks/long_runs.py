@@ -13,6 +13,8 @@ import numpy as np
 import pymc as pm
 
 import conjugate as cj
+from benchmarks.coverage import build
+from benchmarks.groups import TEXTBOOK
 from benchmarks.models import discrete, multilevel, small, structured
 from benchmarks.race import OPTIONS, Declare
 from conjugate.inference import analyse
@@ -34,7 +36,7 @@ MODELS: dict[str, Declare] = {
     "logistic": small.logistic,
     "lasso": small.lasso,
     "weibull_survival": small.weibull_survival,
-}
+} | {example.__name__: partial(build, example) for example in TEXTBOOK}
 
 
 def z_scores(ours: Array, theirs: Array) -> Array:

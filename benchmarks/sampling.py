@@ -33,7 +33,8 @@ def regression(rows: int, columns: int) -> pm.Model:
 
 def unsolved(groups: int) -> pm.Model:
     with pm.Model() as model:
-        logit = pm.StudentT("logit", nu=4, mu=pm.Normal("mean"), sigma=pm.HalfNormal("spread"), shape=groups)
+        effect = pm.StudentT("effect", nu=4, sigma=pm.HalfNormal("spread"), shape=groups)
+        logit = pm.Logistic("mean") + effect - effect.mean()
         pm.Binomial("y", 50, logit_p=logit, observed=rng.binomial(50, rng.beta(4, 8, groups)))
     return model
 
@@ -57,4 +58,4 @@ def rows() -> Iterator[Row]:
     yield race("Noise by site, 21 left", noise_by_site(500, 20), 3)
     yield race("Beta regression, 26 left", pooled_rates(1000, covariates=24), 3)
     yield race("Noise by site, 41 left", noise_by_site(500, 40), 10)
-    yield race("Student-t effects, left to NUTS", unsolved(150), 0.9)
+    yield race("Student-t effects that sum to zero, left to NUTS", unsolved(150), 0.9)

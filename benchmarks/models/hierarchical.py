@@ -84,6 +84,14 @@ def pooled_rates(groups: int, covariates: int = 0) -> pm.Model:
     return model
 
 
+def heavy_tailed_effects(groups: int) -> pm.Model:
+    rng = np.random.default_rng(2027)
+    with pm.Model() as model:
+        logit = pm.StudentT("logit", nu=4, mu=pm.Normal("mean"), sigma=pm.HalfNormal("spread"), shape=groups)
+        pm.Binomial("y", 50, logit_p=logit, observed=rng.binomial(50, rng.beta(4, 8, groups)))
+    return model
+
+
 def effects(rows: int, *levels: int) -> pm.Model:
     """Crossed varying intercepts and one slope."""
     rng = np.random.default_rng(2027)

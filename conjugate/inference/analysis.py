@@ -81,8 +81,8 @@ class Analysis:
             log.log(level, f"{(route := next(self.routes())).method}: {route.description}")
             return idata
         route = next(self.routes())
-        reasons = [f"{kind.method} gave up, because {why}" for kind, why in self.setbacks.items()]
-        reasons = reasons or [f"no {kind.method}, because {why}" for kind, why in self._numerical_obstacles()]
+        reasons = [f"{kind.label()} gave up, because {why}" for kind, why in self.setbacks.items()]
+        reasons = reasons or [f"no {kind.label()}, because {why}" for kind, why in self._numerical_obstacles()]
         log.log(level, "; ".join([f"{route.method}: {route.description}", *reasons]))
         return route.run(request)
 

@@ -24,6 +24,7 @@ from .priors import uncensored
 _transforms = ops.distributions.transforms
 _LOCATION_SCALE = (ops.random.NormalRV, ops.random.LaplaceRV, ops.random.LogisticRV, ops.random.StudentTRV)
 _LOGARITHMIC = (ops.LogTransform, ops.LogOddsTransform, ops.IntervalTransform, ops.CholeskyCovPacked)
+_RESOLUTION = 1e-13  # a smaller spread beside its mean is lost in rounding, and the density would be flat in z
 
 
 class PseudoObservation(NamedTuple):
@@ -172,7 +173,8 @@ class _Standardised:
 
     def log_jac_det(self, free: Variable, *inputs: Variable) -> Variable:
         mean, spread = self._mean_and_spread(inputs)
-        return pt.log(spread) + (mean + spread * free if self._in_logs else pt.zeros(free.type.shape))
+        log_spread = pt.log(spread) + pt.where(spread > _RESOLUTION * (abs(mean) + float(self._in_logs)), 0.0, np.nan)
+        return log_spread + (mean + spread * free if self._in_logs else pt.zeros(free.type.shape))
 
 
 class _LengthsAndAngles:

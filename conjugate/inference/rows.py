@@ -1,4 +1,6 @@
-"""The rows of a log density, in the evaluator's terms: which are equal, and the term of only some of them."""
+"""The rows of a log density, in the evaluator's terms: which are equal, whose they are, and the term of only some."""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,12 @@ from conjugate.graph.evaluation.kernels import REDUCTIONS, kernel
 from conjugate.graph.evaluation.moves import broadcast, interleave, like, positions, reshape
 from conjugate.graph.evaluation.reductions import matmul
 from conjugate.graph.evaluation.terms import Term, constant, in_order, make
-from conjugate.numerics import Array, IntArray
+from conjugate.graph.refusal import Refusal
+from conjugate.numerics import Array, IntArray, Real
 
 type Hashes = NDArray[np.uint64]
 
+WORTH_MERGING = 0.85  # the share of distinct rows below which merging repays its extra passes
 _MOVES = ("reshape", "transpose", "broadcast", "join")
 _ALONG_AXES = (*REDUCTIONS, "logsumexp")
 
@@ -32,6 +36,30 @@ def distinct_rows(x: Term, weights: Array | None = None) -> tuple[IntArray, Arra
     examples = np.empty(kinds.max() + 1, np.intp)
     examples[kinds] = np.arange(x.size)
     return examples, np.bincount(kinds, weights).astype(float)
+
+
+def merged_rows(x: Term) -> tuple[Term, Array]:
+    """Its elements in a row, with equal ones once if that pays, and how many each stands for."""
+    kinds, counts = distinct_rows(x)
+    if len(kinds) > WORTH_MERGING * x.size:
+        return reshape(x, (x.size,)), np.ones(x.size)
+    return Selection()(x, kinds), counts
+
+
+def find_owners(terms: Callable[[Array], Array], eta: Array, step: Real, refusal: str) -> IntArray:
+    """The element of `eta` on which each term depends, found one binary digit at a time; -1 where none shows."""
+    rows, [base] = np.arange(len(eta)), terms(eta[None])
+    owners, moved = np.zeros(len(base), np.intp), np.full(len(base), len(eta) == 1)
+    for digit in range(max(len(eta) - 1, 0).bit_length()):
+        ones = rows >> digit & 1
+        shifted = terms(eta + step * np.array([ones, 1 - ones]))
+        with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
+        if (with_ones & with_zeros).any():
+            raise Refusal(refusal)
+        owners += with_ones << digit
+        moved |= with_ones | with_zeros
+    # A term that is flat at this point, as a censored one may be, shows nothing.
+    return rows if len(rows) == len(owners) and (owners == rows)[moved].all() else np.where(moved, owners, -1)
 
 
 def _mixed(hashes: Hashes) -> Hashes:

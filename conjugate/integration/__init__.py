@@ -11,9 +11,9 @@ from itertools import permutations
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from conjugate.numerics import Array
+from conjugate.numerics import Array, BoolArray
 
-from .budget import Budget, LogDensity
+from .budget import SECONDS_PER_CALL, SECONDS_PER_ELEMENT, Budget, LogDensity
 from .control import Controlled, PoorControl, points_to_fit
 from .errors import IntegrationError, OverBudget, Unbounded, Uncomputable
 from .importance import importance_sample
@@ -26,6 +26,8 @@ from .search import Target, find_modes
 
 __all__ = [
     "MOST_DIMENSIONS",
+    "SECONDS_PER_CALL",
+    "SECONDS_PER_ELEMENT",
     "Budget",
     "Differentiable",
     "Integral",
@@ -55,6 +57,7 @@ _LATTICE_REPEATS = 0.001
 _PARTITION_NU = 8  # of the Student-t distributions that divide the density among its modes
 _UNSEEN_SHARE = 2e-3  # of the mass: what the fewest proposals could miss altogether
 _WORTH_CONTROLLING = 0.03  # seconds for all rows at each draw; below, a control variate would not repay its fit
+_RULED_OUT, _IN_RANGE = 150.0, 250.0  # a fall in log prior density; a step in a log scale that leaves its square finite
 _REPAIRS = 2  # of a proposal that is found to miss mass
 
 
@@ -88,7 +91,10 @@ def _by_importance(
 ) -> Integral:
     def weigh(proposal: StudentMixture, count: int) -> tuple[Array, Array]:
         points, log_proposal = proposal.draw(count, rng)
-        return points, estimate(points) - log_proposal
+        logs = estimate(points)
+        if target.prior and (gaps := np.isnan(logs)).any():
+            logs[gaps] = np.where(_ruled_out(target.prior, modes[0].centre, points[gaps]), -np.inf, np.nan)
+        return points, logs - log_proposal
 
     shoulders: list[Mode] = []
     for _ in range(_REPAIRS + 1):
@@ -98,6 +104,12 @@ def _by_importance(
             return integral
         shoulders += missed
     raise IntegrationError("there is mass that no proposal reached")
+
+
+def _ruled_out(prior: LogDensity, centre: Array, points: Array) -> BoolArray:
+    """Whether the prior vanishes on the way out to each. A proposal's tails may reach beyond floating point's range."""
+    logs = prior(np.vstack([centre, centre + (points - centre).clip(-_IN_RANGE, _IN_RANGE)]))
+    return np.asarray(logs[1:] < logs[0] - _RULED_OUT)
 
 
 def _on_lattices(

@@ -16,6 +16,9 @@ type LogDensity = Callable[[Array], Array]
 
 log = logging.getLogger("conjugate")
 
+# These turn counts of work into rough times: an element of one NumPy operation in the cache, and a call of a density.
+SECONDS_PER_ELEMENT, SECONDS_PER_CALL = 2e-9, 7e-4
+
 _LEAST_SECONDS = 3.0  # an attempt may always take this long,
 _SHARE_OF_MCMC = 0.2  # or this share of the run that would follow it
 _REPORT_EVERY = 2.0  # seconds

@@ -20,7 +20,7 @@ from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independen
 
 _ROUND_PER_DIMENSION, _ROUND_SIZES, _MOST_MODES = 150, (1000, 4000), 3  # points for each mode, up to so many modes
 _GROWTH, _PROGRESS = 1.4, 1.15  # of the rounds, after a poor one that failed to improve on the best by that factor
-_ROUNDS, _POOLED_ROUNDS = 16, 2
+_POOLED_ROUNDS = 2
 _EASY_ROUNDS = 2  # after more refits than these, modes get several components and the draws are tested
 _LEAST_EFFECTIVE, _LEAST_PER_DIMENSION = 0.06, 10  # effective points for a fit, as a share of a round and at least
 _FAIR, _POOR = 0.2, 0.04  # acceptance rates: enough to stop refitting; enough when nothing better can be had
@@ -84,6 +84,10 @@ class _Adaptation:
         return len(self._rounds)
 
     @property
+    def _is_exhausted(self) -> bool:
+        return self.refits == self.proposal.most_refits
+
+    @property
     def doubtful(self) -> bool:
         weights = tempered(_joined(self._batches)[1], 0)
         uneven = weights.max() > _HEAVY * weights.mean() and self.proposal.dims <= _FEW_DIMENSIONS
@@ -103,7 +107,8 @@ class _Adaptation:
             if rate > _FAIR and (stalled or not self._saves_work(rate, seconds / self._count)):
                 return
             short = self._budget.left < _RESERVE * (seconds + self._fit_seconds())
-            if best > _POOR and (short or self.refits == _ROUNDS):
+            # Without the test of the draws, a proposal that stays poor for so long may be missing a ridge's ends.
+            if best > _POOR and (short or (self._is_exhausted and (self._density or best > _FAIR))):
                 if rate < best:
                     self.proposal, self._batches = kept, []
                 return
@@ -114,7 +119,7 @@ class _Adaptation:
     def propose(self, count: int) -> tuple[Array, Array]:
         """The last round's points count towards the first call. A later one gives up if the rate has fallen far."""
         first = self._handed_out
-        spare = self._budget.left > 2 * _RESERVE * self._fit_seconds() and self.refits < _ROUNDS
+        spare = self._budget.left > 2 * _RESERVE * self._fit_seconds() and not self._is_exhausted
         if first and spare and count > self._points() and self._rate() < _FAIR / 2:
             raise UnevenWeights("a better fit would cost less than going on")
         if (missing := count - self._points(first)) > 0:
@@ -155,7 +160,7 @@ class _Adaptation:
 
     def _learn(self, points: Array, counts: Array) -> None:
         """Recent rounds are pooled by how much each knows."""
-        if self.refits == _ROUNDS:
+        if self._is_exhausted:
             raise IntegrationError("no proposal came close to the density")
         self._budget.spend(self._fit_seconds())
         self._rounds.append((points, counts))

@@ -54,6 +54,8 @@ class StudentMixture:
     `leading` are the coordinates on which the spread of others may depend.
     """
 
+    most_refits = 16
+
     def __init__(self, modes: Sequence[Mode], leading: Sequence[int] = ()) -> None:
         self._clusters = [_Cluster(mode, leading) for mode in modes]
         self.dims = self._clusters[0].dims

@@ -7,10 +7,11 @@ import pytensor.tensor as pt
 from conjugate.graph.evaluation import Values
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.snapshot import Refusal, Site
-from conjugate.inference.latent.likelihood import find_owners, log_density_at
+from conjugate.inference.latent.likelihood import log_density_at, several_predictors
 from conjugate.inference.latent.reading import find_latent_block
 from conjugate.inference.plan import Plan
 from conjugate.inference.pointwise import part_of
+from conjugate.inference.rows import find_owners
 from conjugate.numerics import Array
 
 
@@ -45,7 +46,7 @@ class Link:
         x, values = self.unknowns(self.example)
         [eta] = self.predictor.at(values)(x)
         self.owners = find_owners(
-            partial(self.log_likelihood, point=self.example), eta, 0.01 * (1 + abs(eta)), site.name
+            partial(self.log_likelihood, point=self.example), eta, 0.01 * (1 + abs(eta)), several_predictors(site)
         )
         if (self.owners < 0).any():
             raise Refusal(f"it is not known which element of the predictor each row of {site.name} reads")

@@ -46,6 +46,19 @@ def levels(rng, noises=1):
     return model, truth
 
 
+def curves(rng):
+    """A level and a rate of decay in each of 12 groups, neither of them Gaussian."""
+    times = np.array([0, 0.5, 1, 2])
+    truth = {"mu": rng.normal(0, 0.5), "tau": abs(rng.normal(0, 0.5)), "sigma": rng.lognormal(-1, 0.3)}
+    truth |= {"level": 3 + truth["tau"] * rng.standard_t(5, 12), "rate": rng.lognormal(truth["mu"], 0.3, 12)}
+    y = rng.normal(truth["level"][:, None] * np.exp(-truth["rate"][:, None] * times), truth["sigma"])
+    with pm.Model() as model:
+        level = pm.StudentT("level", nu=5, mu=3, sigma=pm.HalfNormal("tau", 0.5), shape=12)
+        rate = pm.LogNormal("rate", pm.Normal("mu", 0, 0.5), 0.3, shape=12)
+        pm.Normal("y", level[:, None] * pm.math.exp(-rate[:, None] * times), pm.LogNormal("sigma", -1, 0.3), observed=y)
+    return model, truth
+
+
 def assert_uniform_ranks(draws, truths, rng):
     """Draws are (runs, KEPT, quantities). Rates can round to 0 or 1, so ties are broken at random."""
     below, ties = (draws < truths[:, None]).sum(axis=1), (draws == truths[:, None]).sum(axis=1)
@@ -55,8 +68,8 @@ def assert_uniform_ranks(draws, truths, rng):
 
 @pytest.mark.parametrize(
     "simulate",
-    [rates, counts, levels, lambda rng: levels(rng, noises=4)],
-    ids=["beta", "gamma", "gaussian", "five left"],
+    [rates, counts, levels, lambda rng: levels(rng, noises=4), curves],
+    ids=["beta", "gamma", "gaussian", "five left", "by group"],
 )
 def test_quadrature_is_calibrated(simulate):
     rng, runs, draws, truths = np.random.default_rng(0), 300, [], []

@@ -56,6 +56,10 @@ def measured(mu, sigma=1, **options):
 # Each model has a variable t without a closed form; the text must be in the reason.
 NEAR_MISSES = {
     "potential": (lambda: (flipped(t := beta()), pm.Potential("tilt", -t)), "Potential tilt"),
+    "precision of LogNormal effects": (
+        lambda: counted(pm.LogNormal("e", 0, tau=gamma(), shape=8)),
+        "conjugate only given e",
+    ),
     "potential through a deterministic": (
         lambda: (measured(t := normal()), pm.Potential("tilt", pm.Deterministic("d", t**2))),
         "Potential tilt",

@@ -31,8 +31,8 @@ def rates(hierarchical=False):
 
 def heavy_tailed_effects():
     with pm.Model() as model:
-        effect = pm.StudentT("effect", nu=4, mu=pm.Normal("mu"), sigma=1, shape=120)
-        pm.Binomial("y", 50, logit_p=effect, observed=np.tile([10, 25, 40], 40))
+        effect = pm.StudentT("effect", nu=4, sigma=1, shape=120)
+        pm.Binomial("y", 50, logit_p=pm.Logistic("mu") + effect - effect.mean(), observed=np.tile([10, 25, 40], 40))
     return model
 
 

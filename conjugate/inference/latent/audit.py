@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from conjugate.integration import LogDensity
 from conjugate.numerics import Array, IntArray
 
-from .search import Marginal
+from .marginal import Marginal
 
 _TINY = 5.0  # in log weight: below the median; and below what the new fit expects
 _SUSPECTS, _CONTROLS = 48, 6  # proposals that are fitted: with tiny weights, and with others

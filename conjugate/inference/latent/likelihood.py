@@ -1,7 +1,5 @@
 """The log likelihood of each distinct row of the linear predictors, from PyMC's own logp."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -16,14 +14,12 @@ from conjugate.graph.expressions import Point
 from conjugate.graph.linear import Linear
 from conjugate.graph.ops import Variable, random
 from conjugate.graph.selection import distinct
-from conjugate.graph.snapshot import Refusal, Site
-from conjugate.numerics import Array, IntArray, Real
+from conjugate.graph.snapshot import Site
+from conjugate.numerics import Array, IntArray
 from conjugate.numerics.sparse import apply, summing
 
-from ..rows import Selection, distinct_rows
+from ..rows import WORTH_MERGING, Selection, find_owners, merged_rows
 from .reading import LatentBlock, row_terms
-
-_WORTH_MERGING = 0.85  # the share of distinct rows below which merging repays its extra passes
 
 
 class Likelihood:
@@ -54,7 +50,7 @@ class _Child:
     def __init__(self, block: LatentBlock, site: Site, example: Point) -> None:
         form = block.prior.linear(block.predictors[site])
         codes, examples = _distinct_rows(form)
-        if len(examples) > _WORTH_MERGING * len(codes):
+        if len(examples) > WORTH_MERGING * len(codes):
             codes = examples = np.arange(len(codes))
         self.form, self.rows = form.take(examples), len(examples)
         eta = placeholder((self.rows,), float)
@@ -62,16 +58,12 @@ class _Child:
         predictor = pt.tensor(dtype="float64", shape=form.shape)
         spread = Selection()(eta, codes.reshape(form.shape)) if self.rows < len(codes) else reshape(eta, form.shape)
         [term] = lower([log_density_at(site, block.predictors[site], predictor)], {predictor: spread, **inputs})
-        kinds, counts = distinct_rows(term)
-        if len(kinds) > _WORTH_MERGING * term.size:
-            term, counts = reshape(term, (term.size,)), np.ones(term.size)
-        else:
-            term = Selection()(term, kinds)
+        term, counts = merged_rows(term)
         self._sites, self._schedule = list(example), Schedule([term], [eta, *inputs.values()])
         self.terms = term.size
         probe = 0.3 + 0.1 * np.cos(np.arange(self.rows))  # fit for a probability or a rate too
         # A wrong owner would make the proposal worse, but not the weights wrong.
-        owners = find_owners(lambda at: self._terms(at, example), probe, 0.2, site.name).clip(0)
+        owners = find_owners(lambda at: self._terms(at, example), probe, 0.2, several_predictors(site)).clip(0)
         one_each = np.array_equal(owners, np.arange(self.rows)) and (counts == 1).all()
         self._sum = None if one_each else csr_array(summing(owners, self.rows) * counts)
 
@@ -90,20 +82,8 @@ def _is_normal_mean(block: LatentBlock, site: Site) -> bool:
     return mean is block.predictors[site] and not block.prior.linears.inside(sd)
 
 
-def find_owners(terms: Callable[[Array], Array], eta: Array, step: Real, name: str) -> IntArray:
-    """The element of `eta` on which each term depends, found one binary digit at a time; -1 where none shows."""
-    rows, [base] = np.arange(len(eta)), terms(eta[None])
-    owners, moved = np.zeros(len(base), np.intp), np.full(len(base), len(eta) == 1)
-    for digit in range(max(len(eta) - 1, 0).bit_length()):
-        ones = rows >> digit & 1
-        shifted = terms(eta + step * np.array([ones, 1 - ones]))
-        with_ones, with_zeros = ~np.isclose(shifted, base, rtol=1e-12, atol=0, equal_nan=True)
-        if (with_ones & with_zeros).any():
-            raise Refusal(f"a row of {name} depends on several linear predictors")
-        owners += with_ones << digit
-        moved |= with_ones | with_zeros
-    # A term that is flat at this point, as a censored one may be, shows nothing.
-    return rows if len(rows) == len(owners) and (owners == rows)[moved].all() else np.where(moved, owners, -1)
+def several_predictors(site: Site) -> str:
+    return f"a row of {site.name} depends on several linear predictors"
 
 
 def log_density_at(site: Site, predictor: Variable, value: Variable) -> Variable:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from conjugate import integration
 from conjugate.graph.expressions import Expressions, Point
 from conjugate.graph.linear import ONE
 from conjugate.graph.snapshot import Refusal
@@ -29,7 +30,7 @@ from .likelihood import Likelihood
 from .reading import MOST_HYPERPARAMETERS, find_latent_block
 
 _PASSES_PER_TERM = 8  # of a typical log likelihood
-SECONDS_PER_ELEMENT = 1.5e-9
+SECONDS_PER_ELEMENT = 0.75 * integration.SECONDS_PER_ELEMENT  # much of the work is in compiled loops
 _MOST_OTHER_EFFECTS = 15  # with an unknown scale, among the hyperparameters; more give too uneven weights
 _LARGE_TOP = 400  # unknowns
 

@@ -29,16 +29,16 @@ from conjugate.integration import (
 )
 from conjugate.numerics import Array
 
+from ..hyperparameters import HyperProposal, find_mode
 from .audit import hidden_mass
 from .axes import Axes
 from .effects import Factorised, cheapest_map
 from .interpolation import SiteInterpolation, anchors_needed
+from .marginal import Marginal, check_one_mode, corrected
 from .model import LatentModel
 from .pairing import Pairing
 from .population import Population
-from .proposal import HyperProposal
 from .remainder import Remainder
-from .search import Marginal, check_one_mode, find_mode
 from .weights import Weighted
 
 _ANCHOR_SPREAD = 1.3  # times the proposal's, since the sites must be right in its tails too
@@ -58,7 +58,9 @@ def draw_latent(
     """Raises `IntegrationError` unless it can vouch for them. `starts` are draws, by name, to search from too."""
     budget.stage = "searching for the mode"
     marginal = Marginal(model, budget, cores)
-    mode = find_mode(marginal, starts, rng) if model.dimensions else Mode(np.zeros(0), np.zeros((0, 0)))
+    mode = Mode(np.zeros(0), np.zeros((0, 0)))
+    if model.dimensions:
+        mode = corrected(marginal, find_mode(marginal, model.plan.sites, starts, rng))
     check_one_mode(model, centre := mode.centre[None], rng)
     proposal = HyperProposal(marginal, mode, model.coordinates) if model.dimensions else None
     sample = proposal.draw(_BOX_POINTS, rng)[0] if proposal else centre

@@ -11,12 +11,12 @@ from conjugate.numerics import Array, IntArray
 from conjugate.numerics.batches import in_parallel
 from conjugate.numerics.sparse import take_points
 
+from ..hyperparameters import HyperProposal
 from .effects import Factorised, Interpolated
 from .hamiltonian import half_square
 from .model import SECONDS_PER_ELEMENT, LatentModel
 from .pairing import Pairing
 from .population import Population
-from .proposal import HyperProposal
 
 _ROUND_SECONDS = 1.0  # of work between reports of progress
 _PROMISING = 0.15  # an acceptance rate that shows that the attempt will succeed

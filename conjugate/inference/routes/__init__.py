@@ -5,9 +5,10 @@ from .collapsed_mcmc import CollapsedMcmc
 from .exact import Exact
 from .latent_gaussian import LatentGaussian
 from .mcmc import Mcmc
+from .nested import Nested
 from .quadrature import Quadrature
 
 # In the order in which they are tried. The last one takes any model.
-ROUTES: tuple[type[Route], ...] = (Exact, LatentGaussian, Quadrature, CollapsedMcmc, Mcmc)
+ROUTES: tuple[type[Route], ...] = (Exact, LatentGaussian, Nested, Quadrature, CollapsedMcmc, Mcmc)
 
 __all__ = ["ROUTES", "Request", "Route"]

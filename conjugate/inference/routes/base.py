@@ -21,8 +21,6 @@ from ..plan import Plan
 from ..priors import is_flat
 from ..recovery import complete
 
-SECONDS_PER_ELEMENT = 2e-9  # of one NumPy operation in the cache; turns counts of work into rough times
-
 
 @dataclass(frozen=True)
 class Request:
@@ -62,6 +60,11 @@ class Route(ABC):
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan  # a route may leave in what would not repay integrating out
+
+    @classmethod
+    def label(cls) -> str:
+        """Its name in the log."""
+        return cls.method
 
     @staticmethod
     def defers(plan: Plan) -> bool:

@@ -3,9 +3,10 @@
 import xarray as xr
 
 from conjugate.graph.snapshot import Refusal
+from conjugate.integration import SECONDS_PER_ELEMENT
 
 from ..plan import Plan, names
-from .base import SECONDS_PER_ELEMENT, Request, Route
+from .base import Request, Route
 
 
 class Exact(Route):

@@ -10,15 +10,12 @@ from ..latent import LatentModel, draw_latent
 from ..latent.reading import has_unknown_scale, is_dear
 from ..plan import Plan, names
 from .base import Request, Route
-from .mcmc import nuts_seconds
+from .mcmc import multilevel_nuts_seconds
 
 _FEW_EFFECTS = 6  # up to here quadrature is tried first, with its wider search;
 _FEW_COEFFICIENTS = 50  # and up to here if no scale of theirs is unknown
 _PROPOSALS_PER_DRAW = 3  # with the moves of the chains
 _SETTING_UP = 4000  # in proposals
-_TUNING = 2000  # in draws; it does not shrink with them
-_STEPS = 15  # proposals that take as long as one draw of NUTS, at the least
-_LONG_TRAJECTORIES = 3  # NUTS takes about this many times its usual steps on a multilevel model
 
 
 class LatentGaussian(Route):
@@ -46,12 +43,9 @@ class LatentGaussian(Route):
         return self._model.seconds * (_SETTING_UP + _PROPOSALS_PER_DRAW * draws)
 
     def run(self, request: Request) -> xr.DataTree:
-        budget = request.budget(self._mcmc_seconds(request.size), self.method)
+        budget = request.budget(
+            multilevel_nuts_seconds(self.plan.sites, request.size, self._model.seconds), self.method
+        )
         with np.errstate(all="ignore"), self._noticing_improper(self._model.coordinates), one_blas_thread():
             given, integral = draw_latent(self._model, request.size, request.starts, request.rng, budget, request.cores)
         return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
-
-    def _mcmc_seconds(self, draws: int) -> float:
-        """`nuts_seconds` counts terms, which is too little where the design is dense."""
-        draws = max(draws, _TUNING)
-        return max(_LONG_TRAJECTORIES * nuts_seconds(self.plan.sites, draws), _STEPS * draws * self._model.seconds)

@@ -14,6 +14,9 @@ from .base import Request, Route
 _COMPILING = 2.0  # seconds, with a warm cache
 _GRADIENTS_PER_DRAW = 60  # about 30 leapfrog steps, and as many again in tuning
 _SECONDS_PER_TERM = 2e-8  # of the log density and its gradient, compiled
+_TUNING = 2000  # in draws; it does not shrink with them
+_STEPS = 15  # of our evaluations take as long as one draw of NUTS, at the least
+_LONG_TRAJECTORIES = 3  # NUTS takes about this many times its usual steps on a multilevel model
 
 
 class Mcmc(Route):
@@ -42,6 +45,12 @@ def left_to_nuts(plan: Plan, block: Block) -> Plan:
 def nuts_seconds(sites: Iterable[Site], draws: int) -> float:
     """Rough seconds that NUTS takes on one core: what a numerical route must beat."""
     return _COMPILING + draws * _GRADIENTS_PER_DRAW * _SECONDS_PER_TERM * sum(site.size for site in sites)
+
+
+def multilevel_nuts_seconds(sites: Iterable[Site], draws: int, evaluation_seconds: float) -> float:
+    """`nuts_seconds` counts terms, which is too little where the design is dense."""
+    draws = max(draws, _TUNING)
+    return max(_LONG_TRAJECTORIES * nuts_seconds(sites, draws), _STEPS * draws * evaluation_seconds)
 
 
 def run_pymc(request: Request) -> xr.DataTree:

@@ -7,7 +7,16 @@ import numpy as np
 import xarray as xr
 
 from conjugate.graph.snapshot import Refusal
-from conjugate.integration import MOST_DIMENSIONS, Budget, Differentiable, Target, ascend, integrate
+from conjugate.integration import (
+    MOST_DIMENSIONS,
+    SECONDS_PER_CALL,
+    SECONDS_PER_ELEMENT,
+    Budget,
+    Differentiable,
+    Target,
+    ascend,
+    integrate,
+)
 from conjugate.numerics import Array
 from conjugate.numerics.batches import one_blas_thread
 from conjugate.structures import Block
@@ -18,14 +27,13 @@ from ..plan import Plan, names
 from ..priors import check_continuous
 from ..starts import DataUnits, hints, images
 from ..sums import Sum
-from .base import SECONDS_PER_ELEMENT, Request, Route
+from .base import Request, Route
 from .mcmc import nuts_seconds
 
 # Integrating a block out pays while an evaluation costs at most this much per term that it replaces,
 _WORK_PER_TERM = 400
 _FREE_WORK = 500_000  # or is small anyway.
 _SEARCH_POINTS, _POINTS_PER_DIMENSION, _PROPOSALS_PER_DRAW = 5000, 1000, 2  # typical of a run
-_SECONDS_PER_CALL = 7e-4  # of the density and its caller, whatever the points
 _SECONDS_PER_COORDINATE = 4e-8
 _GRADIENTS_PER_DRAW = 30  # that NUTS needs at least, with tuning; each is taken to cost one evaluation of ours
 _FIRST_STARTS = 3  # from each source, for a mode at which to recentre effects
@@ -116,7 +124,7 @@ class Quadrature(Route):
     def _metered(self, density: PlanDensity | Sum, request: Request, budget: Budget) -> Differentiable:
         """In unconstrained coordinates, paid for from the budget, and with a gradient where that is cheaper."""
         unconstrained = CollapsedDensity(self.plan, request.cores, density, self._coordinates)
-        per_point, per_call = self._seconds(density.cost), _SECONDS_PER_CALL + SECONDS_PER_ELEMENT * density.overhead
+        per_point, per_call = self._seconds(density.cost), SECONDS_PER_CALL + SECONDS_PER_ELEMENT * density.overhead
         logs = budget.metered(unconstrained, per_point, per_call)
         terms = density if isinstance(density, Sum) else None if density.blocks else density.rest
         if terms is None or unconstrained.dimensions < _GRADIENT_DIMENSIONS:

@@ -78,8 +78,8 @@ def match_gaussian(
     prior = GaussianPrior(reader, latents, noise)
     data = Density(reader, prior.linears, noise)
     for child in children:
-        observe = kind_of(child).observe
-        assert observe
+        if not (observe := kind_of(child).observe):
+            raise Refusal(f"{child.name} ({child.kind}) is not observed, and is not Gaussian")
         observe(data, child, prior.linear(child.value))
     rows = Linear.stack([*data.rows, prior.rows]).compact()
     if not np.isfinite(rows.matrix.data).all():

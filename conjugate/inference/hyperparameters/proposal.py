@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from conjugate.integration import IntegrationError, LogDensity, Mode, StudentMixture, ascend
+from conjugate.integration import LogDensity, Mode, StudentMixture, ascend
 from conjugate.numerics import Array
 
 from ..coordinates import Coordinates
@@ -19,7 +19,6 @@ _OUT_OF_REACH = 14.0  # in log density below the mode
 _OVERSAMPLING = 8.0
 # Shares of the proposals: what a shoulder must want to get a component; the least that it gets; the most for all.
 _WORTHWHILE, _LEAST_SHARE, _MOST_SHARE = 0.001, 0.02, 0.2
-_MOST_REFITS = 7  # a density that takes more has ridges, whose ends only quadrature's tests would reach
 
 
 class HyperProposal(StudentMixture):
@@ -28,6 +27,8 @@ class HyperProposal(StudentMixture):
     No fit to the mode's own draws finds it soon, and its weights are the noisiest, being far from where r was taken.
     So each shoulder has a component of its own, which gets several times its share.
     """
+
+    most_refits = 7  # a density that takes more has ridges, whose ends only quadrature's tests would reach
 
     def __init__(self, marginal: LogDensity, mode: Mode, coordinates: Coordinates) -> None:
         narrow = [
@@ -48,8 +49,6 @@ class HyperProposal(StudentMixture):
         self.refits = 0
 
     def refit(self, points: Array, weights: Array, rng: np.random.Generator, split: bool = False) -> None:
-        if self.refits == _MOST_REFITS:
-            raise IntegrationError("no proposal came close to the posterior")
         super().refit(points, weights, rng, split)
         others = np.maximum(self.shares[1:], self._least)
         self.shares = np.append(self.shares[0], others) / (self.shares[0] + others.sum())

@@ -1,0 +1,126 @@
+"""Groups that are integrated one by one, against grids over the hyperparameters and over each group's effects."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import integrate, special, stats
+
+import conjugate as cj
+from benchmarks.coverage import build
+from benchmarks.models.textbook.fourth import running_times
+from conjugate.graph.snapshot import Refusal
+from conjugate.inference.analysis import Analysis
+from conjugate.inference.nested.particles import draw_scores, log_density
+from conjugate.inference.routes import Request
+from conjugate.inference.routes.nested import Nested
+from conjugate.integration import IntegrationError
+
+LOG_SPREADS = np.linspace(-12, 2.5, 146)
+SPREADS = np.exp(LOG_SPREADS)
+LOG_PRIOR = stats.halfnorm.logpdf(SPREADS) + LOG_SPREADS + np.log(0.1)  # of each cell
+ANGLES = np.linspace(-5, 5, 1001)
+SCORES, LOG_STEPS = np.sinh(ANGLES), np.log(np.cosh(ANGLES) * 0.01)
+
+
+def nested(model, seed=0, draws=1000):
+    analysis = Analysis(model)
+    request = Request(model, analysis.frame, draws, 4, np.random.default_rng(seed))
+    return Nested(analysis.plan).run(request)["posterior"]
+
+
+def assert_agrees(posterior, joint, effect, first):
+    """`joint` has each group's log integrand by spread and grid point, at which `effect` has the values `first`."""
+    groups = special.logsumexp(joint, axis=-1)
+    logs = LOG_PRIOR + groups.sum(axis=0)
+    assert abs(posterior.attrs["log_evidence"] - special.logsumexp(logs)) < posterior.attrs["log_evidence_error"]
+    masses = special.softmax(logs)[:, None] * special.softmax(joint[0], axis=-1)
+    pairs = [(np.log(posterior["spread"].values), LOG_SPREADS[:, None]), (effect, first)]
+    for draws, grid in [*pairs, (pairs[0][0] * effect, pairs[0][1] * first)]:
+        for power in (1, 2):
+            moments = draws.ravel() ** power
+            assert abs(moments.mean() - (masses * grid**power).sum()) < 4 * moments.std() / np.sqrt(moments.size)
+
+
+COUNTS = np.random.default_rng(1).binomial(12, special.expit(np.random.default_rng(2).standard_t(3, 70)))
+KINDS = {  # an effect given the spread, the score's log density, and the effect at a score
+    "Student-t": (lambda s: pm.StudentT("e", nu=3, sigma=s, shape=70), stats.t(3).logpdf, lambda x: x),
+    "by hand": (lambda s: pm.Deterministic("e", s * pm.Logistic("z", shape=70)), stats.logistic.logpdf, lambda x: x),
+    "LogNormal": (lambda s: pm.LogNormal("e", 0, s, shape=70), stats.norm.logpdf, lambda x: np.exp(x.clip(max=50))),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_seventy_effects_that_are_not_gaussian(kind):
+    declare, log_prior, link = KINDS[kind]
+    with pm.Model() as model:
+        pm.Binomial("y", 12, logit_p=declare(pm.HalfNormal("spread")) - 0.5, observed=COUNTS)
+    assert "group by group" in cj.explain(model).route
+    posterior = cj.sample(model, random_seed=1, quiet=True).posterior
+    assert posterior.attrs["method"] == "quadrature"
+    effects = link(SPREADS[:, None] * SCORES)
+    by_count = stats.binom.logpmf(np.arange(13)[:, None, None], 12, special.expit(effects - 0.5))
+    assert_agrees(posterior, (by_count + log_prior(SCORES) + LOG_STEPS)[COUNTS], posterior["e"].values[..., 0], effects)
+
+
+@pytest.mark.parametrize("across", [False, True], ids=["a row for each group", "a column"])
+def test_a_location_and_a_scale_in_each_group(across):
+    rng = np.random.default_rng(0)
+    y = rng.normal(rng.normal(0, 0.6, (14, 1)), rng.lognormal(0, 0.6, (14, 1)), (14, 4))
+    with pm.Model() as model:
+        effects = pm.Normal("e", 0, pm.HalfNormal("spread"), shape=(2, 14) if across else (14, 2))
+        location, log_scale = (effects[at] if across else effects[:, at] for at in (0, 1))
+        pm.Normal("y", location[:, None], pt.exp(log_scale)[:, None], observed=y)
+    posterior = nested(model)
+    # The location is integrated by its formula: the rows' mean, and their scatter about it, are independent.
+    log_scales = (SPREADS[:, None] * SCORES).clip(-30, 30)
+    means, scatters = y.mean(axis=1)[:, None, None], 4 * y.var(axis=1)[:, None, None]
+    joint = stats.norm.logpdf(means, 0, np.hypot(SPREADS[:, None], np.exp(log_scales) / 2)) - np.log(2)
+    joint += -3 * (log_scales + np.log(2 * np.pi) / 2) - scatters / 2 / np.exp(2 * log_scales)
+    first = posterior["e"].values[(..., 1, 0) if across else (..., 0, 1)]
+    assert_agrees(posterior, joint + stats.norm.logpdf(SCORES) + LOG_STEPS, first, log_scales)
+
+
+def test_a_check_that_fails_in_one_group_spoils_no_other():
+    y = np.random.default_rng(0).poisson(np.linspace(3, 7, 12), (3, 12)).T
+    with pm.Model() as model:
+        rate = 5 + pm.Normal("e", 0, 3 * pm.HalfNormal("spread"), shape=12)
+        pm.Poisson("y", rate[:, None], observed=y)
+    posterior, effects = nested(model), 3 * SPREADS[:, None] * SCORES
+    joint = stats.poisson.logpmf(y[..., None, None], (5 + effects).clip(0)).sum(axis=1)
+    assert_agrees(posterior, joint + stats.norm.logpdf(SCORES) + LOG_STEPS, posterior["e"].values[..., 0], effects)
+
+
+def test_a_second_mode_in_each_group_is_not_lost():
+    with pm.Model() as model:
+        root = pm.Normal("e", 0.3, pm.HalfNormal("spread"), shape=10)
+        pm.Normal("y", root**2, 0.02, observed=np.linspace(1, 4, 10))
+    with pytest.raises(IntegrationError):
+        nested(model)
+
+
+@pytest.mark.parametrize("tie", [lambda e: e - e.mean(), pt.cumsum, lambda e: e * e[::-1], lambda e: e / e[0]])
+def test_effects_that_are_tied_are_refused(tie):
+    with pm.Model() as model:
+        pm.Poisson("y", pt.exp(tie(pm.Logistic("e", 0, pm.HalfNormal("spread"), shape=12))), observed=np.arange(12))
+    with pytest.raises(Refusal, match="not independent"):
+        Nested(Analysis(model).plan)
+
+
+def test_scores_have_the_density_that_is_stated():
+    assert integrate.quad(lambda z: np.exp(log_density(np.array([z]))), -np.inf, np.inf)[0] == pytest.approx(1)
+    scores, volumes = draw_scores(13, (3, 400, 50), np.random.default_rng(0))
+    np.testing.assert_allclose(-np.log(volumes), log_density(scores), atol=1e-4)
+    estimates = (stats.gumbel_r.pdf(scores).prod(axis=0) * volumes).mean(axis=0)
+    assert abs(estimates.mean() - 1) < 4 * estimates.std() / np.sqrt(estimates.size)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_agrees_with_the_closed_form_where_a_proposals_tails_leave_floating_point(seed):
+    """Slopes on a covariate far from zero trade off with the intercepts, so either scale may vanish."""
+    model = build(running_times)
+    attrs = cj.sample(analysis := Analysis(model), random_seed=seed, quiet=True).posterior.attrs
+    assert not analysis.setbacks and "in closed form" in cj.explain(model).route
+    by_group = nested(model, seed).attrs
+    apart = abs(attrs["log_evidence"] - by_group["log_evidence"])
+    assert apart < np.hypot(attrs["log_evidence_error"], by_group["log_evidence_error"])

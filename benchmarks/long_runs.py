@@ -6,11 +6,14 @@ standard errors that allow for both sides' effective sizes.
 
 import sys
 import warnings
+from collections.abc import Callable
 from functools import partial
+from unittest import mock
 
 import arviz as az
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 
 import conjugate as cj
 from benchmarks.coverage import build
@@ -37,6 +40,24 @@ MODELS: dict[str, Declare] = {
     "lasso": small.lasso,
     "weibull_survival": small.weibull_survival,
 } | {example.__name__: partial(build, example) for example in TEXTBOOK}
+FUNNELS = ("beta_blockers", "orange_trees", "theophylline")  # as they are written, NUTS misses the neck
+
+
+def non_centred(declare: Declare) -> pm.Model:
+    """With each effect of unknown scale written as a standard one times that scale, so that NUTS meets no funnel."""
+
+    def respelt(family: type, standard: type, link: Callable) -> Callable:
+        def variable(name: str, mu=0, sigma=None, **options):
+            if "observed" in options or not isinstance(sigma, pt.TensorVariable):
+                return family(name, mu=mu, sigma=sigma, **options)
+            return pm.Deterministic(name, link(mu + sigma * standard(f"{name}_score", **options)))
+
+        return variable
+
+    families = {"Normal": (pm.Normal, pt.as_tensor), "StudentT": (pm.StudentT, pt.as_tensor)}
+    families["LogNormal"] = pm.Normal, pt.exp
+    with mock.patch.multiple(pm, **{name: respelt(getattr(pm, name), *how) for name, how in families.items()}):
+        return declare()
 
 
 def z_scores(ours: Array, theirs: Array) -> Array:
@@ -61,8 +82,9 @@ def laplace_alone(model: pm.Model, ours: Array, theirs: Array) -> str:
 
 def row(name: str) -> str:
     model = MODELS[name]()
-    tuning = {} if model.discrete_value_vars else {"target_accept": 0.9}
-    ours, theirs = cj.sample(model, draws=DRAWS, **OPTIONS), pm.sample(DRAWS, model=model, **OPTIONS, **tuning)
+    peer = non_centred(MODELS[name]) if name in FUNNELS else model
+    tuning = {} if model.discrete_value_vars else {"target_accept": 0.99 if name in FUNNELS else 0.9}
+    ours, theirs = cj.sample(model, draws=DRAWS, **OPTIONS), pm.sample(DRAWS, model=peer, **OPTIONS, **tuning)
     draws = [
         {v.name: run.posterior[v.name].values.reshape(4, DRAWS, -1)[..., :WATCHED] for v in model.free_RVs}
         for run in (ours, theirs)

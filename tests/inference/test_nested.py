@@ -11,7 +11,7 @@ from benchmarks.coverage import build
 from benchmarks.models.textbook.fourth import running_times
 from conjugate.graph.snapshot import Refusal
 from conjugate.inference.analysis import Analysis
-from conjugate.inference.nested.particles import draw_scores, log_density
+from conjugate.inference.nested.particles import lattice_scores, log_density
 from conjugate.inference.routes import Request
 from conjugate.inference.routes.nested import Nested
 from conjugate.integration import IntegrationError
@@ -109,7 +109,7 @@ def test_effects_that_are_tied_are_refused(tie):
 
 def test_scores_have_the_density_that_is_stated():
     assert integrate.quad(lambda z: np.exp(log_density(np.array([z]))), -np.inf, np.inf)[0] == pytest.approx(1)
-    scores, volumes = draw_scores(13, (3, 400, 50), np.random.default_rng(0))
+    scores, volumes = lattice_scores(13, np.random.default_rng(0).random((3, 400, 50)))
     np.testing.assert_allclose(-np.log(volumes), log_density(scores), atol=1e-4)
     estimates = (stats.gumbel_r.pdf(scores).prod(axis=0) * volumes).mean(axis=0)
     assert abs(estimates.mean() - 1) < 4 * estimates.std() / np.sqrt(estimates.size)

@@ -4,6 +4,7 @@ Newton's method runs for all groups and points at once, by differences along the
 triangular root of the covariance. Matrices are a few elements wide, so their algebra is written out over whole arrays.
 """
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -81,22 +82,22 @@ class Marginal:
         self._slopes = np.nan_to_num(np.linalg.solve(scale.T, (ahead - behind) / 2))
 
     def log_joint(self, u: Array, z: Array) -> Array:
-        parts = self._paid(len(u), 1)
-        return np.concatenate(in_parallel(self.model.log_joint, [(u[own], z[:, own]) for own in parts], self._cores))
+        return np.concatenate(self.in_batches(lambda own: self.model.log_joint(u[own], z[:, own]), len(u), 1))
 
     def by_group(self, u: Array, fit: Fit, scores: Array) -> Array:
         """Each fⱼ at these scores, which may be the same for all points."""
 
         def work(own: slice) -> Array:
             z = fit.take(own).placed(scores if scores.shape[2] == 1 else scores[:, :, own])
-            return self.model.by_group(self.coordinates.constrain(u[own])[0], z)
+            return self.model.by_group(u[own], z)
 
-        parts = self._paid(len(u), scores.shape[1])
-        return np.concatenate(in_parallel(work, [(own,) for own in parts], self._cores), axis=1)
+        return np.concatenate(self.in_batches(work, len(u), scores.shape[1]), axis=1)
 
-    def _paid(self, points: int, trials: int) -> list[slice]:
+    def in_batches[T](self, work: Callable[[slice], T], points: int, trials: int) -> list[T]:
+        """Work that evaluates so many trials at each point, paid for from the budget."""
         self._budget.spend(SECONDS_PER_CALL + points * trials * self.model.seconds)
-        return batches(points, 2 * trials * self.model.terms, trials * self.model.cost)
+        parts = batches(points, 2 * trials * self.model.terms, trials * self.model.cost)
+        return in_parallel(work, [(own,) for own in parts], self._cores)
 
     def fit(self, u: Array, tolerance: float = _SETTLED, start: Fit | None = None) -> Fit:
         """It has settled where no group's step promises more than `tolerance`, on a concave spot."""

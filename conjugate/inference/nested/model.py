@@ -112,9 +112,9 @@ class GroupedModel:
             for own, count in zip(owners, counts, strict=True)
         ]
 
-    def by_group(self, given: Point, z: Array) -> Array:
+    def by_group(self, u: Array, z: Array) -> Array:
         """Each fⱼ, up to terms in u alone. It is −inf where it cannot be computed."""
-        parts = zip(self._sums, self._terms(given, z), strict=True)
+        parts = zip(self._sums, self._terms(self.coordinates.constrain(u)[0], z), strict=True)
         total = sum((apply(adding, part) for adding, part in parts if adding.nnz), np.zeros((z[0, ..., 0].size, 1)))
         return np.where(total < np.inf, total, -np.inf).reshape(z.shape[1:])
 

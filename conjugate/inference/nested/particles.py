@@ -24,9 +24,9 @@ def _lattice(count: int, dims: int) -> Array:
     return np.asarray(points[errors.argmin()])
 
 
-def draw_scores(count: int, shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Array, Array]:
-    """So many for each point and group of `shape`, whose first axis is the effects; and one over their density."""
-    v = 2 * _lattice(count, shape[0])[..., None, None] + rng.uniform(-1, 1, shape)[:, None]
+def lattice_scores(count: int, shifts: Array) -> tuple[Array, Array]:
+    """So many for each of the uniform `shifts`, by effect, point and group; and one over their density."""
+    v = 2 * _lattice(count, len(shifts))[..., None, None] + (2 * shifts - 1)[:, None]
     v -= 2 * (v > 1)
     rest = 1 - v * v + _EDGE
     stretch = _WIDTH / np.sqrt(np.sqrt(rest))

@@ -10,18 +10,20 @@ not. Rejection by that weight gives independent draws, and its mean the evidence
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp
 
 from conjugate.graph.expressions import Point
+from conjugate.graph.selection import positions
 from conjugate.integration import Budget, Integral, IntegrationError, StudentMixture, importance_sample
 from conjugate.numerics import Array
 
 from ..hyperparameters import HyperProposal, find_mode
 from .laplace import Fit, Marginal
 from .model import GroupedModel
-from .particles import draw_scores, log_density
+from .particles import lattice_scores, log_density
 
 _TRIALS = (5, 8, 13, 21, 34, 55, 89, 144)
 _PILOT_POINTS = 48
@@ -88,13 +90,20 @@ class _Weigher:
 
     def _estimates(self, u: Array, fit: Fit, trials: int) -> tuple[Array, Array, Array]:
         """For each group, the log of its mean weight, the effects that it keeps, and fⱼ at those."""
-        scores, volumes = draw_scores(trials, fit.centre.shape, self._rng)
-        values = self._marginal.by_group(u, fit, scores)
-        top = values.max(axis=0).clip(-np.finfo(float).max)
-        totals = np.cumsum(np.exp(values - top) * volumes, axis=0)
-        chosen = (totals < self._rng.random(top.shape) * totals[-1]).sum(axis=0, keepdims=True)
-        z = fit.placed(np.take_along_axis(scores, chosen[None], axis=1))[:, 0]
-        return top + np.log(totals[-1] / trials) + fit.log_volumes, z, np.take_along_axis(values, chosen, axis=0)[0]
+        shifts, choices = self._rng.random(fit.centre.shape), self._rng.random(fit.centre.shape[1:])
+
+        def work(own: slice) -> Array:
+            scores, volumes = lattice_scores(trials, shifts[:, own])
+            values = self._marginal.model.by_group(u[own], z := fit.take(own).placed(scores))
+            top = values.max(axis=0).clip(-np.finfo(float).max)
+            totals = np.exp(values - top) * volumes
+            for before, total in pairwise(totals):  # several times as quick as a cumsum along the first axis
+                total += before
+            chosen = (totals < choices[own] * totals[-1]).sum(axis=0) * top.size + positions(top.shape)
+            return np.array([top + np.log(totals[-1] / trials), *(array.take(chosen) for array in (values, *z))])
+
+        results = np.concatenate(self._marginal.in_batches(work, len(u), trials), axis=1)
+        return results[0] + fit.log_volumes, results[2:], results[1]
 
     def check_hidden_mass(self) -> None:
         """Trials in the wrong place give a tiny weight, as a lack of mass does. Laplace's estimate tells them apart."""

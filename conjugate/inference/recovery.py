@@ -11,7 +11,7 @@ from conjugate.graph.forward import Forward
 from conjugate.graph.ops import random
 from conjugate.graph.snapshot import Site, Snapshot
 from conjugate.numerics import Array
-from conjugate.numerics.batches import batches, in_parallel
+from conjugate.numerics.batches import batches, in_parallel, one_blas_thread
 
 from .plan import Plan
 from .underflow import Deterministics
@@ -75,7 +75,8 @@ def complete(
     parts = batches(draws, max(width, cost))
     # Not rng.spawn, which ignores how far the generator has advanced.
     streams = np.random.default_rng(rng.integers(2**63, size=2)).spawn(len(parts))
-    in_parallel(fill, list(zip(parts, streams, strict=True)), cores)
+    with one_blas_thread():  # also for a single batch: woken threads would spin, and slow what follows
+        in_parallel(fill, list(zip(parts, streams, strict=True)), cores)
     return results
 
 

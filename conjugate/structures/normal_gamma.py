@@ -45,15 +45,19 @@ def _match(reader: Reader, site: Site) -> NormalGammaMatch:
     return NormalGammaMatch(**vars(joint), gaussian=gaussian)
 
 
+def _unknowns_under(match: GaussianMatch) -> IntArray:
+    return np.bincount(match.column_scale[ONE + 1 :], minlength=match.scale_size)
+
+
+def _as_events(match: GaussianMatch, errors: Array, fitted: IntArray | int) -> Events:
+    segments = Segments(match.row_scale[: len(errors)], match.scale_size)
+    return Events.from_totals((segments.total(len(errors)) - fitted) / 2, segments.sum(errors**2) / 2)
+
+
 class NormalGammaBlock(GammaBlock):
     def __init__(self, match: NormalGammaMatch) -> None:
-        self.gaussian, self._groups = Solved(match.gaussian), match.latents[0].size
-        self.unknowns_under = np.bincount(match.gaussian.column_scale[ONE + 1 :], minlength=self._groups)
-        super().__init__(match, [self.errors_as_events(self.gaussian.errors, self.unknowns_under)])
-
-    def errors_as_events(self, errors: Array, fitted: IntArray | int) -> Events:
-        segments = Segments(self.gaussian.match.row_scale[: len(errors)], self._groups)
-        return Events.from_totals((segments.total(len(errors)) - fitted) / 2, segments.sum(errors**2) / 2)
+        self.gaussian = Solved(match.gaussian)
+        super().__init__(match, [_as_events(match.gaussian, self.gaussian.errors, _unknowns_under(match.gaussian))])
 
     def _log_marginal(self, values: Values, xp: Backend) -> Array:
         return super()._log_marginal(values, xp) + self.gaussian.log_volume
@@ -65,7 +69,8 @@ class NormalGammaBlock(GammaBlock):
 class _NormalGammaPosterior(GammaPosterior):
     def __init__(self, block: NormalGammaBlock, prior: Gamma, data: Events) -> None:
         super().__init__(block.match, prior, data)
-        self._block, self._gaussian = block, block.gaussian
+        # Not the block itself: it keeps this posterior, and the cycle would keep the design in memory.
+        self._match, self._own_data, self._gaussian = block.match, block.own_data, block.gaussian
 
     def _sd(self, point: Point) -> Array:
         """The shared standard deviation of each unknown."""
@@ -97,13 +102,13 @@ class _NormalGammaPosterior(GammaPosterior):
         return np.where(np.isfinite(own), own + given, own)
 
     def mode(self) -> Point:
-        joint = replace(self.distribution, alpha=self.distribution.alpha + self._block.unknowns_under / 2)
+        joint = replace(self.distribution, alpha=self.distribution.alpha + _unknowns_under(self._gaussian.match) / 2)
         return {self.site: joint.mode().reshape(self.site.shape), **self._gaussian.mode()}
 
     def mle(self) -> Point:
         best, errors = self._gaussian.least_squares()
-        data = self._block.own_data.merge(self._block.errors_as_events(errors, 0))
-        return GammaPosterior(self._block.match, self._prior, data).mle() | best
+        data = self._own_data.merge(_as_events(self._gaussian.match, errors, 0))
+        return GammaPosterior(self._match, self._prior, data).mle() | best
 
 
 STRUCTURE = Structure(is_rate, _match, NormalGammaBlock)

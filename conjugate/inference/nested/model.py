@@ -79,10 +79,10 @@ class GroupedModel:
         self._edges = np.cumsum([0, *(chart.free.size // self.groups for chart in self._charts)])
         self.effects = int(self._edges[-1])
         own = [site for site in plan.rest if site in self.sites or site.parents & {*self.sites}]
-        self.hyperprior = PlanDensity(replace(plan, sites=[site for site in plan.sites if site not in own]))
-        self._joint = PlanDensity(plan)
         with np.errstate(all="ignore"):
             self._read_terms(own)
+        self.hyperprior = PlanDensity(replace(plan, sites=[site for site in plan.sites if site not in own]))
+        self._joint = PlanDensity(plan)
 
     def _read_terms(self, sites: Sequence[Site]) -> None:
         inputs = {site.value: placeholder(site.shape, float) for site in self.plan.remaining}

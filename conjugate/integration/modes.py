@@ -84,9 +84,7 @@ def ascend(
 
     The first `freed` starts follow the likelihood alone for some steps.
     """
-    dims = starts.shape[1]
-    scales = np.tile(_FIRST_SCALE * np.eye(dims), (len(starts), 1, 1))
-    ends = _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, prior, freed).run(known)
+    ends, dims = _from_scratch(density, starts, prior, freed).run(known), starts.shape[1]
     # The best end is refined first, since it tends to explain those at which BFGS stopped short.
     rough = sorted({end: None for end in ends if end and end not in known}, key=lambda end: -end.log_density)
     refined: dict[Mode | None, Mode | None] = {}
@@ -96,6 +94,17 @@ def ascend(
         worthy = [end for end in batch if end.log_density > floor]
         refined |= zip(worthy, refine(density, worthy, modes), strict=True)
     return [refined.get(end, end) for end in ends]
+
+
+def rough_mode(density: LogDensity, starts: Array) -> Mode | None:
+    """A high mode, for when any will do: once one is reached, only the starts that are already above it go on."""
+    ends = _from_scratch(density, starts).run([], hasty=True)
+    return max(filter(None, ends), key=lambda end: end.log_density, default=None)
+
+
+def _from_scratch(density: LogDensity, starts: Array, prior: LogDensity | None = None, freed: int = 0) -> "_Ascent":
+    scales = np.tile(_FIRST_SCALE * np.eye(dims := starts.shape[1]), (len(starts), 1, 1))
+    return _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, prior, freed)
 
 
 def refine(density: LogDensity, modes: Sequence[Mode], known: Sequence[Mode] = ()) -> list[Mode | None]:
@@ -129,7 +138,7 @@ class _Ascent:
         self._stencil = self._width * np.concatenate([np.zeros((1, dims)), half, -half])
 
     @np.errstate(all="ignore")
-    def run(self, known: Sequence[Mode]) -> list[Mode | None]:
+    def run(self, known: Sequence[Mode], hasty: bool = False) -> list[Mode | None]:
         modes, count = list(known), len(self._centres)
         ends: list[Mode | None] = [None] * count
         logs = self._logs(self._centres[:, None], np.zeros(count, bool))[:, 0] if modes else np.full(count, -np.inf)
@@ -149,8 +158,9 @@ class _Ascent:
                     self._assign(modes[-1], logs, bound, active, ends)
             if step:
                 active &= np.isfinite(logs)
-            if modes and step > _DAMPED_AFTER * slow:
-                active &= logs + _PATIENCE * slow * gain > max(mode.log_density for mode in modes) - 2 * NEGLIGIBLE
+            if modes and (hasty or step > _DAMPED_AFTER * slow):
+                hope = 0 if hasty else _PATIENCE * slow * gain + 2 * NEGLIGIBLE
+                active &= logs + hope > max(mode.log_density for mode in modes)
             if not (rows := np.flatnonzero(active)).size or step == last:
                 break
             gains[1] = gains[0]

@@ -14,8 +14,8 @@ from conjugate.integration import (
     Budget,
     Differentiable,
     Target,
-    ascend,
     integrate,
+    rough_mode,
 )
 from conjugate.numerics import Array
 from conjugate.numerics.batches import one_blas_thread
@@ -96,8 +96,8 @@ class Quadrature(Route):
         """Let the coordinates of effects allow for what the data say of each, at a first mode."""
         self._coordinates = coordinates = Coordinates(self.plan.snapshot, self.plan.remaining)
         starts = np.concatenate([source(_FIRST_STARTS, request.rng) for source in self._sources()])
-        if modes := list(filter(None, ascend(self._metered(self._density, request, budget), starts))):
-            point, _ = coordinates.constrain(max(modes, key=lambda mode: mode.log_mass).centre[None])
+        if mode := rough_mode(self._metered(self._density, request, budget), starts):
+            point, _ = coordinates.constrain(mode.centre[None])
             evidence = pseudo_observations(self._density, coordinates.effects, point)
             self._coordinates = Coordinates(self.plan.snapshot, self.plan.remaining, evidence)
 

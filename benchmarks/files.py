@@ -21,6 +21,10 @@ from conjugate.io import Field, Ledger, Reader, ReadOptions
 from conjugate.io.unmarked import DataRows
 
 ROWS_IN_A_GB = 29_500_000
+_TEXT = (  # columns that the fit does not use, and that triple a row's length
+    ", md5(i::TEXT)::UUID AS visit, 'user' || hash(i, 3) % 1000000 || '@example.org' AS email, "
+    "['Santa Fe', 'Oslo', 'Toulouse', 'Kyoto'][(1 + hash(i, 4) % 4)::INT] AS city"
+)
 
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _MEASURE = """
@@ -50,13 +54,13 @@ def _fit(family: str, path: Path, column: str) -> list:
     return _python("-m", "conjugate.cli", "fit", family, path, *options, "--save", path.with_suffix(".json"))
 
 
-def _write(path: Path, count: int) -> Path:
+def _write(path: Path, count: int, more: str = "") -> Path:
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
         database.sql(
             "SELECT i AS id, 'arm ' || hash(i) % 20 AS arm, (hash(i, 1) % 10 < 3)::INT AS clicked, "
             "hash(i, 2) % 10000 / 100 AS spent, DATE '2024-01-01' + (i % 900)::INT AS day "
-            f"FROM range({count}) AS t(i)"
+            f"{more} FROM range({count}) AS t(i)"
         ).write_csv(str(path))
     return path
 
@@ -69,21 +73,23 @@ def rows(count: int = ROWS_IN_A_GB) -> Iterator[Row]:
         peer_seconds, _ = timed(lambda: _python("-c", "import pymc"))
         yield Row("`conjugate fit`, 1,000 rows in 20 groups", "`import pymc`", seconds, peer_seconds, goal=2)
 
+        wordy = _write(Path(folder, "wordy.csv"), count // 3, _TEXT)
         for family, column in (("beta-bernoulli", "clicked"), ("normal-inverse-gamma", "spent")):
-            for path in (tenth, large):
-                seconds, peak, result = _fit(family, path, column)
-                peer_seconds, _, scan = _python("-c", _SCAN, path, column)
+            for path in (tenth, large, wordy):
+                runs = [(_fit(family, path, column), _python("-c", _SCAN, path, column)) for _ in range(3)]
+                (seconds, peak, result), (peer_seconds, _, scan) = (sorted(side)[1] for side in zip(*runs, strict=True))
                 mean, size = np.array([scan[arm] for arm in result["groups"]]).T
                 expected = (mean * size + 1) / (size + 2) if column == "clicked" else mean
                 np.testing.assert_allclose([row["mean"] for row in result["summary"][: len(mean)]], expected, 1e-9)
                 if path is tenth:
                     tenth_seconds = seconds
                 yield Row(
-                    f"`conjugate fit {family}`, {path.stat().st_size / 1e6:,.0f} MB of CSV in 20 groups",
+                    f"`conjugate fit {family}`, {path.stat().st_size / 1e6:,.0f} MB of CSV in 20 groups"
+                    + ", mostly unused text" * (path is wordy),
                     "DuckDB's own scan and `GROUP BY`",
                     seconds,
                     peer_seconds,
-                    goal=1 / 1.5 if path is large else None,
+                    goal=None if path is tenth else 1 / 1.5,
                     peak_mb=peak,
                     growth=seconds / tenth_seconds if path is large else None,
                 )

@@ -1,6 +1,6 @@
 """How often the numerical route is wrong, or gives way to MCMC, on models with several modes or raw units.
 
-Run as `python -m benchmarks.missed_mass [runs] [first seed]`. Seeds below 70,000 have served to find faults.
+Run as `python -m benchmarks.missed_mass [whole|groups] [runs] [first seed]`. Seeds below 70,000 have served to find faults.
 """
 
 import sys
@@ -9,25 +9,28 @@ from collections import Counter
 import numpy as np
 from scipy import stats
 
-from benchmarks.models.multimodal import KINDS, case
+from benchmarks.models import hard_groups, multimodal
 from conjugate.inference.analysis import Analysis
 from conjugate.inference.routes import Request
+from conjugate.inference.routes.nested import Nested
 from conjugate.inference.routes.quadrature import Quadrature
 from conjugate.integration import IntegrationError
 
+STUDIES = {"whole": (Quadrature, multimodal.KINDS), "groups": (Nested, hard_groups.KINDS)}
 GRID_ERROR = 2e-4  # of the brute-force log evidence
 LEAST_P_VALUE = 1e-5  # so that 500 right runs raise a false alarm one time in 200
 
 
-def outcome(seed: int) -> str:
+def outcome(seed: int, study: str = "whole") -> str:
     """`right`, `fell back: why`, or `wrong: how`."""
-    truth = case(seed)
+    route, kinds = STUDIES[study]
+    truth = kinds[seed % len(kinds)](np.random.default_rng(seed))
     analysis = Analysis(truth.model)
     request = Request(
         truth.model, analysis.frame, 4000, 1, np.random.default_rng(seed), ["x"], 1, options={"quiet": True}
     )
     try:
-        posterior = Quadrature(analysis.plan).run(request)["posterior"]
+        posterior = route(analysis.plan).run(request)["posterior"]
     except IntegrationError as error:
         return f"fell back: {error}"
     miss, error = posterior.attrs["log_evidence"] - truth.log_evidence, posterior.attrs["log_evidence_error"]
@@ -39,18 +42,18 @@ def outcome(seed: int) -> str:
     return "right"
 
 
-def main(runs: int = 500, first: int = 70_000) -> None:
-    counts = Counter[tuple[str, str]]()
+def main(study: str, runs: int = 500, first: int = 70_000) -> None:
+    counts, kinds = Counter[tuple[str, str]](), STUDIES[study][1]
     for seed in range(first, first + runs):
-        kind, result = KINDS[seed % len(KINDS)].__name__, outcome(seed)
+        kind, result = kinds[seed % len(kinds)].__name__, outcome(seed, study)
         counts[kind, result.partition(":")[0]] += 1
         if result != "right":
             print(seed, kind, result, file=sys.stderr)
     print("| Kind | Right | Fell back | Wrong |\n|---|---|---|---|")
-    for kind in KINDS:
+    for kind in kinds:
         row = (counts[kind.__name__, result] for result in ("right", "fell back", "wrong"))
         print(f"| {kind.__name__} | {' | '.join(map(str, row))} |")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(next(iter(sys.argv[1:]), "whole"), *map(int, sys.argv[2:]))

@@ -19,7 +19,7 @@ class Case(NamedTuple):
     threshold: float
 
 
-def _midpoints(*edges):
+def midpoints(*edges):
     """Nodes and log weights between all of these edges, which may be dense in several places."""
     edges = np.unique(np.concatenate(edges))
     nodes, weights = np.polynomial.legendre.leggauss(3)
@@ -27,7 +27,7 @@ def _midpoints(*edges):
     return (edges[:-1, None] + halves * (1 + nodes)).ravel(), np.log(halves * weights).ravel()
 
 
-def _around(centre, width, count=120):
+def around(centre, width, count=120):
     return centre + width * np.sinh(np.linspace(-12, 12, count))
 
 
@@ -36,7 +36,7 @@ def _case(model, x, logs, threshold, rng):
     log_evidence, extra = logsumexp(logs), int(rng.choice([0, 0, 2, 4, 7]))
     above = float(np.exp(logsumexp(logs[x > threshold]) - log_evidence))
     if extra:
-        y, (nodes, weights) = rng.normal(size=extra), _midpoints(np.linspace(-30, 30, 600))
+        y, (nodes, weights) = rng.normal(size=extra), midpoints(np.linspace(-30, 30, 600))
         with model:
             pm.Logistic("other_y", pm.Logistic("other", 0, 1, shape=extra), 0.5, observed=y)
         log_evidence += logsumexp(
@@ -56,8 +56,8 @@ def raw_units(rng):
     y = level * (1 + 10 ** rng.uniform(-2.5, -1) * rng.normal(size=rng.integers(4, 25)))
     with pm.Model() as model:
         pm.Normal("y", pm.StudentT("x", nu=tails, mu=0, sigma=10), pm.HalfCauchy("noise", 5), observed=y)
-    x, dx = _midpoints(_around(0, 3), _around(y.mean(), y.std() / 20), np.linspace(0, level, 41))
-    u, du = _midpoints(np.linspace(-8, 25, 330))
+    x, dx = midpoints(around(0, 3), around(y.mean(), y.std() / 20), np.linspace(0, level, 41))
+    u, du = midpoints(np.linspace(-8, 25, 330))
     logs = _normal_rows(y, x[:, None], u) + stats.halfcauchy.logpdf(np.exp(u), 0, 5) + u + du
     return _case(model, x, logsumexp(logs, axis=1) + stats.t.logpdf(x, tails, 0, 10) + dx, level / 2, rng)
 
@@ -69,8 +69,8 @@ def offices(rng):
     with pm.Model() as model:
         means = pm.Normal("means", pm.StudentT("x", nu=3, mu=0, sigma=10), pm.HalfCauchy("spread", 5), shape=groups)
         pm.Normal("y", means[:, None], pm.HalfCauchy("noise", 5), observed=y)
-    x, dx = _midpoints(_around(0, 3, 30), _around(y.mean(), level / 200, 40), np.linspace(0, level, 5))
-    (t, dt), (u, du) = _midpoints(np.linspace(-12, 20, 64)), _midpoints(np.log(level) + np.linspace(-4.8, 1.8, 70))
+    x, dx = midpoints(around(0, 3, 30), around(y.mean(), level / 200, 40), np.linspace(0, level, 5))
+    (t, dt), (u, du) = midpoints(np.linspace(-12, 20, 64)), midpoints(np.log(level) + np.linspace(-4.8, 1.8, 70))
     t, dt, within = t[:, None], dt[:, None], ((y - y.mean(axis=1, keepdims=True)) ** 2).sum()
     logs = stats.halfcauchy.logpdf(np.exp(t), 0, 5) + t + dt + stats.halfcauchy.logpdf(np.exp(u), 0, 5) + u + du
     logs = (
@@ -89,7 +89,7 @@ def signs(rng):
     y, lean = rng.normal(size**2, 0.2, (5, count)), rng.uniform(-1, 1)
     with pm.Model() as model:
         pm.Normal("y", (pm.Normal("x", lean * unit, 2 * unit, shape=count) / unit) ** 2, 0.2, observed=y)
-    x, dx = _midpoints(np.linspace(-5, 5, 1001))
+    x, dx = midpoints(np.linspace(-5, 5, 1001))
     logs = stats.norm.logpdf(y[..., None], x**2, 0.2).sum(axis=0) + stats.norm.logpdf(x, lean, 2) + dx
     return _case(model, x, logs[0] + logsumexp(logs[1:], axis=1).sum(), 0.0, rng)
 
@@ -101,7 +101,7 @@ def labels(rng):
     with pm.Model() as model:
         means = pm.Normal("x", offset * unit, 10 * unit, shape=2)
         pm.NormalMixture("y", [share, 1 - share], means, unit, observed=y * unit)
-    x, dx = _midpoints(offset + np.linspace(-4, 11, 51), offset + np.linspace(-60, 60, 21))
+    x, dx = midpoints(offset + np.linspace(-4, 11, 51), offset + np.linspace(-60, 60, 21))
     rows, prior = stats.norm.logpdf(y[:, None], x), stats.norm.logpdf(x, offset, 10) + dx
     logs = np.logaddexp(np.log(share) + rows[:, :, None], np.log1p(-share) + rows[:, None]).sum(axis=0)
     logs = logsumexp(logs + prior, axis=1) + prior - len(y) * np.log(unit)
@@ -115,7 +115,7 @@ def pieces(rng):
     with pm.Model() as model:
         x = pm.Mixture("x", [0.6, 0.4], [pm.Uniform.dist(*pair) for pair in ends], default_transform=None)
         pm.Logistic("y", x, gap, observed=y)
-    x, dx = np.concatenate([_midpoints(np.linspace(*pair, 100)) for pair in ends], axis=1)
+    x, dx = np.concatenate([midpoints(np.linspace(*pair, 100)) for pair in ends], axis=1)
     logs = np.log(np.where(x < 2, 0.6, 0.4 / width)) + stats.logistic.logpdf(y[:, None], x, gap).sum(axis=0) + dx
     return _case(model, x, logs, 2.0, rng)
 
@@ -126,7 +126,7 @@ def spike_and_slab(rng):
     y = rng.normal(centre, 2, 3)
     with pm.Model() as model:
         pm.Logistic("y", pm.NormalMixture("x", [0.3, 0.7], [centre, 0], [spike, 3]), 2, observed=y)
-    x, dx = _midpoints(_around(centre, spike / 3, 300), np.linspace(-30, 30, 301), [centre + 0.5])
+    x, dx = midpoints(around(centre, spike / 3, 300), np.linspace(-30, 30, 301), [centre + 0.5])
     prior = np.logaddexp(np.log(0.3) + stats.norm.logpdf(x, centre, spike), np.log(0.7) + stats.norm.logpdf(x, 0, 3))
     return _case(model, x, prior + stats.logistic.logpdf(y[:, None], x, 2).sum(axis=0) + dx, centre + 0.5, rng)
 
@@ -137,7 +137,7 @@ def clusters(rng):
     y = 5 * gap + rng.normal(gap * (np.arange(rng.choice([4, 6, 10])) % 2), 1)
     with pm.Model() as model:
         pm.Cauchy("y", pm.Cauchy("x", 0, unit), unit, observed=y * unit)
-    x, dx = _midpoints(*(_around(centre, 0.5, 400) for centre in (0, 5 * gap, 6 * gap)), [5.5 * gap])
+    x, dx = midpoints(*(around(centre, 0.5, 400) for centre in (0, 5 * gap, 6 * gap)), [5.5 * gap])
     logs = stats.cauchy.logpdf(y[:, None], x).sum(axis=0) + stats.cauchy.logpdf(x) + dx - len(y) * np.log(unit)
     return _case(model, x, logs, 5.5 * gap, rng)._replace(threshold=5.5 * gap * unit)
 
@@ -148,7 +148,7 @@ def phase(rng):
     y = rng.normal(np.cos(time - angle), noise)
     with pm.Model() as model:
         pm.Normal("y", pt.cos(time - pm.VonMises("x", 0, 0.5)), noise, observed=y)
-    x, dx = _midpoints(np.linspace(-np.pi, np.pi, 2001))
+    x, dx = midpoints(np.linspace(-np.pi, np.pi, 2001))
     logs = stats.norm.logpdf(y[:, None], np.cos(time[:, None] - x), noise).sum(axis=0) + stats.vonmises.logpdf(x, 0.5)
     return _case(model, x, logs + dx, 0.0, rng)
 
@@ -159,7 +159,7 @@ def frequency(rng):
     y = rng.normal(np.sin(rng.uniform(0.5, highest) * time), 0.5)
     with pm.Model() as model:
         pm.Normal("y", pt.sin(pm.Uniform("x", 0, highest) * time), 0.5, observed=y)
-    x, dx = _midpoints(np.linspace(0, highest, 2001))
+    x, dx = midpoints(np.linspace(0, highest, 2001))
     logs = stats.norm.logpdf(y[:, None], np.sin(time[:, None] * x), 0.5).sum(axis=0) - np.log(highest)
     return _case(model, x, logs + dx, highest / 2, rng)
 
@@ -171,14 +171,10 @@ def product(rng):
     with pm.Model() as model:
         first, second = pm.Logistic("x", 0.5 * unit, unit) / unit, pm.Logistic("second", 0, 2)
         pm.Normal("y", pt.stack([first * second, first + second]), 0.3, observed=y)
-    x, dx = _midpoints(np.linspace(-10, 10, 251))
+    x, dx = midpoints(np.linspace(-10, 10, 251))
     logs = stats.norm.logpdf(y[0], np.outer(x, x), 0.3) + stats.norm.logpdf(y[1], np.add.outer(x, x), 0.3)
     logs = logsumexp(logs + stats.logistic.logpdf(x, 0, 2) + dx, axis=1) + stats.logistic.logpdf(x, 0.5) + dx
     return _case(model, x, logs, 0.0, rng)
 
 
 KINDS = (raw_units, offices, signs, labels, pieces, spike_and_slab, clusters, phase, frequency, product)
-
-
-def case(seed):
-    return KINDS[seed % len(KINDS)](np.random.default_rng(seed))

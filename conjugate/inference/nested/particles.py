@@ -1,8 +1,8 @@
 """Scores at which a group's integral is estimated: a randomly shifted lattice (Cranley and Patterson 1976).
 
 Each point is uniform on the cube, so the estimate is unbiased; together they are so even that its variance falls much
-faster than that of independent ones. The map to scores is c v / (1 − v²)^¼ for v in (−1, 1), which has the tails
-of a Student-t with 4 degrees of freedom.
+faster than that of independent ones. The map to scores is c v / (1 − v²)^¼ + ε v / (1 − v²) for v in (−1, 1). Its
+Cauchy tails reach a plateau or a second mode dozens of standard deviations away, as an outlying group has.
 """
 
 from functools import cache
@@ -11,7 +11,8 @@ import numpy as np
 
 from conjugate.numerics import Array
 
-_WIDTH = 2.0  # c. At 1.25 the middle is a standard normal's; wider, the weights fade smoothly, as a lattice needs
+_WIDTH = 2.0  # c + ε. At 1.25 the middle is a standard normal's; wider, the weights fade smoothly, as a lattice needs
+_TAILS = 0.4  # ε, summed over a group's effects: each one's tails waste some trials
 _EDGE = 1e-12
 
 
@@ -28,13 +29,18 @@ def lattice_scores(count: int, shifts: Array) -> tuple[Array, Array]:
     """So many for each of the uniform `shifts`, by effect, point and group; and one over their density."""
     v = 2 * _lattice(count, len(shifts))[..., None, None] + (2 * shifts - 1)[:, None]
     v -= 2 * (v > 1)
-    rest = 1 - v * v + _EDGE
-    stretch = _WIDTH / np.sqrt(np.sqrt(rest))
-    return v * stretch, (stretch * (1 + 1 / rest)).prod(axis=0)
+    scores, volumes = _stretched(v, len(shifts))
+    return scores, volumes.prod(axis=0)
+
+
+def _stretched(v: Array, effects: int) -> tuple[Array, Array]:
+    """The map, and twice its slope."""
+    inverse, tail = 1 / (1 - v * v + _EDGE), _TAILS / effects
+    middle, tails = (_WIDTH - tail) * np.sqrt(np.sqrt(inverse)), tail * inverse
+    return v * (middle + tails), middle * (1 + inverse) + tails * (4 * inverse - 2)
 
 
 def log_density(scores: Array) -> Array:
     """Of scores whose first axis is the effects."""
-    squares = (scores / _WIDTH) ** 2
-    rest = 2 / (2 + squares**2 + squares * np.sqrt(squares**2 + 4))
-    return np.asarray(-np.log(_WIDTH * rest**-0.25 * (1 + 1 / rest)).sum(axis=0))
+    known, volumes = _stretched(np.tanh(np.linspace(0, 12, 2000)), len(scores))
+    return np.asarray(-np.interp(np.abs(scores), known, np.log(volumes)).sum(axis=0))

@@ -29,6 +29,7 @@ _TRIALS = (5, 8, 13, 21, 34, 55, 89, 144)
 _PILOT_POINTS = 48
 _LOSS = 2.0  # a noise of σ in the log weights takes about exp(this × σ) times the proposals
 _NEWTON_STEPS, _ROUGHLY = 2.5, 0.3  # that a proposal takes; and the gain at which a group's last one is not checked
+_REWEIGHED, _LUCK = 8, 1.5  # the largest weights of a batch; the mean fall of their logs that calls for more trials
 _CHUNK_ELEMENTS = 3_000_000
 _SHORTFALL, _UNSETTLED, _HIDDEN = 5.0, 2.0, 2e-3  # log weights: below Laplace's, and above an unfinished search's; mass
 _RESTARTS, _DISPERSION = 96, 8.0
@@ -48,17 +49,24 @@ def draw_nested(
     marginal = Marginal(model, budget, cores)
     mode = find_mode(marginal, model.plan.sites, starts, rng)
     marginal.learn_slopes(mode.scale)
-    proposal = HyperProposal(marginal, mode, model.coordinates)
+    proposal: StudentMixture = HyperProposal(marginal, mode, model.coordinates)
     weigher = _Weigher(marginal, proposal.draw(_PILOT_POINTS, rng)[0], rng)
-    integral, _ = importance_sample(weigher, proposal, draws, rng, budget)
+    integral, proposal = importance_sample(weigher, proposal, draws, rng, budget)
     weigher.check_hidden_mass()
     u, flat = np.split(integral.draws, [proposal.dims], axis=1)
-    _check_one_mode(marginal, u[rng.integers(draws, size=_RESTARTS)], rng)
+    # The draws would avoid any u at which the main mode has little mass, so proposals are examined too.
+    proposed, log_proposal = proposal.draw(_RESTARTS, rng)
+    log_weights = np.nan_to_num(marginal(proposed) - log_proposal - integral.log_mass, nan=-np.inf).clip(max=0)
+    examined = np.concatenate([u[rng.integers(draws, size=_RESTARTS)], proposed])
+    _check_one_mode(marginal, examined, np.pad(log_weights, (_RESTARTS, 0)), rng)
     return model.values(u, flat.reshape(draws, model.effects, model.groups).swapaxes(0, 1)), integral
 
 
 class _Weigher:
-    """Proposals with their effects as further columns, and their log weights. The points of a `pilot` set M."""
+    """Proposals with their effects as further columns, and their log weights.
+
+    The points of a `pilot` set M. It grows if the largest weights prove to be lucky trials, which a pilot seldom shows.
+    """
 
     def __init__(self, marginal: Marginal, pilot: Array, rng: np.random.Generator) -> None:
         self._marginal, self._rng = marginal, rng
@@ -78,6 +86,9 @@ class _Weigher:
         parts = [self._weigh(own) for own in np.array_split(u, min(count * size // _CHUNK_ELEMENTS + 1, count))]
         points, logs, hidden = map(np.concatenate, zip(*parts, strict=True))
         self._weighed.append((logs - log_proposal, hidden - log_proposal))
+        heaviest = np.argsort(log_proposal - logs)[:_REWEIGHED]
+        if np.nan_to_num(logs[heaviest] - self._weigh(u[heaviest])[1]).clip(0, 2 * _LUCK).mean() > _LUCK:
+            self._trials = next((more for more in _TRIALS if more > 2 * self._trials), _TRIALS[-1])
         return points, logs - log_proposal
 
     def _weigh(self, u: Array) -> tuple[Array, Array, Array]:
@@ -112,8 +123,8 @@ class _Weigher:
             raise IntegrationError("the effects of some groups were not found in a tail of the other variables")
 
 
-def _check_one_mode(marginal: Marginal, u: Array, rng: np.random.Generator) -> None:
-    """Raise if, at these draws of u, a search from afar finds mass in some group that its trials would not reach."""
+def _check_one_mode(marginal: Marginal, u: Array, log_weights: Array, rng: np.random.Generator) -> None:
+    """Raise if, at these weighted u, a search from afar finds mass in some group that its trials would not reach."""
     main = marginal.fit(u)
     noise = rng.standard_normal(main.centre.shape)
     far = main.placed(_DISPERSION * noise[:, None])[:, 0]
@@ -124,5 +135,5 @@ def _check_one_mode(marginal: Marginal, u: Array, rng: np.random.Generator) -> N
     shift = np.moveaxis(other.centre - main.centre, 0, -1)[..., None]
     scores = np.moveaxis(np.linalg.solve(np.moveaxis(main.scale, (0, 1), (-2, -1)), shift)[..., 0], -1, 0)
     is_thin = rival - own - len(starts) / 2 * np.log(2 * np.pi) - log_density(scores) > _TOO_THIN
-    if (is_thin & (rival + other.log_volumes - own - main.log_volumes > _RARE)).any():
+    if (is_thin & (rival + other.log_volumes - own - main.log_volumes + log_weights[:, None] > _RARE)).any():
         raise IntegrationError("the effects of a group have several modes")

@@ -20,7 +20,7 @@ from .importance import importance_sample
 from .lattice import Lattice, TooRough
 from .lines import uncovered
 from .mixture import StudentMixture, log_student, tempered
-from .modes import Differentiable, Mode, ascend, rough_mode
+from .modes import Differentiable, Mode, ascend, refine, rough_mode
 from .rejection import Integral, UnevenWeights, acceptance_rate, draw_independent
 from .search import Target, find_modes
 
@@ -45,6 +45,7 @@ __all__ = [
     "draw_independent",
     "importance_sample",
     "integrate",
+    "refine",
     "rough_mode",
     "tempered",
 ]

@@ -107,12 +107,14 @@ def _from_scratch(density: LogDensity, starts: Array, prior: LogDensity | None =
     return _Ascent(density, starts, scales, dims <= _NEWTON_DIMENSIONS, _FINE_STENCIL, prior, freed)
 
 
-def refine(density: LogDensity, modes: Sequence[Mode], known: Sequence[Mode] = ()) -> list[Mode | None]:
+def refine(
+    density: LogDensity, modes: Sequence[Mode], known: Sequence[Mode] = (), most_steps: int = _MOST_STEPS
+) -> list[Mode | None]:
     """Newton's method from approximate modes."""
     if not modes:
         return []
     centres, scales = np.array([mode.centre for mode in modes]), np.array([mode.scale for mode in modes])
-    return _Ascent(density, centres, scales, True, _WIDE_STENCIL).run(known)
+    return _Ascent(density, centres, scales, True, _WIDE_STENCIL).run(known, most_steps)
 
 
 class _Ascent:
@@ -138,13 +140,13 @@ class _Ascent:
         self._stencil = self._width * np.concatenate([np.zeros((1, dims)), half, -half])
 
     @np.errstate(all="ignore")
-    def run(self, known: Sequence[Mode], hasty: bool = False) -> list[Mode | None]:
+    def run(self, known: Sequence[Mode], most_steps: int = _MOST_STEPS, hasty: bool = False) -> list[Mode | None]:
         modes, count = list(known), len(self._centres)
         ends: list[Mode | None] = [None] * count
         logs = self._logs(self._centres[:, None], np.zeros(count, bool))[:, 0] if modes else np.full(count, -np.inf)
         active, gains, settled = np.ones(count, bool), np.full((2, count), np.inf), np.zeros(count, bool)
         slow = 1 if self._newton else 1 + self._dims / 10  # BFGS takes more steps
-        last = int(_MOST_STEPS * slow)
+        last = int(most_steps * slow)
         for step in range(last + 1):
             # BFGS makes a short step now and then, so it must make two.
             gain = gains[0] if self._newton else gains.max(axis=0)

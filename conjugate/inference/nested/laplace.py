@@ -121,11 +121,12 @@ class Marginal:
         return result
 
     def _start(self, u: Array) -> Fit:
-        """For each group the better of the prior's centre, and where the best point's effects are expected to go."""
+        """For each group the highest of: the prior's centre, the best point's values, and where those should move."""
         warm, unit = (fit.take(np.zeros(len(u), np.intp)) for fit in (self._best, self._unit))
         expected = warm.centre + (u - self._anchor) @ self._slopes
-        near, prior = self.by_group(u, unit, np.stack([expected, unit.centre], axis=1))
-        return warm._replace(centre=np.where(near > prior, expected, 0))
+        kept = np.nan_to_num(self.model.carried(self._best.centre, self._anchor[None], u), posinf=0, neginf=0)
+        starts = np.stack([unit.centre, expected, kept], axis=1)
+        return warm._replace(centre=np.choose(self.by_group(u, unit, starts).argmax(axis=0), starts.swapaxes(0, 1)))
 
     def _newton(self, values: Array, scale: Array) -> tuple[Array, Array, Array]:
         """The step, the new scale S L⁻ᵀ for the Hessian −L Lᵀ, and the gain; infinite if a pivot was changed."""

@@ -129,6 +129,16 @@ class GroupedModel:
         """The variables as the model declares them."""
         return self._constrained(self.coordinates.constrain(u)[0], z[:, None])[0]
 
+    def carried(self, z: Array, source: Array, u: Array) -> Array:
+        """The effects at each u that leave the variables with the values that they have at z and `source`."""
+        values = {site: np.broadcast_to(x, (len(u), *site.shape)) for site, x in self.values(source, z).items()}
+        point, parts = values | self.coordinates.constrain(u)[0], []
+        for chart in self._charts:
+            own = chart.unconstrain(point).reshape(len(u), *chart.free.shape)
+            own = np.moveaxis(own, (0, 1 + chart.free.shape.index(self.groups)), (-2, -1))
+            parts.append(own.reshape(-1, len(u), self.groups))
+        return np.concatenate(parts)
+
     def _terms(self, given: Point, z: Array) -> list[Array]:
         point, jacobians = self._constrained(given, z)
         return [*self._schedule(*(point[site] for site in self.plan.remaining)), *jacobians]

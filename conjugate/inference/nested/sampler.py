@@ -17,7 +17,7 @@ from scipy.special import logsumexp
 
 from conjugate.graph.expressions import Point
 from conjugate.graph.selection import positions
-from conjugate.integration import Budget, Integral, IntegrationError, StudentMixture, importance_sample
+from conjugate.integration import Budget, Integral, IntegrationError, Mode, StudentMixture, importance_sample, refine
 from conjugate.numerics import Array
 
 from ..hyperparameters import HyperProposal, find_mode
@@ -27,12 +27,14 @@ from .particles import lattice_scores, log_density
 
 _TRIALS = (5, 8, 13, 21, 34, 55, 89, 144)
 _PILOT_POINTS = 48
+_SPARE_SECONDS = 8e-6  # for each proposal: trials that cost less are always worth taking
 _LOSS = 2.0  # a noise of σ in the log weights takes about exp(this × σ) times the proposals
 _NEWTON_STEPS, _ROUGHLY = 2.5, 0.3  # that a proposal takes; and the gain at which a group's last one is not checked
 _REWEIGHED, _LUCK = 8, 1.5  # the largest weights of a batch; the mean fall of their logs that calls for more trials
+_POLISHING, _SPIKE = 6, 0.5  # steps of Newton's method; by how much a spike's log volume falls short
 _CHUNK_ELEMENTS = 3_000_000
 _SHORTFALL, _UNSETTLED, _HIDDEN = 5.0, 2.0, 2e-3  # log weights: below Laplace's, and above an unfinished search's; mass
-_RESTARTS, _DISPERSION = 96, 8.0
+_RESTARTS, _DISPERSION, _FURTHER = 200, 8.0, 2.5
 _TOO_THIN, _RARE = np.log(100), np.log(1e-3)  # a second mode: its weight against the mean, and its share of the mass
 
 
@@ -49,17 +51,14 @@ def draw_nested(
     marginal = Marginal(model, budget, cores)
     mode = find_mode(marginal, model.plan.sites, starts, rng)
     marginal.learn_slopes(mode.scale)
-    proposal: StudentMixture = HyperProposal(marginal, mode, model.coordinates)
-    weigher = _Weigher(marginal, proposal.draw(_PILOT_POINTS, rng)[0], rng)
-    integral, proposal = importance_sample(weigher, proposal, draws, rng, budget)
+    weigher = _Weigher(marginal, StudentMixture([mode]).draw(_PILOT_POINTS, rng)[0], rng)
+    proposal = HyperProposal(marginal, weigher.off_any_spike(mode), model.coordinates)
+    integral, _ = importance_sample(weigher, proposal, draws, rng, budget)
     weigher.check_hidden_mass()
     u, flat = np.split(integral.draws, [proposal.dims], axis=1)
-    # The draws would avoid any u at which the main mode has little mass, so proposals are examined too.
-    proposed, log_proposal = proposal.draw(_RESTARTS, rng)
-    log_weights = np.nan_to_num(marginal(proposed) - log_proposal - integral.log_mass, nan=-np.inf).clip(max=0)
-    examined = np.concatenate([u[rng.integers(draws, size=_RESTARTS)], proposed])
-    _check_one_mode(marginal, examined, np.pad(log_weights, (_RESTARTS, 0)), rng)
-    return model.values(u, flat.reshape(draws, model.effects, model.groups).swapaxes(0, 1)), integral
+    z, some = flat.reshape(draws, model.effects, model.groups).swapaxes(0, 1), rng.integers(draws, size=_RESTARTS)
+    _check_one_mode(marginal, u[some], z[:, some], rng)
+    return model.values(u, z), integral
 
 
 class _Weigher:
@@ -72,7 +71,7 @@ class _Weigher:
         self._marginal, self._rng = marginal, rng
         self._weighed: list[tuple[Array, Array]] = []  # log weights, and those of what poor trials may hide
         fit, least, self._trials = marginal.fit(pilot, _ROUGHLY), np.inf, _TRIALS[0]
-        for trials in _TRIALS:
+        for trials in [count for count in _TRIALS if count > min(_SPARE_SECONDS / marginal.model.seconds, 50)]:
             first, second = (self._estimates(pilot, fit, trials)[0] for _ in range(2))
             noise = np.median(np.sqrt(np.nan_to_num((first - second) ** 2, nan=np.inf).sum(axis=1) / 2))
             work = np.log(trials + _NEWTON_STEPS * marginal.step_trials) + _LOSS * noise
@@ -88,20 +87,27 @@ class _Weigher:
         self._weighed.append((logs - log_proposal, hidden - log_proposal))
         heaviest = np.argsort(log_proposal - logs)[:_REWEIGHED]
         if np.nan_to_num(logs[heaviest] - self._weigh(u[heaviest])[1]).clip(0, 2 * _LUCK).mean() > _LUCK:
-            self._trials = next((more for more in _TRIALS if more > 2 * self._trials), _TRIALS[-1])
+            self._trials = next((more for more in _TRIALS if more > self._trials), _TRIALS[-1])
         return points, logs - log_proposal
 
-    def _weigh(self, u: Array) -> tuple[Array, Array, Array]:
+    def off_any_spike(self, mode: Mode) -> Mode:
+        """Laplace's marginal has spikes where a group's curvature vanishes. The same trials at every u give none."""
+        shifts = self._rng.random((self._marginal.model.effects, 1, self._marginal.model.groups))
+        [true] = refine(lambda u: self._weigh(u, np.repeat(shifts, len(u), axis=1))[1], [mode], most_steps=_POLISHING)
+        return true if true and true.log_volume > mode.log_volume + _SPIKE else mode
+
+    def _weigh(self, u: Array, shifts: Array | None = None) -> tuple[Array, Array, Array]:
         fit = self._marginal.fit(u, _ROUGHLY)
-        log_masses, z, kept = self._estimates(u, fit, self._trials)
+        log_masses, z, kept = self._estimates(u, fit, self._trials, shifts)
         logs = self._marginal.log_joint(u, z) + np.where(np.isneginf(kept), kept, log_masses - kept).sum(axis=1)
         expected = self._marginal.height(u, fit) + _UNSETTLED * ~fit.settled
         hidden = np.where(expected - _SHORTFALL > np.nan_to_num(logs, nan=-np.inf), expected, -np.inf)
         return np.column_stack([u, *z]), logs, hidden
 
-    def _estimates(self, u: Array, fit: Fit, trials: int) -> tuple[Array, Array, Array]:
+    def _estimates(self, u: Array, fit: Fit, trials: int, given: Array | None = None) -> tuple[Array, Array, Array]:
         """For each group, the log of its mean weight, the effects that it keeps, and fⱼ at those."""
-        shifts, choices = self._rng.random(fit.centre.shape), self._rng.random(fit.centre.shape[1:])
+        shifts = self._rng.random(fit.centre.shape) if given is None else given
+        choices = self._rng.random(shifts.shape[1:])
 
         def work(own: slice) -> Array:
             scores, volumes = lattice_scores(trials, shifts[:, own])
@@ -123,13 +129,20 @@ class _Weigher:
             raise IntegrationError("the effects of some groups were not found in a tail of the other variables")
 
 
-def _check_one_mode(marginal: Marginal, u: Array, log_weights: Array, rng: np.random.Generator) -> None:
-    """Raise if, at these weighted u, a search from afar finds mass in some group that its trials would not reach."""
+def _check_one_mode(marginal: Marginal, drawn: Array, z: Array, rng: np.random.Generator) -> None:
+    """Raise if a search from afar finds mass in some group that its trials would not reach.
+
+    The draws would avoid any u at which a group's mass was lost, so half of them are first moved further out.
+    """
+    is_moved, centre = np.arange(len(drawn)) % 2 == 1, np.median(drawn, axis=0)
+    u = np.where(is_moved[:, None], centre + _FURTHER * (drawn - centre), drawn)
     main = marginal.fit(u)
+    heights = np.nan_to_num(marginal.height(u, main), nan=-np.inf)
+    log_weights = np.where(is_moved, np.minimum(heights - np.median(heights[~is_moved]), 0), 0)
     noise = rng.standard_normal(main.centre.shape)
     far = main.placed(_DISPERSION * noise[:, None])[:, 0]
-    kind = np.arange(len(u))[:, None] % 4
-    starts = np.choose(kind, [noise, 3 * noise, far, -main.centre])
+    kind = np.arange(len(u))[:, None] % 5
+    starts = np.choose(kind, [noise, 3 * noise, far, -main.centre, marginal.model.carried(z, drawn, u)])
     other = marginal.fit(u, start=Fit(starts, main.scale.copy(), main.settled))
     own, rival = (marginal.by_group(u, fit, np.zeros((len(starts), 1, 1, 1)))[0] for fit in (main, other))
     shift = np.moveaxis(other.centre - main.centre, 0, -1)[..., None]

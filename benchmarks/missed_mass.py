@@ -1,6 +1,7 @@
 """How often the numerical route is wrong, or gives way to MCMC, on models with several modes or raw units.
 
-Run as `python -m benchmarks.missed_mass [whole|groups] [runs] [first seed]`. Seeds below 70,000 have served to find faults.
+Run as `python -m benchmarks.missed_mass [whole|groups] [runs] [first seed]`.
+Seeds below 70,000 have served to find faults.
 """
 
 import sys

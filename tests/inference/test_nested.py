@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import conjugate as cj
+from benchmarks import missed_mass
 from benchmarks.coverage import build
 from benchmarks.models.textbook.fourth import running_times
 from conjugate.graph.snapshot import Refusal
@@ -97,6 +98,17 @@ def test_a_second_mode_in_each_group_is_not_lost():
         pm.Normal("y", root**2, 0.02, observed=np.linspace(1, 4, 10))
     with pytest.raises(IntegrationError):
         nested(model)
+
+
+@pytest.mark.parametrize("seed", [296, 504, 1152], ids=["outlier", "outlier under a Cauchy", "two explanations"])
+def test_an_outlying_group_keeps_its_mass_as_the_spread_shrinks(seed):
+    assert missed_mass.outcome(seed, "groups") == "right"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24))
+def test_hard_groups_are_right_or_refused(seed):
+    assert not missed_mass.outcome(seed, "groups").startswith("wrong")
 
 
 @pytest.mark.parametrize("tie", [lambda e: e - e.mean(), pt.cumsum, lambda e: e * e[::-1], lambda e: e / e[0]])

@@ -33,6 +33,8 @@ class Budget:
     ----------
     stage : str
         What is being done, for the progress lines.
+    committed : bool
+        Whether the attempt has shown that it will succeed.
     """
 
     def __init__(self, mcmc_seconds: float = math.inf, label: str = "quadrature", quiet: bool = True) -> None:
@@ -40,7 +42,7 @@ class Budget:
         self._level = logging.DEBUG if quiet else logging.INFO
         self._limit = max(_LEAST_SECONDS, _SHARE_OF_MCMC * mcmc_seconds)
         self._started = self._reported = time.monotonic()
-        self.spent, self.stage = 0.0, "starting"
+        self.spent, self.stage, self.committed = 0.0, "starting", False
 
     @property
     def left(self) -> float:
@@ -61,7 +63,7 @@ class Budget:
 
     def commit(self) -> None:
         """The attempt has shown that it will succeed, so it may now take as long as MCMC would."""
-        self._limit = max(self._limit, _LEAST_SECONDS + self._mcmc_seconds)
+        self._limit, self.committed = max(self._limit, _LEAST_SECONDS + self._mcmc_seconds), True
 
     def metered(self, density: LogDensity, per_point: float, per_call: float = 0.0) -> LogDensity:
         """The density, paid for at these rates in seconds. A long call is cut up, to show progress."""

@@ -46,7 +46,7 @@ class Marginal:
     """Laplace's approximation of log p(u, y). Each search starts from the effects at the best point so far."""
 
     def __init__(self, model: GroupedModel, budget: Budget, cores: int | None) -> None:
-        self.model, self.coordinates, self._budget, self._cores = model, model.coordinates, budget, cores
+        self.model, self.coordinates, self.budget, self._cores = model, model.coordinates, budget, cores
         size, axes = model.effects, np.eye(model.effects)
         self._pairs = list(combinations(range(size), 2))
         stencil = np.array([np.zeros(size), *axes, *-axes, *(axes[a] + axes[b] for a, b in self._pairs)])
@@ -95,7 +95,7 @@ class Marginal:
 
     def in_batches[T](self, work: Callable[[slice], T], points: int, trials: int) -> list[T]:
         """Work that evaluates so many trials at each point, paid for from the budget."""
-        self._budget.spend(SECONDS_PER_CALL + points * trials * self.model.seconds)
+        self.budget.spend(SECONDS_PER_CALL + points * trials * self.model.seconds)
         parts = batches(points, 2 * trials * self.model.terms, trials * self.model.cost)
         return in_parallel(work, [(own,) for own in parts], self._cores)
 

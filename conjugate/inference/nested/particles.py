@@ -42,5 +42,9 @@ def _stretched(v: Array, effects: int) -> tuple[Array, Array]:
 
 def log_density(scores: Array) -> Array:
     """Of scores whose first axis is the effects."""
-    known, volumes = _stretched(np.tanh(np.linspace(0, 12, 2000)), len(scores))
-    return np.asarray(-np.interp(np.abs(scores), known, np.log(volumes)).sum(axis=0))
+    low, high = np.zeros_like(scores), np.ones_like(scores)
+    for _ in range(np.finfo(float).nmant):  # the map has no inverse in closed form
+        middle = (low + high) / 2
+        is_short = _stretched(middle, len(scores))[0] < np.abs(scores)
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    return np.asarray(-np.log(_stretched(low, len(scores))[1]).sum(axis=0))

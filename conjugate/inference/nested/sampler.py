@@ -81,14 +81,20 @@ class _Weigher:
 
     def __call__(self, proposal: StudentMixture, count: int) -> tuple[Array, Array]:
         model, (u, log_proposal) = self._marginal.model, proposal.draw(count, self._rng)
+        budget = self._marginal.budget
+        budget.require(count * (self._trials + self._marginal.step_trials) * model.seconds)
         size = model.groups * model.effects * max(self._trials, self._marginal.step_trials)
         parts = [self._weigh(own) for own in np.array_split(u, min(count * size // _CHUNK_ELEMENTS + 1, count))]
         points, logs, hidden = map(np.concatenate, zip(*parts, strict=True))
         self._weighed.append((logs - log_proposal, hidden - log_proposal))
         heaviest = np.argsort(log_proposal - logs)[:_REWEIGHED]
-        if np.nan_to_num(logs[heaviest] - self._weigh(u[heaviest])[1]).clip(0, 2 * _LUCK).mean() > _LUCK:
+        if not budget.committed and self._luck(u[heaviest], logs[heaviest]) > _LUCK:
             self._trials = next((more for more in _TRIALS if more > self._trials), _TRIALS[-1])
         return points, logs - log_proposal
+
+    def _luck(self, u: Array, logs: Array) -> float:
+        """How far these log weights fall, on average, with fresh trials."""
+        return float(np.nan_to_num(logs - self._weigh(u)[1]).clip(0, 2 * _LUCK).mean())
 
     def off_any_spike(self, mode: Mode) -> Mode:
         """Laplace's marginal has spikes where a group's curvature vanishes. The same trials at every u give none."""

@@ -68,9 +68,7 @@ class Marginal:
         return heights
 
     def log_hyperprior(self, u: Array) -> Array:
-        point, log_jacobian = self.coordinates.constrain(u)
-        total = log_jacobian + self.model.hyperprior(point)
-        return np.where(total < np.inf, total, np.nan)
+        return self.model.hyperprior(u)
 
     def height(self, u: Array, fit: Fit) -> Array:
         constant = self.model.effects / 2 * np.log(2 * np.pi)

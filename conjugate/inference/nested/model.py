@@ -25,7 +25,7 @@ from conjugate.numerics.sparse import apply, summing
 
 from ..charts import Chart
 from ..coordinates import Coordinates
-from ..density import PlanDensity
+from ..density import CollapsedDensity, PlanDensity
 from ..passes import point_cost, usual_terms
 from ..plan import Plan, names
 from ..priors import check_continuous
@@ -81,7 +81,8 @@ class GroupedModel:
         own = [site for site in plan.rest if site in self.sites or site.parents & {*self.sites}]
         with np.errstate(all="ignore"):
             self._read_terms(own)
-        self.hyperprior = PlanDensity(replace(plan, sites=[site for site in plan.sites if site not in own]))
+        without_groups = replace(plan, sites=[site for site in plan.sites if site not in own])
+        self.hyperprior = CollapsedDensity(without_groups, cores=1, coordinates=self.coordinates)
         self._joint = PlanDensity(plan)
 
     def _read_terms(self, sites: Sequence[Site]) -> None:

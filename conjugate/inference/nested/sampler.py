@@ -27,7 +27,7 @@ from .particles import lattice_scores, log_density
 
 _TRIALS = (5, 8, 13, 21, 34, 55, 89, 144)
 _PILOT_POINTS = 48
-_SPARE_SECONDS = 8e-6  # for each proposal: trials that cost less are always worth taking
+_SPARE_SECONDS, _MOST_SPARE = 8e-6, 50  # for each proposal: up to so many trials that cost less are always taken
 _LOSS = 2.0  # a noise of σ in the log weights takes about exp(this × σ) times the proposals
 _NEWTON_STEPS, _ROUGHLY = 2.5, 0.3  # that a proposal takes; and the gain at which a group's last one is not checked
 _REWEIGHED, _LUCK = 8, 1.5  # the largest weights of a batch; the mean fall of their logs that calls for more trials
@@ -71,7 +71,7 @@ class _Weigher:
         self._marginal, self._rng = marginal, rng
         self._weighed: list[tuple[Array, Array]] = []  # log weights, and those of what poor trials may hide
         fit, least, self._trials = marginal.fit(pilot, _ROUGHLY), np.inf, _TRIALS[0]
-        for trials in [count for count in _TRIALS if count > min(_SPARE_SECONDS / marginal.model.seconds, 50)]:
+        for trials in [count for count in _TRIALS if count > min(_SPARE_SECONDS / marginal.model.seconds, _MOST_SPARE)]:
             first, second = (self._estimates(pilot, fit, trials)[0] for _ in range(2))
             noise = np.median(np.sqrt(np.nan_to_num((first - second) ** 2, nan=np.inf).sum(axis=1) / 2))
             work = np.log(trials + _NEWTON_STEPS * marginal.step_trials) + _LOSS * noise

@@ -47,10 +47,14 @@ def nuts_seconds(sites: Iterable[Site], draws: int) -> float:
     return _COMPILING + draws * _GRADIENTS_PER_DRAW * _SECONDS_PER_TERM * sum(site.size for site in sites)
 
 
-def multilevel_nuts_seconds(sites: Iterable[Site], draws: int, evaluation_seconds: float) -> float:
-    """`nuts_seconds` counts terms, which is too little where the design is dense."""
+def tuned_nuts_seconds(sites: Iterable[Site], draws: int, least_per_draw: float, trajectories: float = 1) -> float:
+    """`nuts_seconds` counts terms, which is too little where one is dear, as a Gaussian process or a dense row is."""
     draws = max(draws, _TUNING)
-    return max(_LONG_TRAJECTORIES * nuts_seconds(sites, draws), _STEPS * draws * evaluation_seconds)
+    return max(trajectories * nuts_seconds(sites, draws), draws * least_per_draw)
+
+
+def multilevel_nuts_seconds(sites: Iterable[Site], draws: int, evaluation_seconds: float) -> float:
+    return tuned_nuts_seconds(sites, draws, _STEPS * evaluation_seconds, _LONG_TRAJECTORIES)
 
 
 def run_pymc(request: Request) -> xr.DataTree:

@@ -28,7 +28,7 @@ from ..priors import check_continuous
 from ..starts import DataUnits, hints, images
 from ..sums import Sum
 from .base import Request, Route
-from .mcmc import nuts_seconds
+from .mcmc import tuned_nuts_seconds
 
 # Integrating a block out pays while an evaluation costs at most this much per term that it replaces,
 _WORK_PER_TERM = 400
@@ -74,7 +74,8 @@ class Quadrature(Route):
         return SECONDS_PER_ELEMENT * cost + _SECONDS_PER_COORDINATE * self._coordinates.dimensions
 
     def run(self, request: Request) -> xr.DataTree:
-        budget = request.budget(self._mcmc_seconds(request.size), self.method)
+        per_draw = _GRADIENTS_PER_DRAW * self._seconds(self._density.cost)
+        budget = request.budget(tuned_nuts_seconds(self.plan.snapshot.sites, request.size, per_draw), self.method)
         budget.stage = "integrating"
         budget.require(_SEARCH_POINTS * self._seconds(self._density.cost))
         with self._noticing_improper(self._coordinates), one_blas_thread():
@@ -83,14 +84,6 @@ class Quadrature(Route):
             integral = integrate(self._target(request, budget), request.size, request.rng, budget)
         given, _ = self._coordinates.constrain(integral.draws)
         return self._completed(request, given, integral.log_mass, integral.error, repeated_draws=integral.repeats)
-
-    def _mcmc_seconds(self, draws: int) -> float:
-        """`nuts_seconds` counts terms, which is too little where one is dear, as a Gaussian process is."""
-        draws = max(draws, 2000)  # tuning does not shrink with the draws
-        return max(
-            nuts_seconds(self.plan.snapshot.sites, draws),
-            _GRADIENTS_PER_DRAW * draws * self._seconds(self._density.cost),
-        )
 
     def _recentre(self, request: Request, budget: Budget) -> None:
         """Let the coordinates of effects allow for what the data say of each, at a first mode."""

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 import conjugate as cj
+from benchmarks.coverage import build
 from benchmarks.harness import Row, timed
 from benchmarks.models import small
 from benchmarks.models.hierarchical import pooled_rates
+from benchmarks.models.textbook.fourth import quantile_regression, wind_directions
 from benchmarks.race import race, race_all, title
 
 # Every fourth of the simulated regressions: nutpie compiles each for about ten seconds.
@@ -27,4 +29,5 @@ def rows() -> Iterator[Row]:
     yield from race_all(small.SMALL, 10, 25)
     yield from race_all(SIMULATED, 10, 25)
     yield from (race(title(declare), declare(), 10) for declare in (small.arma, small.ordered_mixture))
+    yield from (race(title(example), build(example), 10) for example in (wind_directions, quantile_regression))
     yield from map(beside_the_draws, (2000, 20_000))
